@@ -1,0 +1,66 @@
+# `make demo` and `make test` set up everything that they need: Debian packages from requirements/debian-*.txt,
+# and a virtual environment in .venv from the other lists there.
+
+PYTHON ?= python3
+VENV := .venv
+JOBS ?= $(shell nproc)
+export PATH := $(CURDIR)/$(VENV)/bin:$(PATH)
+
+C_FILES = $(shell find src include tests examples bench -name '*.[ch]' -o -name '*.cpp')
+TIDY_FILES ?= $(shell find src tests/unit -name '*.c')
+
+.PHONY: demo test install lint tidy format unit e2e pythons clean
+.NOTPARALLEL:
+
+demo: install
+	@heeler run --nproc-per-node 4 --hang-timeout auto examples/demo/train.py; test $$? -eq 124
+
+test: lint tidy unit e2e
+
+$(VENV)/demo.installed: requirements/debian-demo.txt requirements/demo.txt
+	@tools/install-packages requirements/debian-demo.txt
+	@echo "Installing into $(VENV):" $$(sed 's/#.*//' requirements/demo.txt)
+	@test -x $(VENV)/bin/python || $(PYTHON) -m venv $(VENV)
+	@$(VENV)/bin/python -m pip install -q -r requirements/demo.txt
+	@touch $@
+
+$(VENV)/test.installed: $(VENV)/demo.installed requirements/debian-test.txt requirements/test.txt
+	@tools/install-packages requirements/debian-test.txt
+	@echo "Installing into $(VENV):" $$(sed 's/#.*//' requirements/test.txt)
+	@$(VENV)/bin/python -m pip install -q -r requirements/demo.txt -r requirements/test.txt
+	@touch $@
+
+install: $(VENV)/demo.installed
+	@echo "Building heeler into $(VENV)"
+	@$(VENV)/bin/python -m pip install -q --no-build-isolation --no-deps --no-index --force-reinstall \
+		--config-settings build-dir=build/wheel --config-settings setup-args=-Dwerror=true .
+
+build/unit/build.ninja: | $(VENV)/test.installed
+	meson setup build/unit -Dunit_tests=true -Dwerror=true -Dbuildtype=debug \
+		-Db_sanitize=address,undefined -Db_lundef=false
+
+lint: $(VENV)/test.installed
+	@clang-format-19 --dry-run -Werror $(C_FILES)
+	ruff format --check .
+	ruff check .
+	mypy python/heeler $$(find bench tools -name '*.py')
+
+tidy: $(VENV)/test.installed build/unit/build.ninja
+	@ninja -C build/unit build.ninja >/dev/null
+	@echo clang-tidy
+	@echo $(TIDY_FILES) | xargs -P $(JOBS) -n 8 clang-tidy-19 --quiet -p build/unit \
+		--extra-arg=-fno-caret-diagnostics
+
+format: $(VENV)/test.installed
+	@clang-format-19 -i $(C_FILES)
+	ruff check --fix-only -q .
+	ruff format -q .
+
+unit: $(VENV)/test.installed build/unit/build.ninja
+	UBSAN_OPTIONS=halt_on_error=1:print_stacktrace=1 meson test -C build/unit --print-errorlogs $(UNIT)
+
+e2e: $(VENV)/test.installed install
+	$(VENV)/bin/python -m pytest -n $$(($(JOBS) + 1)) --dist worksteal $(E2E)
+
+clean:
+	rm -rf build dist

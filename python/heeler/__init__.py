@@ -1,0 +1,1 @@
+"""Watchdogs, deadlines and a launcher for distributed training."""

@@ -1,0 +1,18 @@
+/* Everything that the options of `heeler run` decide. */
+#pragma once
+
+#include "cluster/cluster.h"
+#include "job/config.h"
+#include "launch/launch.h"
+#include "output/output.h"
+
+typedef struct {
+    JobConfig job;
+    LaunchConfig launch;
+    OutputConfig output;
+    ClusterConfig cluster;
+    const char *report_path;   /* NULL if none was named */
+    const char *on_incident;   /* a shell command, or NULL */
+    StringList deadline_names; /* sections that options gave a limit, to warn of those never used */
+    StringList texts;          /* owns the strings above that are not in argv or the environment */
+} AgentConfig;

@@ -1,0 +1,11 @@
+/* The exit codes that are heeler's own. */
+#pragma once
+
+enum {
+    EXIT_USAGE = 2,
+    EXIT_HANG = 124,
+    EXIT_SUPERVISOR = 125,
+    EXIT_CANNOT_RUN = 126,
+    EXIT_NOT_FOUND = 127,
+    EXIT_SIGNAL_BASE = 128,
+};

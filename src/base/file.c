@@ -1,0 +1,96 @@
+#include "base/file.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/random.h>
+#include <sys/stat.h>
+
+#include "base/alloc.h"
+
+int fd_write_all(int fd, const void *bytes, size_t length) {
+    for (const char *at = bytes; length > 0;) {
+        ssize_t written = write(fd, at, length);
+        if (written >= 0) {
+            at += written;
+            length -= (size_t)written;
+        } else if (errno == EAGAIN) {
+            poll(&(struct pollfd){.fd = fd, .events = POLLOUT}, 1, -1);
+        } else if (errno != EINTR) {
+            return -errno;
+        }
+    }
+    return 0;
+}
+
+int fd_read_all(int fd, size_t limit, Buffer *out) {
+    for (size_t total = 0;;) {
+        size_t chunk = MAX(total, 4096);
+        ssize_t got = read(fd, buffer_reserve(out, chunk), chunk);
+        if (got < 0 && errno == EINTR)
+            continue;
+        if (got <= 0)
+            return got < 0 ? -errno : 0;
+        buffer_commit(out, MIN((size_t)got, limit - total));
+        if ((size_t)got > limit - total)
+            return -EFBIG;
+        total += (size_t)got;
+    }
+}
+
+int file_read(const char *path, size_t limit, Buffer *out) {
+    AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
+    return fd < 0 ? -errno : fd_read_all(fd, limit, out);
+}
+
+static int write_and_close(const char *path, int flags, const void *bytes, size_t length) {
+    int fd = open(path, O_WRONLY | O_CLOEXEC | O_NOCTTY | flags, 0666);
+    if (fd < 0)
+        return -errno;
+    int result = fd_write_all(fd, bytes, length);
+    /* NFS reports a full disk at close. */
+    return close(fd) < 0 && result == 0 ? -errno : result;
+}
+
+int file_write_atomic(const char *path, const void *bytes, size_t length) {
+    struct stat status;
+    /* Renaming over /dev/null or a pipe would replace it. */
+    if (stat(path, &status) == 0 && !S_ISREG(status.st_mode))
+        return write_and_close(path, O_APPEND, bytes, length);
+
+    AUTO_FREE char *resolved = realpath(path, NULL);
+    const char *target = resolved ? resolved : path;
+    /* A pid alone could clash with another node's on a shared file system. */
+    unsigned salt = 0;
+    (void)!getrandom(&salt, sizeof salt, GRND_NONBLOCK);
+    AUTO_FREE char *temporary = xformat("%s.%d-%x.tmp", target, getpid(), salt);
+    int result = write_and_close(temporary, O_CREAT | O_EXCL, bytes, length);
+    if (result == 0 && rename(temporary, target) < 0)
+        result = -errno;
+    if (result < 0)
+        unlink(temporary);
+    return result;
+}
+
+int directory_create(const char *path, mode_t mode) {
+    AUTO_FREE char *partial = xstrdup(path);
+    for (char *slash = partial; *slash && (slash = strchr(slash + 1, '/'));) {
+        *slash = '\0';
+        (void)mkdir(partial, mode);
+        *slash = '/';
+    }
+    if (mkdir(path, mode) == 0)
+        return 0;
+    int failure = errno;
+    struct stat status;
+    if (stat(path, &status) < 0)
+        return -failure;
+    return S_ISDIR(status.st_mode) ? 0 : -ENOTDIR;
+}
+
+int fd_set_nonblocking(int fd) {
+    int flags = fcntl(fd, F_GETFL);
+    return flags < 0 || fcntl(fd, F_SETFL, flags | O_NONBLOCK) < 0 ? -errno : 0;
+}

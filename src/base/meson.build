@@ -1,0 +1,20 @@
+parts += static_library(
+  'base',
+  files(
+    'alloc.c',
+    'buffer.c',
+    'clock.c',
+    'duration.c',
+    'error.c',
+    'file.c',
+    'json.c',
+    'loop.c',
+    'say.c',
+    'signal_name.c',
+    'string_list.c',
+    'task.c',
+    'text.c',
+    'thread.c',
+  ),
+  kwargs: part,
+)

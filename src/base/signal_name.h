@@ -1,0 +1,12 @@
+/* Signals by name. */
+#pragma once
+
+typedef struct {
+    char text[24];
+} SignalName;
+
+/* "SIGSEGV", or "signal 40" for one with no name. Use as signal_name(n).text. */
+SignalName signal_name(int number);
+
+/* Reads "SIGTERM", "term" or "15". Returns the number, or -EINVAL. */
+int signal_parse(const char *text);

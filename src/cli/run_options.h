@@ -1,0 +1,12 @@
+/* Turns the arguments of `heeler run`, and the environment, into the agent's configuration. */
+#pragma once
+
+#include "agent/config.h"
+
+enum {
+    RUN_OPTIONS_HELP_SHOWN = 1
+};
+
+/* `argv[0]` is "run". Returns 0, RUN_OPTIONS_HELP_SHOWN, or a negative errno for bad usage. */
+int run_options_parse(int argc, char **argv, AgentConfig *config, Error *error);
+void run_options_release(AgentConfig *config);

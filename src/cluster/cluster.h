@@ -1,0 +1,64 @@
+/* The job's one port: it carries messages between the leader and the other nodes, and the store's clients. */
+#pragma once
+
+#include "base/json.h"
+#include "base/loop.h"
+
+typedef enum {
+    LEADS_IF_LOCAL,
+    LEADS_ALWAYS,
+    LEADS_NEVER
+} Leadership;
+
+typedef struct {
+    bool alone;                /* the job has one node at most, so no other is let in */
+    const char *host;          /* where the leader is; NULL if the user named none */
+    int port;                  /* 0 picks a free one */
+    const char *local_address; /* --local-addr, or NULL */
+    Leadership leadership;     /* IF_LOCAL: lead where `host` is this machine and the port is free */
+    bool agent_store;          /* false where rank 0 hosts the store */
+    const char *token;         /* NULL for none */
+} ClusterConfig;
+
+/* On the leader, each link that is let in gets a new peer number from 1 up. Elsewhere the one peer is: */
+enum {
+    PEER_LEADER = -1
+};
+
+/* These run from the loop, never from inside a cluster_ call. */
+typedef struct {
+    void (*ready)(void *context, bool leads);
+    void (*failed)(void *context, const char *reason); /* for good: the port is taken, the token is wrong */
+    void (*store_client)(void *context, int fd);
+    void (*connected)(void *context); /* cluster_dial() reached the leader */
+    void (*received)(void *context, int peer, json_t *message);
+    void (*closed)(void *context, int peer, const char *reason); /* not after cluster_drop() */
+} ClusterCallbacks;
+
+typedef struct Cluster Cluster;
+
+/* Finds out whether this node leads, and if so listens. `config` and `callbacks` outlive the result. */
+Cluster *cluster_open(Loop *loop, const ClusterConfig *config, const ClusterCallbacks *callbacks,
+                      void *context);
+
+/* Keeps trying to reach the leader until it does. */
+void cluster_dial(Cluster *cluster);
+
+/* Why the leader has not been reached yet, and the likely cause, in a sentence that names its address. */
+const char *cluster_dial_problem(const Cluster *cluster);
+
+/* Messages are JSON objects, and arrive in order. Those for a peer that has gone are dropped. */
+void cluster_send(Cluster *cluster, int peer, const json_t *message);
+void cluster_send_to_many(Cluster *cluster, const int *peers, size_t count, const json_t *message);
+
+/* Closes the link, after sending what it can of the messages that are queued. */
+void cluster_drop(Cluster *cluster, int peer);
+
+/* MASTER_ADDR for this node's workers. */
+const char *cluster_master_address(const Cluster *cluster);
+
+/* On the leader, MASTER_PORT: the job's own port where heeler hosts the store, and otherwise a free one. */
+int cluster_store_port(Cluster *cluster, bool agent_store);
+
+/* Sends what is queued, for two seconds at most, and frees everything. Accepts NULL. */
+void cluster_close(Cluster *cluster);

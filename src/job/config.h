@@ -1,0 +1,44 @@
+/* The limits and policies of a job. A duration of 0 is off. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "base/clock.h"
+
+#define DURATION_AUTO INT64_C(-1)
+
+enum {
+    MAX_NODES = 65536,
+    MAX_WORKERS_PER_NODE = 4096,
+    MAX_RANKS = 1 << 20
+};
+
+typedef struct {
+    const char *run_id; /* nodes with different ones belong to different jobs */
+    const char *host;
+    int workers; /* on this node */
+    int min_nodes;
+    int max_nodes;
+    int node_rank; /* -1 where the leader chooses */
+    Nanos join_timeout;
+    Nanos last_call; /* how long to wait for more nodes once there are enough */
+    Nanos node_timeout;
+
+    Nanos stall_after;  /* or DURATION_AUTO */
+    Nanos hang_timeout; /* or DURATION_AUTO */
+    Nanos startup_timeout;
+
+    int stop_signal;
+    Nanos grace;              /* 0 kills at once */
+    Nanos shutdown_timeout;   /* 0 kills at once */
+    uint64_t handled_signals; /* bit N - 1 for signal N */
+
+    int max_restarts;
+    Nanos restart_backoff;
+    bool no_restart_on[256]; /* by exit code */
+} JobConfig;
+
+static inline bool job_handles_signal(const JobConfig *config, int number) {
+    return number >= 1 && number <= 64 && (config->handled_signals >> (number - 1) & 1);
+}

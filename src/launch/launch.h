@@ -1,0 +1,64 @@
+/* What each worker runs, and in which environment. */
+#pragma once
+
+#include <sched.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "base/error.h"
+#include "base/string_list.h"
+
+typedef enum {
+    PROGRAM_SCRIPT,
+    PROGRAM_MODULE,
+    PROGRAM_RUN_PATH,
+    PROGRAM_EXECUTABLE
+} ProgramKind;
+
+typedef struct {
+    ProgramKind kind;
+    StringList arguments; /* the script, module or executable, then its arguments */
+    int workers;          /* on this node */
+    const char *role;
+    const char *run_id;
+    int max_restarts;
+    const char *signals_to_handle; /* as the user wrote them */
+    bool virtual_local_rank;
+    const char *numa_binding; /* NULL for none */
+    bool hooks;
+    bool seeded;
+    int64_t seed;
+    StringList variables; /* NAME=VALUE that options set for every worker */
+} LaunchConfig;
+
+/* Where one worker stands in one attempt. */
+typedef struct {
+    int rank;
+    int local_rank;
+    int world_size;
+    int node_rank;
+    int node_count;
+    int restart_count;
+    const char *master_address;
+    int master_port;
+    bool agent_store;
+    const char *error_file;
+} Placement;
+
+typedef struct {
+    char *path; /* of the executable, already looked up */
+    StringList arguments;
+    StringList environment;
+    cpu_set_t *cpus; /* NULL leaves the affinity alone */
+    size_t cpus_size;
+} WorkerCommand;
+
+typedef struct Launch Launch;
+
+/* Finds the interpreter, the program and the hooks, once. On failure returns the exit code: 127 for a program
+ * that is not there, 126 for one that cannot be run, and 2 for bad usage. `config` outlives the result. */
+int launch_new(const LaunchConfig *config, Launch **launch, Error *error);
+void launch_free(Launch *launch);
+
+void launch_command(const Launch *launch, const Placement *placement, WorkerCommand *command);
+void worker_command_release(WorkerCommand *command);

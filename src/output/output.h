@@ -1,0 +1,67 @@
+/* Carries the workers' streams to the console and to log files. Nothing here blocks the loop. */
+#pragma once
+
+#include "base/error.h"
+#include "base/json.h"
+#include "base/loop.h"
+#include "base/string_list.h"
+
+enum {
+    STREAM_OUT = 1,
+    STREAM_ERR = 2
+}; /* as in torchrun's --redirects and --tee */
+
+/* A choice of streams for all local ranks ("3"), or for some ("0:1,1:2"). */
+typedef struct {
+    int all;
+    int *by_rank; /* for local ranks below `count`; the others get `all` */
+    size_t count;
+} StreamChoice;
+
+typedef struct {
+    const char *log_dir; /* NULL if none was named */
+    const char *run_id;
+    const char *role;
+    const char *prefix_template; /* NULL for "[${role_name}${local_rank}]:" */
+    StreamChoice redirects;
+    StreamChoice tee;
+    int *console_ranks; /* --local-ranks-filter; NULL for all */
+    size_t console_rank_count;
+    StringList stdout_filters; /* --duplicate-stdout-filters */
+    StringList stderr_filters;
+} OutputConfig;
+
+typedef struct Output Output;
+
+/* Creates the run's log folder if one is called for, and takes over say(). `config` outlives the result. */
+int output_open(Loop *loop, const OutputConfig *config, Output **output, Error *error);
+
+/* The run's own folder inside the log folder, or NULL. */
+const char *output_folder(const Output *output);
+
+void output_begin_attempt(Output *output, int attempt, int local_count);
+
+typedef struct {
+    int stdout_fd; /* for the worker; the caller closes both */
+    int stderr_fd;
+    const char *error_file; /* for TORCHELASTIC_ERROR_FILE; valid until the next attempt begins */
+} RankStreams;
+
+int output_add_rank(Output *output, int local_rank, int rank, RankStreams *streams, Error *error);
+
+/* Reads what is waiting, and returns the rank's last lines as a string: both streams, a few kilobytes. */
+json_t *output_last_lines(Output *output, int local_rank);
+
+/* For when the attempt's processes have gone: relays what they left, without waiting for end of file. What
+ * say() is given after this comes after their output, on a line of its own. */
+void output_end_attempt(Output *output);
+
+/* Whether a slow console or log file has kept workers from writing since the last call. */
+bool output_held_workers(Output *output);
+
+/* The console's size has changed. */
+void output_resize(Output *output);
+
+/* Offers pending output for as long as it is being taken, gives up after 5 s with no taker, says what it
+ * dropped, and frees everything. Blocks. Accepts NULL. */
+void output_close(Output *output);

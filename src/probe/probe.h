@@ -1,0 +1,33 @@
+/* Looks at other processes from outside. Everything here may block or meet hostile memory, so the agent calls
+ * it only in a short-lived process of its own. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "base/clock.h"
+#include "base/json.h"
+
+typedef enum {
+    NATIVE_FRAMES_NONE,
+    NATIVE_FRAMES_WITHOUT_PYTHON, /* for processes that have no Python frames to show */
+    NATIVE_FRAMES_ALL,
+} NativeFrames;
+
+typedef struct {
+    NativeFrames native;
+    Nanos sample_gap; /* between the two looks that give "cpu" and "moving"; 0 takes one look */
+    Nanos deadline;   /* a process that cannot be read by this moment gets a "problem" instead */
+    /* Maps a pid, as text, to a descriptor of its /proc/PID/mem that an ancestor opened. May be NULL. */
+    const json_t *memory_fds;
+} ProbeOptions;
+
+/* Returns an array with one element for each root: a snapshot's "processes", the root first and then its
+ * descendants. It is empty for a root that has gone. All roots share one `sample_gap`. */
+json_t *probe_trees(const pid_t *roots, size_t count, const ProbeOptions *options);
+
+/* Adds "source" to the frames of every "frames" array inside `document`, as far as `deadline` allows. */
+void probe_add_sources(json_t *document, Nanos deadline);
+
+/* How many processes the kernel has killed for memory in this process's cgroup, or failing that on the host.
+ * Returns -1 where that is unknown. Cheap, and safe to call from the agent. */
+int64_t probe_oom_kills(void);

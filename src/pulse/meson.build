@@ -1,0 +1,1 @@
+parts += static_library('pulse', files('page.c'), kwargs: part)

@@ -1,0 +1,50 @@
+#include "pulse/page.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+
+#include "base/cleanup.h"
+
+PulsePage *pulse_page_map(int fd) {
+    struct stat status;
+    if (fstat(fd, &status) < 0 || status.st_size != sizeof(PulsePage))
+        return NULL;
+    void *memory = mmap(NULL, sizeof(PulsePage), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    return memory == MAP_FAILED ? NULL : memory;
+}
+
+void pulse_page_unmap(PulsePage *page) {
+    if (page)
+        munmap(page, sizeof *page);
+}
+
+int pulse_page_create(int rank, int attempt, PulsePage **page, int *fd) {
+    AUTO_CLOSE int memory = memfd_create("heeler-page", MFD_CLOEXEC | MFD_ALLOW_SEALING);
+    /* Sealed, because a worker that shrank it would give the agent SIGBUS. */
+    if (memory < 0 || ftruncate(memory, sizeof(PulsePage)) < 0 ||
+        fcntl(memory, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) < 0)
+        return -errno;
+    *page = pulse_page_map(memory);
+    if (!*page)
+        return -ENOMEM;
+    (*page)->magic = PULSE_MAGIC;
+    (*page)->rank = rank;
+    (*page)->attempt = attempt;
+    (*page)->progress.step_number = -1;
+    *fd = fd_take(&memory);
+    return 0;
+}
+
+PulsePage *pulse_page_attach(void) {
+    const char *path = secure_getenv(PULSE_PAGE_VARIABLE);
+    if (!path)
+        return NULL;
+    AUTO_CLOSE int fd = open(path, O_RDWR | O_CLOEXEC | O_NOCTTY | O_NONBLOCK);
+    PulsePage *page = fd < 0 ? NULL : pulse_page_map(fd);
+    if (page && page->magic == PULSE_MAGIC)
+        return page;
+    pulse_page_unmap(page);
+    return NULL;
+}

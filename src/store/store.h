@@ -1,0 +1,23 @@
+/* The server side of PyTorch's c10d TCPStore. */
+#pragma once
+
+#include "base/json.h"
+#include "base/loop.h"
+
+typedef struct Store Store;
+
+Store *store_new(Loop *loop);
+void store_free(Store *store);
+
+/* Serves a connected, non-blocking socket, from which nothing has been read. Takes the descriptor. */
+void store_adopt(Store *store, int fd);
+
+/* Closes every connection and forgets every key. */
+void store_reset(Store *store);
+
+/* A snapshot's "store": who is connected, and which keys they wait for. */
+json_t *store_describe(const Store *store);
+
+/* Whether a client that passed the handshake has used an operation that this server does not know, since the
+ * last reset. Such a torch needs the fallback, in which rank 0 hosts the store. */
+bool store_met_unknown_protocol(const Store *store);

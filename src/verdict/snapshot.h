@@ -1,0 +1,9 @@
+/* Builds the document that docs/snapshot.md describes. Makes no system call. */
+#pragma once
+
+#include "base/json.h"
+
+/* Joins the snapshots in the array `parts`, each with "ranks" and perhaps "stacks", into a new one that holds
+ * each distinct stack once. Every "frames" array becomes a "stack" index. The parts may come from other
+ * nodes and are not trusted; they are taken apart in the process. */
+json_t *snapshot_merge(json_t *parts);

@@ -1,0 +1,11 @@
+/* Decides who is to blame. A pure function: it makes no system call, so a saved snapshot replays. */
+#pragma once
+
+#include "base/json.h"
+
+/* Returns a new incident, with "kind", "summary", "confidence", "culprits", "groups", and:
+ *   "exit_code"  what the job exits with if this incident ends it
+ *   "proven"     true where the job can never go on, however long it is given
+ *   "debugger"   true where a rank is at a debugger's prompt
+ * Any document gives an incident, if only an unsure one. */
+json_t *verdict_decide(const json_t *snapshot);

@@ -1,0 +1,173 @@
+"""Starts heeler as a user would, and checks that it leaves nothing behind."""
+
+import contextlib
+import json
+import os
+import signal
+import socket
+import subprocess
+import sys
+import textwrap
+import time
+import uuid
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+BIN = Path(sys.executable).parent
+HEELER = os.environ.get("HEELER_UNDER_TEST", str(BIN / "heeler"))
+PATIENCE = 180  # Only reached when a test fails, so it can be generous to a loaded machine.
+MARKER = "# <- culprit"
+
+
+def wait_until(condition, what, timeout=PATIENCE):
+    """Return the first true value of the condition."""
+    deadline = time.monotonic() + timeout
+    while not (value := condition()):
+        assert time.monotonic() < deadline, f"gave up waiting for {what() if callable(what) else what}"
+        time.sleep(0.02)
+    return value
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+def marked_lines(script):
+    """The numbers of the lines that a verdict may point at."""
+    return {number for number, line in enumerate(Path(script).read_text().split("\n"), 1) if MARKER in line}
+
+
+def process_state(pid):
+    """The kernel's letter for a process, or None if it has gone."""
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0]
+    except (OSError, IndexError):
+        return None
+
+
+def children_of(pid):
+    files = Path(f"/proc/{pid}/task").glob("*/children")
+    return [int(child) for file in files for child in file.read_text().split()]
+
+
+class Command:
+    """A running or finished process, with its output in files."""
+
+    def __init__(self, arguments, folder, name, environment, report_path, **options):
+        self.report_path = report_path
+        self.stdout_path = folder / f"{name}.stdout"
+        self.stderr_path = folder / f"{name}.stderr"
+        with self.stdout_path.open("wb") as stdout, self.stderr_path.open("wb") as stderr:
+            defaults = {"stdin": subprocess.DEVNULL, "stdout": stdout, "stderr": stderr, "cwd": folder}
+            self.process = subprocess.Popen(
+                [str(argument) for argument in arguments], env=environment, **{**defaults, **options}
+            )
+        self.pid = self.process.pid
+
+    def __repr__(self):
+        return f"{self.process.args}\n--- stdout\n{self.stdout[-3000:]}\n--- stderr\n{self.stderr[-6000:]}"
+
+    @property
+    def stdout(self):
+        return self.stdout_path.read_bytes().decode(errors="replace")
+
+    @property
+    def stderr(self):
+        return self.stderr_path.read_bytes().decode(errors="replace")
+
+    @property
+    def code(self):
+        return self.process.poll()
+
+    @property
+    def report(self):
+        return json.loads(self.report_path.read_text()) if self.report_path.exists() else {}
+
+    @property
+    def incidents(self):
+        return self.report.get("incidents", [])
+
+    def wait(self):
+        wait_until(lambda: self.code is not None, lambda: f"the end of {self}")
+        return self
+
+    def wait_for(self, condition, what):
+        """Wait for a condition, and fail at once if the process ends without meeting it."""
+        wait_until(lambda: self.code is not None or condition(), lambda: f"{what} from {self}")
+        value = condition()
+        assert value, f"ended with {self.code} before {what}: {self}"
+        return value
+
+    def wait_for_output(self, text, count=1):
+        self.wait_for(lambda: (self.stdout + self.stderr).count(text) >= count, repr(text))
+
+    def signal(self, number):
+        self.process.send_signal(number)
+
+
+class Lab:
+    """One test's folder and processes. All that it starts carries its tag in the environment."""
+
+    def __init__(self, folder):
+        self.folder = folder
+        self.tag = uuid.uuid4().hex
+        self.commands = []
+        inherited = {k: v for k, v in os.environ.items() if not k.startswith(("HEELER_", "PET_", "SLURM_"))}
+        self.environment = {
+            **inherited,
+            "PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}",
+            "LAB_TAG": self.tag,
+            "GLOO_SOCKET_IFNAME": "lo",
+            "TMPDIR": str(folder),
+            "XDG_STATE_HOME": str(folder / "state"),
+            "HEELER_RUNTIME_DIR": str(folder / "run"),
+        }
+
+    def write(self, name, source):
+        path = self.folder / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(textwrap.dedent(source).lstrip("\n"))
+        return path
+
+    def spawn(self, *arguments, env=None, report_path=None, **options):
+        """Start any program. In `env`, None removes a variable."""
+        environment = {k: str(v) for k, v in {**self.environment, **(env or {})}.items() if v is not None}
+        name = f"command{len(self.commands)}"
+        self.commands.append(Command(arguments, self.folder, name, environment, report_path, **options))
+        return self.commands[-1]
+
+    def start(self, *arguments, **options):
+        """Start `heeler run` with a report."""
+        report = self.folder / f"report{len(self.commands)}.json"
+        return self.spawn(HEELER, "run", "--report", report, *arguments, report_path=report, **options)
+
+    def run(self, *arguments, **options):
+        """Run `heeler run` to its end."""
+        return self.start(*arguments, **options).wait()
+
+    def heeler(self, *arguments, **options):
+        """Run any of heeler's commands to its end."""
+        return self.spawn(HEELER, *arguments, **options).wait()
+
+    def python(self, *arguments, **options):
+        return self.spawn(sys.executable, *arguments, **options).wait()
+
+    def processes(self):
+        """The live processes that this test started, and their descendants."""
+        found = []
+        for pid in filter(str.isdigit, os.listdir("/proc")):
+            with contextlib.suppress(OSError):
+                if self.tag.encode() in Path("/proc", pid, "environ").read_bytes():
+                    found.append(int(pid))
+        return found
+
+    def close(self):
+        while left := self.processes():
+            for pid in left:
+                with contextlib.suppress(ProcessLookupError):
+                    os.kill(pid, signal.SIGKILL)
+        for command in self.commands:
+            command.process.kill()
+            command.process.communicate()

@@ -1,0 +1,33 @@
+cmocka = dependency('cmocka')
+
+# Each folder sets `names`; NAME is built from its test_NAME.c and the files in `helpers`.
+foreach folder : [
+  'base',
+  'cli',
+  'cluster',
+  'job',
+  'launch',
+  'lib',
+  'output',
+  'probe',
+  'pulse',
+  'report',
+  'store',
+  'verdict',
+]
+  names = []
+  helpers = []
+  subdir(folder)
+  foreach name : names
+    program = executable(
+      'test_@0@_@1@'.format(folder, name),
+      folder / 'test_@0@.c'.format(name),
+      helpers,
+      c_args: '-DTEST_FOLDER="@0@"'.format(meson.current_source_dir() / folder),
+      include_directories: includes,
+      link_with: parts,
+      dependencies: [cmocka, executable_libraries],
+    )
+    test(name, program, suite: folder, timeout: 300)
+  endforeach
+endforeach
