@@ -46,9 +46,9 @@ lint: $(VENV)/test.installed
 	mypy python/heeler $$(find bench tools -name '*.py')
 
 tidy: $(VENV)/test.installed build/unit/build.ninja
-	@ninja -C build/unit build.ninja >/dev/null
+	@meson setup --reconfigure build/unit >/dev/null 2>&1
 	@echo clang-tidy
-	@echo $(TIDY_FILES) | xargs -P $(JOBS) -n 8 clang-tidy-19 --quiet -p build/unit \
+	@echo $(TIDY_FILES) | xargs -P $(JOBS) -n 1 clang-tidy-19 --quiet -p build/unit \
 		--extra-arg=-fno-caret-diagnostics
 
 format: $(VENV)/test.installed

@@ -1,1 +1,1 @@
-names = []
+names = ['duration', 'loop', 'text']

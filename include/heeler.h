@@ -1,0 +1,4 @@
+/* heeler's C API. */
+#ifndef HEELER_H
+#define HEELER_H
+#endif
