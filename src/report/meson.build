@@ -1,0 +1,1 @@
+parts += static_library('report', files('text.c'), kwargs: part)

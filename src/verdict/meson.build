@@ -1,0 +1,1 @@
+parts += static_library('verdict', files('snapshot.c', 'verdict.c'), kwargs: part)
