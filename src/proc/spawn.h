@@ -1,0 +1,32 @@
+/* Starts a program in a session of its own, with default signal handling and only the descriptors named. */
+#pragma once
+
+#include <sched.h>
+#include <stdbool.h>
+#include <sys/types.h>
+
+/* heeler's own executable, even if its file has been replaced since it started. */
+#define SELF_EXECUTABLE "/proc/self/exe"
+
+typedef struct {
+    const char *path;
+    char *const *arguments;
+    char *const *environment;
+    int streams[3];      /* standard input, output and error; 0 keeps this process's own */
+    const int *keep_fds; /* these stay open, under the same numbers */
+    size_t keep_count;
+    const cpu_set_t *cpus; /* NULL leaves the affinity alone */
+    size_t cpus_size;
+    bool outlives_parent; /* otherwise the kernel kills it when the calling thread ends */
+} SpawnRequest;
+
+typedef struct {
+    pid_t pid;
+    bool exec_failed; /* the failure is the program's, and not a lack of resources */
+} SpawnResult;
+
+int spawn_process(const SpawnRequest *request, SpawnResult *result);
+
+/* Call once, before opening anything: makes sure that the standard streams are open, keeps inherited
+ * descriptors from children, and raises this process's limit on descriptors but not its children's. */
+void spawn_prepare_descriptors(void);

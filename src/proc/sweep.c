@@ -1,0 +1,117 @@
+#include "proc/sweep.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <sys/wait.h>
+
+#define ROUND_GAP (20 * MILLISECOND)
+
+typedef struct {
+    const Sweep *sweep;
+    ProcessList *list;
+    bool found;
+} Search;
+
+static bool note_child(void *context, pid_t child) {
+    Search *search = context;
+    if (search->sweep->spares && search->sweep->spares(search->sweep->context, child))
+        return true;
+    search->found = true;
+    ProcessInfo info = {0};
+    if (search->list && process_read(child, &info) == 0)
+        process_list_add(search->list, &info);
+    return search->list != NULL;
+}
+
+static int list_children(const Sweep *sweep, ProcessList *list) {
+    return process_visit_children(getpid(), note_child, &(Search){.sweep = sweep, .list = list});
+}
+
+bool sweep_finds_nothing(const Sweep *sweep) {
+    siginfo_t unused;
+    if (waitid(P_ALL, 0, &unused, WEXITED | WNOHANG | WNOWAIT) < 0 && errno == ECHILD)
+        return true;
+    Search search = {.sweep = sweep};
+    return sweep->spares && process_visit_children(getpid(), note_child, &search) == 0 && !search.found;
+}
+
+static void drop_zombies(ProcessList *list) {
+    size_t kept = 0;
+    for (size_t i = 0; i < list->count; i++)
+        if (list->items[i].state != 'Z' || list->items[i].thread_count > 1)
+            list->items[kept++] = list->items[i];
+    list->count = kept;
+}
+
+int sweep_list(const Sweep *sweep, ProcessList *list) {
+    int children = list_children(sweep, list);
+    int descendants = process_list_add_descendants(list);
+    drop_zombies(list);
+    return MIN(children, descendants);
+}
+
+void sweep_begin(Sweep *sweep, int signal, Nanos grace) {
+    sweep->first_killed = 0;
+    sweep->kill_at = sweep->next_round = clock_now() + grace;
+    if (grace == 0)
+        return;
+    AUTO(process_list_release) ProcessList list = {0};
+    sweep_list(sweep, &list);
+    sweep->most_seen = MAX(sweep->most_seen, list.count);
+    for (size_t i = 0; i < list.count; i++)
+        process_signal(&list.items[i], signal);
+    for (size_t i = 0; i < list.count; i++)
+        if (list.items[i].state == 'T')
+            process_signal(&list.items[i], SIGCONT);
+}
+
+static void kill_round(Sweep *sweep) {
+    AUTO(process_list_release) ProcessList list = {0};
+    list_children(sweep, &list);
+    size_t child_count = list.count;
+    process_list_add_descendants(&list);
+    /* A whole group dies at once, however fast it forks. An unreaped child keeps its group's number from
+     * being reused, and outside our own session every member of the group descends from us. */
+    pid_t own_session = getsid(0);
+    for (size_t i = 0; i < child_count; i++)
+        if (list.items[i].group > 1 && list.items[i].session != own_session)
+            kill(-list.items[i].group, SIGKILL);
+    drop_zombies(&list);
+    sweep->most_seen = MAX(sweep->most_seen, list.count);
+    for (size_t i = 0; i < list.count; i++)
+        process_signal(&list.items[i], SIGKILL);
+}
+
+SweepState sweep_step(Sweep *sweep) {
+    if (sweep_finds_nothing(sweep))
+        return SWEEP_DONE;
+    Nanos now = clock_now();
+    if (!sweep->first_killed)
+        sweep->next_round = sweep->kill_at;
+    if (now < sweep->next_round)
+        return SWEEP_WAITING;
+    if (!sweep->first_killed)
+        sweep->first_killed = now;
+    else if (now - sweep->first_killed > SWEEP_PATIENCE)
+        return SWEEP_GAVE_UP;
+    kill_round(sweep);
+    sweep->next_round = clock_now() + MAX(ROUND_GAP, (now - sweep->first_killed) / 10);
+    return SWEEP_WAITING;
+}
+
+SweepState sweep_run(Sweep *sweep, int signal, Nanos grace) {
+    sigset_t child_ended;
+    sigemptyset(&child_ended);
+    sigaddset(&child_ended, SIGCHLD);
+    sweep_begin(sweep, signal, grace);
+    for (;;) {
+        /* Bounded, since a job that forks and exits without end keeps supplying zombies. */
+        for (int reaped = 0; reaped < 4096 && waitpid(-1, NULL, WNOHANG) > 0;)
+            reaped++;
+        SweepState state = sweep_step(sweep);
+        if (state != SWEEP_WAITING)
+            return state;
+        Nanos wait = MAX(sweep->next_round - clock_now(), 0);
+        sigtimedwait(&child_ended, NULL, &(struct timespec){wait / SECOND, wait % SECOND});
+    }
+}
