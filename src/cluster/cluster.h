@@ -18,6 +18,7 @@ typedef struct {
     Leadership leadership;     /* IF_LOCAL: lead where `host` is this machine and the port is free */
     bool agent_store;          /* false where rank 0 hosts the store */
     const char *token;         /* NULL for none */
+    Nanos join_timeout;        /* IF_LOCAL: how long `host` may take to resolve; 0 for ever */
 } ClusterConfig;
 
 /* On the leader, each link that is let in gets a new peer number from 1 up. Elsewhere the one peer is: */

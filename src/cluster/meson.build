@@ -1,0 +1,15 @@
+parts += static_library(
+  'cluster',
+  files(
+    'address.c',
+    'cluster.c',
+    'dialer.c',
+    'frame.c',
+    'handshake.c',
+    'link.c',
+    'listener.c',
+    'outbox.c',
+    'role.c',
+  ),
+  kwargs: part,
+)

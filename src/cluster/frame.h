@@ -1,0 +1,40 @@
+/* Messages as bytes, with no socket in sight. A frame is a four-byte big-endian length, that many bytes of
+ * JSON and, in a job with a token, a MAC over the frame's number and the JSON's digest. */
+#pragma once
+
+#include "base/error.h"
+#include "base/json.h"
+
+enum {
+    FRAME_HEADER_SIZE = 4,
+    FRAME_KEY_SIZE = 32,
+    FRAME_MAC_SIZE = 32,
+    FRAME_LIMIT = 64 << 20
+};
+
+/* One direction of one link. Counting the frames exposes any that is replayed, dropped or reordered. */
+typedef struct {
+    bool keyed;
+    uint8_t key[FRAME_KEY_SIZE];
+    uint64_t count;
+} FrameSeal;
+
+/* A frame without its MAC, which every link that it is sent on can share. */
+typedef struct {
+    size_t references;
+    Buffer bytes;
+    bool digested;
+    uint8_t digest[FRAME_MAC_SIZE];
+} Payload;
+
+Payload *payload_new(const json_t *message);
+Payload *payload_of_bytes(const void *bytes, size_t length);
+Payload *payload_share(Payload *payload);
+void payload_release(Payload *payload);
+
+/* Fills in what follows the payload on one link, and returns its length. */
+size_t frame_seal(FrameSeal *seal, Payload *payload, uint8_t mac[FRAME_MAC_SIZE]);
+
+/* Returns the length of the first frame and its message, 0 if it is not whole yet, or a negative errno. */
+ssize_t frame_decode(FrameSeal *seal, const char *bytes, size_t length, size_t limit, json_t **message,
+                     Error *error);
