@@ -1,1 +1,10 @@
-parts += static_library('pulse', files('page.c'), kwargs: part)
+parts += static_library(
+  'pulse',
+  files(
+    'page.c',
+    'sections_read.c',
+    'sections_tally.c',
+    'sections_write.c',
+  ),
+  kwargs: part,
+)

@@ -1,0 +1,30 @@
+#include <stdio.h>
+
+#include "base/exit_code.h"
+#include "base/say.h"
+#include "base/text.h"
+#include "cli/commands.h"
+#include "heeler.h"
+
+static const char USAGE[] =
+    "Usage: heeler beat [STEP]\n\n"
+    "Tells `heeler run` that this rank has made progress, and which step it has reached.\n"
+    "Outside a job it does nothing.\n";
+
+int command_beat(int argc, char **argv) {
+    if (argc > 1 && (text_equal(argv[1], "--help") || text_equal(argv[1], "-h"))) {
+        (void)fputs(USAGE, stdout);
+        return 0;
+    }
+    if (argc > 2) {
+        say("`heeler beat` takes at most one argument, the step's number");
+        return EXIT_USAGE;
+    }
+    int64_t step = -1;
+    if (argc == 2 && text_parse_integer(argv[1], 0, INT64_MAX, &step) < 0) {
+        say("the step is a whole number from 0, not '%s'", argv[1]);
+        return EXIT_USAGE;
+    }
+    heeler_beat_step(step);
+    return 0;
+}
