@@ -2,11 +2,15 @@
 #pragma once
 
 #include "agent/config.h"
+#include "cli/option.h"
+
+extern const OptionGroup RUN_OPTIONS[];
 
 enum {
     RUN_OPTIONS_HELP_SHOWN = 1
 };
 
-/* `argv[0]` is "run". Returns 0, RUN_OPTIONS_HELP_SHOWN, or a negative errno for bad usage. */
+/* `argv[0]` is "run". Returns 0, RUN_OPTIONS_HELP_SHOWN, or a negative errno for bad usage. Only after 0
+ * is there anything to release, though releasing is always safe. */
 int run_options_parse(int argc, char **argv, AgentConfig *config, Error *error);
 void run_options_release(AgentConfig *config);

@@ -1,0 +1,66 @@
+/* A table of options, from which come parsing, variables, help and suggestions. The syntax is argparse's,
+ * since torchrun's is. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+
+#include "base/buffer.h"
+#include "base/error.h"
+
+enum {
+    OPTION_TORCHRUN = 1 << 0, /* wins a prefix, and its variable starts with PET_ in place of HEELER_ */
+    OPTION_NO_VARIABLE = 1 << 1,
+    OPTION_REPEATS = 1 << 2, /* every use counts, and not just the last */
+};
+
+/* What a command's setters fill. */
+typedef struct Settings Settings;
+
+/* A switch's setter is called only to turn it on. On failure, `error` says what is wrong with the value, in
+ * words that can follow the option and the value. */
+typedef int OptionSetter(Settings *settings, const char *value, Error *error);
+
+typedef struct {
+    const char *name;       /* without "--", spelled with "-" */
+    const char *value_name; /* NULL for a switch */
+    const char *fallback;   /* given to the setter if the user gave nothing; may be NULL */
+    OptionSetter *set;
+    const char *summary;
+    unsigned flags;
+    char letter; /* 0 for none */
+} Option;
+
+typedef struct {
+    const char *title;
+    const Option *options; /* ends with a row that has no name */
+} OptionGroup;             /* a table of these ends with one that has no title */
+
+enum {
+    OPTIONS_ASK_FOR_HELP = 1
+};
+
+/* Reads the options from argv[1] up to the first other argument, whose index goes in `operand`. Then calls
+ * the setters in the table's order, each with its flag, or else its variable, or else its fallback. Returns
+ * 0, OPTIONS_ASK_FOR_HELP or a negative errno. */
+int options_parse(const OptionGroup *table, int argc, char **argv, Settings *settings, int *operand,
+                  Error *error);
+
+/* Finds an option by its name or a unique prefix, in either spelling. Failing that, suggests one. */
+const Option *option_find(const OptionGroup *table, const char *name, Error *error);
+const Option *option_find_letter(const OptionGroup *table, char letter);
+
+typedef struct {
+    char text[64];
+} OptionVariable;
+
+/* "PET_NPROC_PER_NODE", or "" for an option that has none. */
+OptionVariable option_variable(const Option *option);
+
+void options_append_help(const OptionGroup *table, Buffer *out);
+
+/* What -h and --help find, in any table. */
+extern const Option OPTION_HELP;
+
+/* The option after `option` in the table: the first after NULL, and NULL after the last. */
+const Option *option_next(const OptionGroup *table, const Option *option);

@@ -1,0 +1,129 @@
+#include "cli/run_options.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <stdio.h>
+
+#include "base/alloc.h"
+#include "base/text.h"
+#include "cli/option_value.h"
+#include "cli/run_settings.h"
+
+const OptionGroup RUN_OPTIONS[] = {
+    {"Workers", RUN_WORKER_OPTIONS},
+    {"Stalls and hangs", RUN_HANG_OPTIONS},
+    {"Restarting and stopping", RUN_STOP_OPTIONS},
+    {"Logs", RUN_LOG_OPTIONS},
+    {"Nodes", RUN_NODE_OPTIONS},
+    {"Accepted for torchrun's sake", RUN_COMPATIBILITY_OPTIONS},
+    {0},
+};
+
+static void print_help(void) {
+    AUTO_BUFFER Buffer help = {0};
+    buffer_append_text(
+        &help, "Usage: heeler run [OPTIONS] SCRIPT [ARGUMENTS]\n\n"
+               "Launches and supervises a job. Takes torchrun's options; defaults are in brackets.\n");
+    options_append_help(RUN_OPTIONS, &help);
+    buffer_append_text(&help,
+                       "\nD is a duration: 90, 1.5, 500ms, 90s, 10m, 2h, 1h30m or off.\n"
+                       "Options also come from variables: PET_MAX_RESTARTS and so on for torchrun's, and\n"
+                       "HEELER_HANG_TIMEOUT and so on for heeler's own. A flag wins over its variable.\n");
+    (void)fputs(buffer_text(&help), stdout);
+}
+
+const char *settings_keep(Settings *settings, char *text) {
+    StringList *texts = &settings->config->texts;
+    string_list_add(texts, text);
+    free(text);
+    return texts->items[texts->count - 1];
+}
+
+static const char *this_host(Settings *settings) {
+    char name[HOST_NAME_MAX + 1] = "";
+    bool known = gethostname(name, HOST_NAME_MAX) == 0 && *name;
+    return settings_keep(settings, xstrdup(known ? name : "localhost"));
+}
+
+/* The variables of torchrun's that belong to no option. */
+static int read_torch_variables(AgentConfig *config, Error *error) {
+    if (text_equal(getenv("TORCHELASTIC_ENABLE_FILE_TIMER"), "1"))
+        return error_set(
+            error, -EINVAL,
+            "TORCHELASTIC_ENABLE_FILE_TIMER asks for torchrun's timer server, which heeler lacks; "
+            "unset it, and use heeler.section() or --hang-timeout instead");
+    const char *template = getenv("TORCHELASTIC_LOG_LINE_PREFIX_TEMPLATE");
+    config->output.prefix_template = template && *template ? template : NULL;
+    config->cluster.agent_store = !text_equal(getenv("TORCH_DISABLE_SHARE_RDZV_TCP_STORE"), "1");
+    if (config->job.shutdown_timeout != NOT_GIVEN)
+        return 0;
+    const char *timeout = getenv("TORCH_ELASTIC_SHUTDOWN_TIMEOUT");
+    Error cause;
+    if (value_duration(timeout && *timeout ? timeout : "30s", &config->job.shutdown_timeout, &cause) < 0)
+        return error_set(error, -EINVAL, "TORCH_ELASTIC_SHUTDOWN_TIMEOUT='%.200s': %s", timeout, cause.text);
+    return 0;
+}
+
+static int read_program(const Settings *settings, int count, char **operands, Error *error) {
+    LaunchConfig *launch = &settings->config->launch;
+    /* As in argparse, the first "--" is dropped if it stands next to the script's name. */
+    int dropped = count > 0 && text_equal(operands[0], "--") ? 0 : 1;
+    for (int i = 0; i < count; i++)
+        if (i != dropped || !text_equal(operands[i], "--"))
+            string_list_add(&launch->arguments, operands[i]);
+    if (launch->arguments.count == 0)
+        return error_set(error, -EINVAL, "name a script, as in `heeler run --nproc-per-node 2 train.py`");
+    if (settings->run_path)
+        launch->kind = PROGRAM_RUN_PATH;
+    else if (settings->no_python && settings->module)
+        return error_set(error, -EINVAL, "--module needs Python, so it cannot go with --no-python");
+    else if (settings->no_python)
+        launch->kind = PROGRAM_EXECUTABLE;
+    else
+        launch->kind = settings->module ? PROGRAM_MODULE : PROGRAM_SCRIPT;
+    return 0;
+}
+
+static int resolve(Settings *settings, int count, char **operands, Error *error) {
+    AgentConfig *config = settings->config;
+    if (read_program(settings, count, operands, error) < 0 || read_torch_variables(config, error) < 0 ||
+        token_read_variable(settings, error) < 0 || rendezvous_resolve(settings, error) < 0)
+        return -EINVAL;
+    config->job.host = this_host(settings);
+    config->launch.run_id = config->output.run_id = config->job.run_id;
+    config->launch.workers = config->job.workers;
+    config->launch.max_restarts = config->job.max_restarts;
+    return 0;
+}
+
+int run_options_parse(int argc, char **argv, AgentConfig *config, Error *error) {
+    *config = (AgentConfig){
+        .job = {.last_call = 30 * SECOND, .node_timeout = NOT_GIVEN, .shutdown_timeout = NOT_GIVEN},
+        .launch = {.hooks = true},
+    };
+    Settings settings = {.config = config};
+    rendezvous_init(&settings.rendezvous);
+    int operand;
+    int result = options_parse(RUN_OPTIONS, argc, argv, &settings, &operand, error);
+    if (result == 0)
+        result = resolve(&settings, argc - operand, argv + operand, error);
+    if (result != 0)
+        run_options_release(config);
+    if (result != OPTIONS_ASK_FOR_HELP)
+        return result;
+    print_help();
+    return RUN_OPTIONS_HELP_SHOWN;
+}
+
+void run_options_release(AgentConfig *config) {
+    string_list_release(&config->launch.arguments);
+    string_list_release(&config->launch.variables);
+    free(config->output.redirects.by_rank);
+    free(config->output.tee.by_rank);
+    free(config->output.console_ranks);
+    string_list_release(&config->output.stdout_filters);
+    string_list_release(&config->output.stderr_filters);
+    string_list_release(&config->deadline_names);
+    string_list_release(&config->texts);
+    *config = (AgentConfig){0};
+}

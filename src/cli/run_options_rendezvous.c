@@ -1,0 +1,121 @@
+/* Maps torchrun's forms of rendezvous (standalone, static and c10d) onto heeler's one: a leader at an
+ * address. */
+#include <errno.h>
+#include <sodium.h>
+
+#include "base/alloc.h"
+#include "base/duration.h"
+#include "base/say.h"
+#include "cli/run_settings.h"
+
+/* torchrun's defaults. */
+#define STATIC_JOIN_TIMEOUT (900 * SECOND)
+#define DYNAMIC_JOIN_TIMEOUT (600 * SECOND)
+#define KEEP_ALIVE_INTERVAL (5 * SECOND)
+enum {
+    STATIC_PORT = 29500,
+    DYNAMIC_PORT = 29400,
+    KEEP_ALIVE_ATTEMPTS = 3
+};
+
+#define NODE_TIMEOUT (30 * SECOND)
+
+void rendezvous_init(Rendezvous *rendezvous) {
+    *rendezvous = (Rendezvous){
+        .min_nodes = NOT_GIVEN,
+        .max_nodes = NOT_GIVEN,
+        .node_rank = NOT_GIVEN,
+        .master_port = NOT_GIVEN,
+        .endpoint_port = NOT_GIVEN,
+        .leadership = LEADS_IF_LOCAL,
+        .timeout = NOT_GIVEN,
+        .join_timeout = NOT_GIVEN,
+        .keep_alive_interval = KEEP_ALIVE_INTERVAL,
+        .keep_alive_attempts = KEEP_ALIVE_ATTEMPTS,
+    };
+}
+
+static int64_t given_or(int64_t value, int64_t fallback) {
+    return value == NOT_GIVEN ? fallback : value;
+}
+
+static char *random_uuid(void) {
+    uint32_t words[4];
+    randombytes_buf(words, sizeof words);
+    return xformat("%08x-%04x-4%03x-%04x-%04x%08x", words[0], words[1] >> 16, words[1] & 0xfff,
+                   words[2] >> 18 | 0x8000, words[2] & 0xffff, words[3]);
+}
+
+static int resolve_standalone(Settings *settings, Error *error) {
+    const Rendezvous *given = &settings->rendezvous;
+    AgentConfig *config = settings->config;
+    if (given->min_nodes > 1)
+        return error_set(error, -EINVAL, "--standalone is for one node, but --nnodes asks for %d",
+                         given->min_nodes);
+    config->job.min_nodes = config->job.max_nodes = 1;
+    config->job.node_rank = 0;
+    if (given->standalone || !given->run_id)
+        config->job.run_id = settings_keep(settings, random_uuid());
+    config->cluster.leadership = LEADS_ALWAYS;
+    return 0;
+}
+
+static int resolve_static(Settings *settings, Error *error) {
+    const Rendezvous *given = &settings->rendezvous;
+    JobConfig *job = &settings->config->job;
+    ClusterConfig *cluster = &settings->config->cluster;
+    job->min_nodes = job->max_nodes;
+    job->node_rank = (int)given_or(given->node_rank, 0);
+    if (job->node_rank >= job->max_nodes)
+        return error_set(error, -EINVAL, "--node-rank is %d, but with --nnodes %d the last is %d",
+                         job->node_rank, job->max_nodes, job->max_nodes - 1);
+    cluster->host = given->endpoint_host ? given->endpoint_host : given->master_address;
+    int64_t port = given_or(given->master_port, job->max_nodes > 1 ? STATIC_PORT : 0);
+    cluster->port = (int)given_or(given->endpoint_port, port);
+    cluster->leadership = job->node_rank == 0 ? LEADS_ALWAYS : LEADS_NEVER;
+    return 0;
+}
+
+static void resolve_dynamic(Settings *settings) {
+    const Rendezvous *given = &settings->rendezvous;
+    JobConfig *job = &settings->config->job;
+    ClusterConfig *cluster = &settings->config->cluster;
+    job->node_rank = -1;
+    cluster->host = given->endpoint_host;
+    cluster->port = (int)given_or(given->endpoint_port, job->max_nodes > 1 ? DYNAMIC_PORT : 0);
+    /* Nobody could find a leader on a free port, so this node is it. */
+    cluster->leadership = cluster->port == 0 ? LEADS_ALWAYS : given->leadership;
+}
+
+static void resolve_timeouts(const Rendezvous *given, JobConfig *job) {
+    Nanos usual = given->dynamic ? DYNAMIC_JOIN_TIMEOUT : STATIC_JOIN_TIMEOUT;
+    job->join_timeout = given->dynamic ? given_or(given->join_timeout, given_or(given->timeout, usual))
+                                       : given_or(given->timeout, given_or(given->join_timeout, usual));
+    /* People raise the keep-alive keys to ride out a poor network, so they may only lengthen the limit. */
+    Nanos interval = MIN(given->keep_alive_interval, DURATION_MAX / given->keep_alive_attempts);
+    job->node_timeout = given_or(job->node_timeout, MAX(NODE_TIMEOUT, interval * given->keep_alive_attempts));
+}
+
+int rendezvous_resolve(Settings *settings, Error *error) {
+    const Rendezvous *given = &settings->rendezvous;
+    AgentConfig *config = settings->config;
+    JobConfig *job = &config->job;
+    job->min_nodes = (int)given_or(given->min_nodes, 1);
+    job->max_nodes = (int)given_or(given->max_nodes, 1);
+    job->run_id = given->run_id ? given->run_id : "none";
+    resolve_timeouts(given, job);
+
+    bool names_no_port = !given->endpoint_host && given->master_port == NOT_GIVEN;
+    int result = 0;
+    if (given->standalone || (!given->dynamic && names_no_port && job->max_nodes == 1))
+        result = resolve_standalone(settings, error);
+    else if (given->dynamic)
+        resolve_dynamic(settings);
+    else
+        result = resolve_static(settings, error);
+    if (result == 0 && config->cluster.port == 0 && job->min_nodes > 1)
+        return error_set(error, -EINVAL,
+                         "port 0 picks a free port, which the other nodes could not know; name one");
+    config->cluster.alone = job->max_nodes == 1;
+    return result;
+}

@@ -1,0 +1,70 @@
+/* The options of `heeler run` that say how a job is stopped and restarted. */
+#include <errno.h>
+#include <limits.h>
+#include <signal.h>
+
+#include "base/signal_name.h"
+#include "cli/option_value.h"
+#include "cli/run_settings.h"
+
+static int set_max_restarts(Settings *settings, const char *value, Error *error) {
+    return value_integer(value, 0, INT_MAX, &settings->config->job.max_restarts, error);
+}
+
+static int set_restart_backoff(Settings *settings, const char *value, Error *error) {
+    return value_duration(value, &settings->config->job.restart_backoff, error);
+}
+
+static int set_no_restart_on(Settings *settings, const char *value, Error *error) {
+    AUTO(string_list_release) StringList codes = {0};
+    value_split(value, &codes);
+    for (size_t i = 0; i < codes.count; i++) {
+        int code;
+        if (value_integer(codes.items[i], 1, UINT8_MAX, &code, error) < 0)
+            return error_set(error, -EINVAL, "expected exit codes from 1 to 255, as in 2,124");
+        settings->config->job.no_restart_on[code] = true;
+    }
+    return 0;
+}
+
+static int set_stop_signal(Settings *settings, const char *value, Error *error) {
+    return value_signal(value, &settings->config->job.stop_signal, error);
+}
+
+static int set_grace(Settings *settings, const char *value, Error *error) {
+    return value_duration(value, &settings->config->job.grace, error);
+}
+
+static int set_signals_to_handle(Settings *settings, const char *value, Error *error) {
+    AUTO(string_list_release) StringList names = {0};
+    value_split(value, &names);
+    settings->config->job.handled_signals = 0;
+    for (size_t i = 0; i < names.count; i++) {
+        int number;
+        if (value_signal(names.items[i], &number, error) < 0)
+            return -EINVAL;
+        if (number == SIGKILL || number == SIGSTOP || number == SIGCHLD)
+            return error_set(error, -EINVAL, "%s cannot be passed on", signal_name(number).text);
+        settings->config->job.handled_signals |= UINT64_C(1) << (number - 1);
+    }
+    settings->config->launch.signals_to_handle = value;
+    return 0;
+}
+
+static int set_shutdown_timeout(Settings *settings, const char *value, Error *error) {
+    return value_duration(value, &settings->config->job.shutdown_timeout, error);
+}
+
+const Option RUN_STOP_OPTIONS[] = {
+    {"max-restarts", "N", "0", set_max_restarts, "Restarts after crashes and hangs", OPTION_TORCHRUN, 0},
+    {"restart-backoff", "D", "off", set_restart_backoff, "Wait before a restart", 0, 0},
+    {"no-restart-on", "CODE,...", NULL, set_no_restart_on, "Exit codes that end the job for good",
+     OPTION_REPEATS, 0},
+    {"stop-signal", "SIG", "TERM", set_stop_signal, "What workers get first after a failure", 0, 0},
+    {"grace", "D", "5s", set_grace, "From that signal to SIGKILL", 0, 0},
+    {"signals-to-handle", "SIG,...", "SIGTERM,SIGINT,SIGHUP,SIGQUIT", set_signals_to_handle, "Pass on",
+     OPTION_TORCHRUN, 0},
+    {"shutdown-timeout", "D", NULL, set_shutdown_timeout, "From such a signal to SIGKILL [30s]",
+     OPTION_TORCHRUN, 0},
+    {0},
+};

@@ -1,0 +1,57 @@
+/* What the options of `heeler run` fill, shared by the files that hold their groups. */
+#pragma once
+
+#include "agent/config.h"
+#include "cli/option.h"
+
+#define UNUSED __attribute__((unused))
+
+enum {
+    NOT_GIVEN = -1
+};
+
+/* What the user said about nodes. It becomes configuration only as a whole. */
+typedef struct {
+    int min_nodes;
+    int max_nodes;
+    int node_rank;
+    bool standalone;
+    bool dynamic; /* the c10d backend */
+    const char *run_id;
+    const char *master_address;
+    int master_port;
+    const char *endpoint_host;
+    int endpoint_port;
+    Leadership leadership;
+    Nanos timeout;
+    Nanos join_timeout;
+    Nanos keep_alive_interval;
+    int keep_alive_attempts;
+} Rendezvous;
+
+struct Settings {
+    AgentConfig *config;
+    Rendezvous rendezvous;
+    bool module;
+    bool no_python;
+    bool run_path;
+};
+
+extern const Option RUN_WORKER_OPTIONS[];
+extern const Option RUN_HANG_OPTIONS[];
+extern const Option RUN_STOP_OPTIONS[];
+extern const Option RUN_LOG_OPTIONS[];
+extern const Option RUN_NODE_OPTIONS[];
+extern const Option RUN_COMPATIBILITY_OPTIONS[];
+
+/* Takes allocated text, and returns a copy that lasts as long as the configuration. */
+const char *settings_keep(Settings *settings, char *text);
+
+void rendezvous_init(Rendezvous *rendezvous);
+
+/* Fills the job's nodes and the cluster's address, once every option has been read. */
+int rendezvous_resolve(Settings *settings, Error *error);
+
+/* Read a token as people save them, and put it in the configuration. */
+int token_read_file(Settings *settings, const char *path, Error *error);
+int token_read_variable(Settings *settings, Error *error);

@@ -1,0 +1,127 @@
+#include "launch/environment.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "base/alloc.h"
+#include "base/say.h"
+#include "base/text.h"
+#include "launch/hooks_folder.h"
+#include "launch/program.h"
+
+/* How many collectives PyTorch's flight recorder remembers. */
+#define FLIGHT_RECORDER_ENTRIES "256"
+
+static void set_unless_set(StringList *environment, const char *name, const char *value) {
+    if (!environment_get(environment, name))
+        environment_set(environment, name, "%s", value);
+}
+
+/* Takes the hooks of an outer job off PYTHONPATH. */
+static void remove_hooks(StringList *environment) {
+    environment_unset(environment, "HEELER_EXECUTABLE");
+    const char *inherited = environment_get(environment, "PYTHONPATH");
+    if (!inherited)
+        return;
+    AUTO_FREE char *copy = xstrdup(inherited);
+    AUTO_BUFFER Buffer kept = {0};
+    for (char *rest = copy, *entry; (entry = strsep(&rest, ":"));)
+        if (!text_ends_with(entry, "/" HOOKS_FOLDER_END))
+            buffer_printf(&kept, ":%s", entry);
+    if (kept.length > 0)
+        environment_set(environment, "PYTHONPATH", "%s", kept.data + 1);
+    else
+        environment_unset(environment, "PYTHONPATH");
+}
+
+static void warn_of_no_hooks(const LaunchConfig *config, const char *reason) {
+    if (config->kind != PROGRAM_EXECUTABLE)
+        say("the workers get no hooks, because %s. heeler will not see their steps or collectives%s; "
+            "--no-hooks accepts that",
+            reason, config->seeded ? ", or seed their generators" : "");
+}
+
+static void add_hooks(const LaunchConfig *config, StringList *environment) {
+    set_unless_set(environment, "TORCH_FR_BUFFER_SIZE", FLIGHT_RECORDER_ENTRIES);
+    set_unless_set(environment, "TORCH_NCCL_TRACE_BUFFER_SIZE", FLIGHT_RECORDER_ENTRIES);
+    AUTO_FREE char *executable = program_own_path();
+    if (executable)
+        environment_set(environment, "HEELER_EXECUTABLE", "%s", executable);
+    AUTO_FREE char *folder = executable ? hooks_folder_find(executable) : NULL;
+    const char *others = environment_get(environment, "PYTHONPATH");
+    if (!folder)
+        warn_of_no_hooks(config, "heeler's Python package is not installed with its executable");
+    else if (strchr(folder, ':'))
+        warn_of_no_hooks(config,
+                         "the path of heeler's Python package has a colon, which PYTHONPATH cannot hold");
+    else if (others && *others)
+        environment_set(environment, "PYTHONPATH", "%s:%s", folder, others);
+    else
+        environment_set(environment, "PYTHONPATH", "%s", folder);
+}
+
+static void add_option_variables(const LaunchConfig *config, StringList *environment) {
+    for (size_t i = 0; i < config->variables.count; i++) {
+        const char *entry = config->variables.items[i];
+        AUTO_FREE char *name = xstrndup(entry, strcspn(entry, "="));
+        environment_unset(environment, name);
+        string_list_add(environment, entry);
+    }
+}
+
+void environment_for_job(const LaunchConfig *config, StringList *environment) {
+    string_list_add_all(environment, environ);
+    environment_unset(environment, "HEELER_TOKEN");
+    environment_unset(environment, "HEELER_SEED");
+    /* A job that a worker starts would write over this job's report. */
+    environment_unset(environment, "HEELER_REPORT");
+    add_option_variables(config, environment);
+
+    environment_set(environment, "ROLE_NAME", "%s", config->role);
+    environment_set(environment, "LOCAL_WORLD_SIZE", "%d", config->workers);
+    environment_set(environment, "TORCHELASTIC_RUN_ID", "%s", config->run_id);
+    environment_set(environment, "TORCHELASTIC_MAX_RESTARTS", "%d", config->max_restarts);
+    environment_set(environment, "TORCHELASTIC_SIGNALS_TO_HANDLE", "%s", config->signals_to_handle);
+    set_unless_set(environment, "TORCH_NCCL_ASYNC_ERROR_HANDLING", "1");
+    if (config->workers > 1)
+        set_unless_set(environment, "OMP_NUM_THREADS", "1");
+
+    remove_hooks(environment);
+    if (config->hooks)
+        add_hooks(config, environment);
+}
+
+char *environment_virtual_device(int local_rank) {
+    const char *entry = getenv("CUDA_VISIBLE_DEVICES");
+    if (!entry)
+        return xformat("%d", local_rank);
+    for (int i = 0; i < local_rank; i++, entry++)
+        if (!(entry = strchr(entry, ',')))
+            return NULL;
+    entry += strspn(entry, " \t");
+    return xstrndup(entry, strcspn(entry, ", \t"));
+}
+
+void environment_add_placement(const LaunchConfig *config, const Placement *placement,
+                               StringList *environment) {
+    environment_set(environment, "RANK", "%d", placement->rank);
+    environment_set(environment, "ROLE_RANK", "%d", placement->rank);
+    environment_set(environment, "LOCAL_RANK", "%d", config->virtual_local_rank ? 0 : placement->local_rank);
+    environment_set(environment, "GROUP_RANK", "%d", placement->node_rank);
+    environment_set(environment, "WORLD_SIZE", "%d", placement->world_size);
+    environment_set(environment, "ROLE_WORLD_SIZE", "%d", placement->world_size);
+    environment_set(environment, "GROUP_WORLD_SIZE", "%d", placement->node_count);
+    environment_set(environment, "MASTER_ADDR", "%s", placement->master_address);
+    environment_set(environment, "MASTER_PORT", "%d", placement->master_port);
+    environment_set(environment, "TORCHELASTIC_RESTART_COUNT", "%d", placement->restart_count);
+    environment_set(environment, "TORCHELASTIC_USE_AGENT_STORE", "%s",
+                    placement->agent_store ? "True" : "False");
+    environment_set(environment, "TORCHELASTIC_ERROR_FILE", "%s",
+                    placement->error_file ? placement->error_file : "");
+    if (config->seeded)
+        environment_set(environment, "HEELER_SEED", "%" PRId64, config->seed + placement->rank);
+    AUTO_FREE char *device =
+        config->virtual_local_rank ? environment_virtual_device(placement->local_rank) : NULL;
+    if (device)
+        environment_set(environment, "CUDA_VISIBLE_DEVICES", "%s", device);
+}

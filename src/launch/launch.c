@@ -1,0 +1,109 @@
+#include "launch/launch.h"
+
+#include "base/alloc.h"
+#include "base/exit_code.h"
+#include "base/text.h"
+#include "launch/environment.h"
+#include "launch/macros.h"
+#include "launch/program.h"
+
+#define RUN_PATH_CODE "import runpy, sys; del sys.argv[0]; runpy.run_path(sys.argv[0], run_name='__main__')"
+
+struct Launch {
+    const LaunchConfig *config;
+    char *path;
+    StringList leading_arguments; /* those before the user's, in which macros are not expanded */
+    size_t first_expanded;        /* of config->arguments */
+    StringList environment;
+};
+
+static int check_scripts(const Launch *launch, Error *error) {
+    const LaunchConfig *config = launch->config;
+    const char *script = config->arguments.items[0];
+    /* Python takes "-c" and the like as its own options, and a wrapper may look for the script elsewhere. */
+    if (config->kind == PROGRAM_MODULE || script[0] == '-' ||
+        !text_starts_with(path_base_name(launch->path), "python"))
+        return 0;
+    int code = 0;
+    for (int local_rank = 0; code == 0 && local_rank < config->workers; local_rank++) {
+        AUTO_FREE char *expanded = macros_expand(script, local_rank);
+        if (local_rank == 0 || !text_equal(expanded, script))
+            code = program_check_script(expanded, error);
+    }
+    return code;
+}
+
+static int prepare_python(Launch *launch, Error *error) {
+    int code = program_find_python(&launch->path, error);
+    if (code != 0)
+        return code;
+    StringList *arguments = &launch->leading_arguments;
+    string_list_add_all(arguments, (char *[]){launch->path, "-u", NULL});
+    if (launch->config->kind == PROGRAM_MODULE)
+        string_list_add(arguments, "-m");
+    if (launch->config->kind == PROGRAM_RUN_PATH)
+        string_list_add_all(arguments, (char *[]){"-c", RUN_PATH_CODE, NULL});
+    return check_scripts(launch, error);
+}
+
+static int prepare_executable(Launch *launch, Error *error) {
+    const char *name = launch->config->arguments.items[0];
+    string_list_add(&launch->leading_arguments, name);
+    launch->first_expanded = 1;
+    return program_find(name, &launch->path, error);
+}
+
+static int check_virtual_devices(const LaunchConfig *config, Error *error) {
+    AUTO_FREE char *last = environment_virtual_device(config->workers - 1);
+    if (last)
+        return 0;
+    return error_set(
+        error, EXIT_USAGE,
+        "--virtual-local-rank needs a GPU for each of %d workers, but CUDA_VISIBLE_DEVICES is '%s'",
+        config->workers, getenv("CUDA_VISIBLE_DEVICES"));
+}
+
+int launch_new(const LaunchConfig *config, Launch **launch, Error *error) {
+    Launch *new = xcalloc(1, sizeof *new);
+    new->config = config;
+    int code =
+        config->kind == PROGRAM_EXECUTABLE ? prepare_executable(new, error) : prepare_python(new, error);
+    if (code == 0 && config->virtual_local_rank)
+        code = check_virtual_devices(config, error);
+    if (code != 0) {
+        launch_free(new);
+        return code;
+    }
+    environment_for_job(config, &new->environment);
+    *launch = new;
+    return 0;
+}
+
+void launch_free(Launch *launch) {
+    if (!launch)
+        return;
+    free(launch->path);
+    string_list_release(&launch->leading_arguments);
+    string_list_release(&launch->environment);
+    free(launch);
+}
+
+void launch_command(const Launch *launch, const Placement *placement, WorkerCommand *command) {
+    const LaunchConfig *config = launch->config;
+    *command = (WorkerCommand){.path = xstrdup(launch->path)};
+    string_list_add_all(&command->arguments, launch->leading_arguments.items);
+    for (size_t i = launch->first_expanded; i < config->arguments.count; i++) {
+        AUTO_FREE char *argument = macros_expand(config->arguments.items[i], placement->local_rank);
+        string_list_add(&command->arguments, argument);
+    }
+    string_list_add_all(&command->environment, launch->environment.items);
+    environment_add_placement(config, placement, &command->environment);
+}
+
+void worker_command_release(WorkerCommand *command) {
+    free(command->path);
+    string_list_release(&command->arguments);
+    string_list_release(&command->environment);
+    free(command->cpus);
+    *command = (WorkerCommand){0};
+}

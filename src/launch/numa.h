@@ -1,0 +1,3 @@
+#pragma once
+
+#define NUMA_MODES "node, socket, exclusive, core-complex"
