@@ -6,10 +6,12 @@ parts += static_library(
     'dialer.c',
     'frame.c',
     'handshake.c',
+    'host_list.c',
     'link.c',
     'listener.c',
     'outbox.c',
     'role.c',
+    'scheduler.c',
   ),
   kwargs: part,
 )
