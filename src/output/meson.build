@@ -1,0 +1,5 @@
+parts += static_library(
+  'output',
+  files('console.c', 'filter.c', 'logs.c', 'output.c', 'prefix.c', 'relay.c', 'tail.c', 'writer.c'),
+  kwargs: part,
+)
