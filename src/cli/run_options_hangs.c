@@ -1,9 +1,12 @@
 /* The options of `heeler run` that say when a job is stuck, and who is told. */
 #include <errno.h>
+#include <sys/stat.h>
 
+#include "base/alloc.h"
 #include "base/text.h"
 #include "cli/option_value.h"
 #include "cli/run_settings.h"
+#include "lib/deadlines.h"
 
 static int set_stall_after(Settings *settings, const char *value, Error *error) {
     return value_duration_or_auto(value, &settings->config->job.stall_after, error);
@@ -17,13 +20,48 @@ static int set_startup_timeout(Settings *settings, const char *value, Error *err
     return value_duration(value, &settings->config->job.startup_timeout, error);
 }
 
-static int set_deadline(Settings *settings, const char *value, UNUSED Error *error) {
-    environment_set(&settings->config->launch.variables, "HEELER_DEADLINE", "%s", value);
+static void note_deadline_names(AgentConfig *config, const Deadlines *table) {
+    StringList *names = &config->deadline_names;
+    for (size_t i = 0; i < table->count; i++) {
+        size_t known = 0;
+        while (known < names->count && !text_equal(names->items[known], table->items[i].name))
+            known++;
+        if (known == names->count)
+            string_list_add(names, table->items[i].name);
+    }
+}
+
+static int set_deadline(Settings *settings, const char *value, Error *error) {
+    StringList *variables = &settings->config->launch.variables;
+    const char *earlier = environment_get(variables, DEADLINE_VARIABLE);
+    AUTO_FREE char *all = earlier ? xformat("%s,%s", earlier, value) : xstrdup(value);
+    AUTO(deadlines_release) Deadlines table = {0};
+    int result = deadlines_parse_list(&table, all, error);
+    if (result < 0)
+        return result;
+    environment_set(variables, DEADLINE_VARIABLE, "%s", all);
+    note_deadline_names(settings->config, &table);
     return 0;
 }
 
-static int set_deadlines(Settings *settings, const char *value, UNUSED Error *error) {
-    environment_set(&settings->config->launch.variables, "HEELER_DEADLINES", "%s", value);
+static int set_deadlines(Settings *settings, const char *value, Error *error) {
+    AgentConfig *config = settings->config;
+    struct stat status;
+    if (stat(value, &status) == 0 && (S_ISFIFO(status.st_mode) || S_ISSOCK(status.st_mode)))
+        return error_set(error, -EINVAL,
+                         "each worker reads this for itself, so it must be a file and not a pipe");
+    AUTO(deadlines_release) Deadlines table = {0};
+    int result = deadlines_load(&table, value, error);
+    if (result < 0)
+        return result;
+    /* Workers may change their folder before they read it. */
+    AUTO_FREE char *path = table.off ? xstrdup("off") : realpath(value, NULL);
+    if (!path)
+        return error_set(error, -errno, "%m");
+    environment_set(&config->launch.variables, DEADLINES_VARIABLE, "%s", path);
+    note_deadline_names(config, &table);
+    if (table.off)
+        string_list_release(&config->deadline_names);
     return 0;
 }
 

@@ -4,23 +4,30 @@
 #include "base/text.h"
 #include "cli/option_value.h"
 #include "cli/run_settings.h"
-#include "launch/devices.h"
+#include "launch/cpus.h"
+#include "launch/gpu.h"
 #include "launch/numa.h"
+
+static int count_cpus(void) {
+    CpuSet cpus = cpus_allowed();
+    return MIN(cpus_count(&cpus), MAX_WORKERS_PER_NODE);
+}
 
 static int set_workers(Settings *settings, const char *value, Error *error) {
     int *workers = &settings->config->job.workers;
+    Error why_none;
     if (text_equal(value, "xpu"))
         return error_set(error, -EINVAL, "heeler cannot count Intel GPUs; give their number instead");
-    if (text_equal(value, "cpu"))
-        *workers = cpu_count();
-    else if (text_equal(value, "gpu") || text_equal(value, "auto"))
-        *workers = gpu_count(error);
-    else if (value_integer(value, 1, MAX_WORKERS_PER_NODE, workers, error) < 0)
+    if (text_equal(value, "gpu") || text_equal(value, "auto"))
+        *workers = gpu_count(&why_none);
+    else if (!text_equal(value, "cpu") && value_integer(value, 1, MAX_WORKERS_PER_NODE, workers, error) < 0)
         return error_set(error, -EINVAL, "expected auto, gpu, cpu or a number from 1 to %d",
                          MAX_WORKERS_PER_NODE);
-    if (*workers == 0 && text_equal(value, "auto"))
-        *workers = cpu_count();
-    return *workers > 0 ? 0 : -ENODEV;
+    if (*workers == 0 && text_equal(value, "gpu"))
+        return error_set(error, -ENODEV, "found no GPU: %s", why_none.text);
+    if (*workers == 0)
+        *workers = count_cpus();
+    return 0;
 }
 
 static int set_module(Settings *settings, UNUSED const char *value, UNUSED Error *error) {

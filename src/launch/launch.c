@@ -1,10 +1,13 @@
 #include "launch/launch.h"
 
+#include <string.h>
+
 #include "base/alloc.h"
 #include "base/exit_code.h"
 #include "base/text.h"
 #include "launch/environment.h"
 #include "launch/macros.h"
+#include "launch/numa.h"
 #include "launch/program.h"
 
 #define RUN_PATH_CODE "import runpy, sys; del sys.argv[0]; runpy.run_path(sys.argv[0], run_name='__main__')"
@@ -15,6 +18,7 @@ struct Launch {
     StringList leading_arguments; /* those before the user's, in which macros are not expanded */
     size_t first_expanded;        /* of config->arguments */
     StringList environment;
+    CpuSet *cpus; /* by local rank; NULL without --numa-binding */
 };
 
 static int check_scripts(const Launch *launch, Error *error) {
@@ -63,6 +67,26 @@ static int check_virtual_devices(const LaunchConfig *config, Error *error) {
         config->workers, getenv("CUDA_VISIBLE_DEVICES"));
 }
 
+static int plan_cpus(Launch *launch, Error *error) {
+    const LaunchConfig *config = launch->config;
+    size_t workers = (size_t)config->workers;
+    GpuList gpus;
+    Error cause;
+    gpu_list_visible(&gpus, &cause);
+    if (gpus.count == 0)
+        return error_set(error, EXIT_USAGE, "--numa-binding needs GPUs, but %s", cause.text);
+    if (gpus.count < workers)
+        return error_set(error, EXIT_USAGE,
+                         "--numa-binding needs a GPU for each of %zu workers, but sees %zu", workers,
+                         gpus.count);
+    CpuSet allowed = cpus_allowed();
+    launch->cpus = xcalloc(workers, sizeof *launch->cpus);
+    for (size_t i = 0; i < workers; i++)
+        if (numa_choose_cpus(config->numa_binding, &gpus, i, &allowed, &launch->cpus[i], &cause) < 0)
+            return error_set(error, EXIT_USAGE, "--numa-binding %s: %s", config->numa_binding, cause.text);
+    return 0;
+}
+
 int launch_new(const LaunchConfig *config, Launch **launch, Error *error) {
     Launch *new = xcalloc(1, sizeof *new);
     new->config = config;
@@ -70,6 +94,8 @@ int launch_new(const LaunchConfig *config, Launch **launch, Error *error) {
         config->kind == PROGRAM_EXECUTABLE ? prepare_executable(new, error) : prepare_python(new, error);
     if (code == 0 && config->virtual_local_rank)
         code = check_virtual_devices(config, error);
+    if (code == 0 && config->numa_binding)
+        code = plan_cpus(new, error);
     if (code != 0) {
         launch_free(new);
         return code;
@@ -83,6 +109,7 @@ void launch_free(Launch *launch) {
     if (!launch)
         return;
     free(launch->path);
+    free(launch->cpus);
     string_list_release(&launch->leading_arguments);
     string_list_release(&launch->environment);
     free(launch);
@@ -98,6 +125,11 @@ void launch_command(const Launch *launch, const Placement *placement, WorkerComm
     }
     string_list_add_all(&command->environment, launch->environment.items);
     environment_add_placement(config, placement, &command->environment);
+    if (launch->cpus) {
+        command->cpus_size = sizeof launch->cpus->mask;
+        command->cpus =
+            memcpy(xmalloc(command->cpus_size), launch->cpus[placement->local_rank].mask, command->cpus_size);
+    }
 }
 
 void worker_command_release(WorkerCommand *command) {

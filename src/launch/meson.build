@@ -1,12 +1,17 @@
 parts += static_library(
   'launch',
   files(
-    'devices.c',
+    'cpus.c',
     'environment.c',
+    'gpu.c',
+    'gpu_amd.c',
+    'gpu_nvidia.c',
     'hooks_folder.c',
     'launch.c',
     'macros.c',
+    'numa.c',
     'program.c',
+    'sysfs.c',
   ),
   kwargs: part,
 )

@@ -1,0 +1,10 @@
+/* All of one vendor's GPUs that this process may open, whatever its variables say. */
+#pragma once
+
+#include "launch/gpu.h"
+
+/* Asks NVML, which is loaded only now. `instances` gets the MIG devices, each with its GPU's address. */
+void gpu_list_nvidia(GpuList *gpus, GpuList *instances, Error *why_none);
+
+/* Reads the topology that ROCm's runtime reads, so it needs none of ROCm's libraries. */
+void gpu_list_amd(GpuList *gpus);
