@@ -1,1 +1,1 @@
-names = []
+names = ['frame', 'handshake', 'host_list', 'scheduler', 'transport']

@@ -1,0 +1,87 @@
+"""A real Slurm on hosts in namespaces, with its own key, configuration and state."""
+
+import os
+import shutil
+import subprocess
+
+import pytest
+from harness import wait_until
+
+CONFIGURATION = """
+    ClusterName=test
+    SlurmctldHost={controller}
+    SlurmUser=root
+    AuthInfo=socket={folder}/munge.socket,cred_expire=10
+    StateSaveLocation={folder}/state
+    SlurmdSpoolDir={folder}/spool-%n
+    SlurmctldPidFile={folder}/slurmctld.pid
+    SlurmdPidFile={folder}/slurmd-%n.pid
+    MailProg=/bin/true
+    MpiDefault=none
+    ProctrackType=proctrack/linuxproc
+    TaskPlugin=task/none
+    SelectType=select/linear
+    SchedulerParameters=batch_sched_delay=0,sched_interval=1
+    SlurmdParameters=config_overrides
+    MessageTimeout=60
+    ReturnToService=2
+    NodeName={nodes} CPUs=2
+    PartitionName=all Nodes=ALL Default=YES State=UP
+"""
+SEARCH_PATH = os.environ["PATH"] + ":/usr/sbin"
+
+
+def program(name):
+    return shutil.which(name, path=SEARCH_PATH) or pytest.skip(f"{name} is not installed")
+
+
+class Slurm:
+    def __init__(self, network):
+        daemons = {name: program(name) for name in ("munged", "slurmctld", "slurmd")}
+        self.lab = network.lab
+        self.login, *self.nodes = network.add("login", "node08", "node09", "node10")
+        self.folder = self.lab.folder / "slurm"
+        self.configure(daemons["slurmd"])
+        self.start_munge(daemons["munged"])
+        self.start_daemon(self.login, daemons["slurmctld"], "-D")
+        for node in self.nodes:
+            self.start_daemon(node, daemons["slurmd"], "-D")
+        self.wait_until_idle()
+
+    def configure(self, slurmd):
+        text = CONFIGURATION.format(controller=self.login.name, folder=self.folder, nodes="node[08-10]")
+        self.lab.environment["SLURM_CONF"] = str(self.lab.write("slurm/slurm.conf", text))
+        version = subprocess.run([slurmd, "-V"], capture_output=True, text=True, check=True).stdout
+        if int(version.split()[-1].split(".")[0]) >= 24:
+            self.lab.write("slurm/cgroup.conf", "CgroupPlugin=disabled\n")
+
+    def start_munge(self, munged):
+        self.lab.write("slurm/munge.key", os.urandom(32).hex()).chmod(0o600)
+        files = [f"--{kind}-file={self.folder}/munge.{kind}" for kind in ("key", "pid", "seed")]
+        socket = self.folder / "munge.socket"
+        munge = self.start_daemon(self.login, munged, "--foreground", "--force", f"--socket={socket}", *files)
+        munge.wait_for(socket.exists, "munge's socket")
+
+    @staticmethod
+    def start_daemon(host, *command):
+        """In a pid namespace, so that all that it starts ends with it. The shell reaps the orphans."""
+        contained = ["unshare", "--pid", "--fork", "--mount-proc", "--kill-child"]
+        return host.spawn(*contained, "sh", "-c", '"$@" & wait', "sh", *command)
+
+    def ask(self, *command):
+        done = self.login.spawn(*command).wait()
+        assert done.code == 0, done
+        return done.stdout.strip()
+
+    def wait_until_idle(self):
+        def is_idle():
+            return self.login.spawn("sinfo", "-h", "-o", "%t %D").wait().stdout.strip() == "idle 3"
+
+        wait_until(is_idle, lambda: f"idle nodes from {self.lab.commands[5:10]}")
+
+    def submit(self, *arguments):
+        return self.ask("sbatch", "--parsable", *arguments)
+
+    def show(self, job):
+        fields = self.ask("scontrol", "--oneliner", "show", "job", job).split()
+        return dict(field.split("=", 1) for field in fields if "=" in field)
