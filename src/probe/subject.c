@@ -1,0 +1,155 @@
+#include "probe/subject.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "base/alloc.h"
+#include "base/file.h"
+#include "base/text.h"
+#include "probe/waits.h"
+
+#define MAX_THREADS 8192
+#define MAX_COMMAND 4096
+
+static void set_state(json_t *document, char state) {
+    json_object_set_new(document, "state", json_text_sized(&state, 1));
+}
+
+json_t *subject_identity(const ProcessInfo *info) {
+    json_t *document = json_object();
+    json_set_integer(document, "pid", info->pid);
+    json_set_integer(document, "parent", info->parent);
+    json_set_text(document, "name", info->name);
+    set_state(document, info->state);
+    if (info->exiting)
+        json_set_flag(document, "exiting", true);
+    return document;
+}
+
+/* The scheduler counts nanoseconds, where the kernel keeps its statistics. Clock ticks are 10 ms. */
+static Nanos cpu_time_of(pid_t pid, pid_t tid) {
+    AUTO_FREE char *statistics = proc_read_thread(pid, tid, "schedstat");
+    Nanos precise = strtoll(statistics, NULL, 10);
+    ProcessInfo info;
+    if (precise > 0 || process_read_thread(pid, tid, &info) < 0)
+        return precise > 0 ? precise : -1;
+    return (Nanos)info.cpu_ticks * (SECOND / sysconf(_SC_CLK_TCK));
+}
+
+/* NSpid has one number for each namespace, the innermost last. */
+static pid_t innermost_id(const char *status, pid_t fallback) {
+    const char *at = proc_field(status, "NSpid:");
+    for (char *end; at && *at == '\t'; at = end)
+        fallback = (pid_t)strtol(at, &end, 10);
+    return fallback;
+}
+
+static void read_blocking_call(pid_t pid, SubjectThread *thread) {
+    AUTO_FREE char *wchan = proc_read_thread(pid, thread->tid, "wchan");
+    if (wchan[0] && !text_equal(wchan, "0"))
+        json_set_text(thread->document, "wchan", wchan);
+    if (system_call_read(pid, thread->tid, &thread->call) < 0 || thread->call.number < 0)
+        return;
+    const SystemCallKind *kind = system_call_kind(&thread->call, wchan);
+    json_object_set_new(thread->document, "syscall",
+                        kind ? json_string(kind->name) : json_sprintf("syscall %ld", thread->call.number));
+}
+
+static bool is_blocked(const SubjectThread *thread) {
+    return thread->state == 'S' || thread->state == 'D';
+}
+
+static void add_thread(Subject *subject, pid_t tid, bool nested) {
+    pid_t pid = subject->info.pid;
+    ProcessInfo info;
+    if (process_read_thread(pid, tid, &info) < 0)
+        return;
+    AUTO_FREE char *status = nested ? proc_read_thread(pid, tid, "status") : xstrdup("");
+    SubjectThread *thread = &subject->threads[subject->thread_count++];
+    *thread = (SubjectThread){
+        .tid = tid,
+        .own_tid = innermost_id(status, tid),
+        .state = info.state,
+        .call.number = -1,
+        .cpu_time = cpu_time_of(pid, tid),
+        .seen_at = clock_now(),
+        .document = json_object(),
+    };
+    json_array_append_new(json_ensure_array(subject->document, "threads"), thread->document);
+    json_set_integer(thread->document, "tid", tid);
+    json_set_text(thread->document, "name", info.name);
+    set_state(thread->document, info.state);
+    if (is_blocked(thread))
+        read_blocking_call(pid, thread);
+    if (!subject->target.live_tid && !info.exiting)
+        subject->target.live_tid = tid;
+}
+
+void subject_read_threads(Subject *subject) {
+    pid_t pid = subject->info.pid;
+    const Target whole = {.live_tid = pid};
+    AUTO_FREE char *status = proc_read(target_path(&whole, "status").text);
+    int64_t tracer = proc_field_integer(status, "TracerPid:", 0);
+    if (tracer > 0)
+        json_set_integer(subject->document, "tracer", tracer);
+
+    size_t count;
+    AUTO_FREE int *tids = proc_list_numbers(target_path(&whole, "task").text, MAX_THREADS, &count);
+    subject->target = (Target){.pid = pid};
+    subject->threads = xcalloc(count + 1, sizeof *subject->threads);
+    bool nested = innermost_id(status, pid) != pid;
+    add_thread(subject, pid, nested);
+    for (size_t i = 0; i < count && subject->thread_count <= count; i++)
+        if (tids[i] != pid)
+            add_thread(subject, tids[i], nested);
+}
+
+static void read_command(Subject *subject) {
+    AUTO_BUFFER Buffer command = {0};
+    (void)file_read(target_path(&subject->target, "cmdline").text, MAX_COMMAND, &command);
+    while (command.length > 0 && command.data[command.length - 1] == '\0')
+        command.length--;
+    for (size_t i = 0; i < command.length; i++)
+        if (command.data[i] == '\0')
+            command.data[i] = ' ';
+    if (command.length > 0)
+        json_object_set_new(subject->document, "command", json_text_sized(command.data, command.length));
+}
+
+void subject_read_waits(Subject *subject, SocketTables *sockets) {
+    read_command(subject);
+    for (size_t i = 0; i < subject->thread_count; i++) {
+        SubjectThread *thread = &subject->threads[i];
+        BlockedThread blocked = {&subject->target, sockets, &thread->call,
+                                 json_get_text(thread->document, "wchan", "")};
+        json_t *wait = is_blocked(thread) ? waits_describe(&blocked) : NULL;
+        if (wait)
+            json_object_set_new(thread->document, "waits_for", wait);
+    }
+    json_auto_t *addresses = sockets_local_addresses(sockets, &subject->target);
+    if (json_array_size(addresses) > 0)
+        json_object_set(subject->document, "sockets", addresses);
+}
+
+void subject_measure_cpu(Subject *subject) {
+    for (size_t i = 0; i < subject->thread_count; i++) {
+        const SubjectThread *thread = &subject->threads[i];
+        Nanos used = cpu_time_of(subject->info.pid, thread->tid) - thread->cpu_time;
+        double share = (double)used / (double)(clock_now() - thread->seen_at);
+        if (thread->cpu_time >= 0 && used >= 0)
+            json_set_number(thread->document, "cpu", MIN(round(share * 100) / 100, 1));
+    }
+}
+
+void subject_set_problem(Subject *subject, const char *problem) {
+    if (!json_object_get(subject->document, "problem"))
+        json_set_text(subject->document, "problem", problem);
+}
+
+void subject_release(Subject *subject) {
+    for (size_t i = 0; i < subject->thread_count; i++)
+        python_stack_release(&subject->threads[i].stack);
+    free(subject->threads);
+    target_close_memory(&subject->target);
+    json_decref(subject->document);
+}

@@ -1,0 +1,51 @@
+/* A process while it is being described, and the steps that fill in its part of the snapshot. */
+#pragma once
+
+#include "base/clock.h"
+#include "probe/python_stack.h"
+#include "probe/sockets.h"
+#include "probe/system_call.h"
+#include "proc/tree.h"
+
+typedef struct {
+    pid_t tid;
+    pid_t own_tid; /* as the process itself knows it, in its pid namespace */
+    char state;
+    SystemCall call;
+    Nanos cpu_time;
+    Nanos seen_at;
+    PythonThread python; /* its `state` is 0 for a thread that is not in Python */
+    PythonStack stack;
+    json_t *document; /* belongs to the process's */
+} SubjectThread;
+
+typedef struct {
+    ProcessInfo info;
+    Target target;
+    Python python;
+    bool has_python_frames;
+    SubjectThread *threads;
+    size_t thread_count;
+    json_t *document;
+} Subject;
+
+/* The fields that are known from the list of processes alone. */
+json_t *subject_identity(const ProcessInfo *info);
+
+/* Lists the threads and their states. Does not touch the process's memory, so it does not block. */
+void subject_read_threads(Subject *subject);
+
+/* The command line, the sockets, and what each thread waits for. */
+void subject_read_waits(Subject *subject, SocketTables *sockets);
+
+/* Python's frames, exceptions and names of threads. Needs the memory to be open. */
+void subject_read_python(Subject *subject);
+
+/* The second look. */
+void subject_measure_cpu(Subject *subject);
+void subject_measure_movement(Subject *subject);
+
+/* Keeps the first problem, which is the likely cause of any others. */
+void subject_set_problem(Subject *subject, const char *problem);
+
+void subject_release(Subject *subject);

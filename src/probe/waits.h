@@ -1,0 +1,15 @@
+/* What a blocked thread waits for. */
+#pragma once
+
+#include "probe/sockets.h"
+#include "probe/system_call.h"
+
+typedef struct {
+    const Target *target;
+    SocketTables *sockets;
+    const SystemCall *call;
+    const char *wchan;
+} BlockedThread;
+
+/* Returns a thread's "waits_for", or NULL. */
+json_t *waits_describe(const BlockedThread *thread);
