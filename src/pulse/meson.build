@@ -1,6 +1,10 @@
 parts += static_library(
   'pulse',
   files(
+    'evidence.c',
+    'evidence_collectives.c',
+    'evidence_read.c',
+    'evidence_text.c',
     'page.c',
     'sections_read.c',
     'sections_tally.c',

@@ -1,0 +1,36 @@
+"""What heeler puts into a worker. docs/hooks.md describes it.
+
+This package is loaded before the script, by location and under another name. It imports only modules that
+every interpreter has already loaded or built in: any other would cost time, and could take the place of one
+in the script's folder.
+"""
+
+import os
+import sys
+
+_installed = False
+
+
+def start() -> None:
+    """Connect this process to the page in its environment, whether or not torch has been imported.
+
+    A child that was forked to be a rank calls it again, once its environment is that rank's.
+    """
+    global _installed
+    if "HEELER_PAGE" not in os.environ:
+        return
+    if sys.implementation.name != "cpython" or "t" in sys.abiflags:
+        raise NotImplementedError("they need CPython with the GIL")
+
+    from . import _native, collectives, failures, patching, progress, seeds, stacks
+
+    rank = _native.attach()
+    if rank is None:
+        raise OSError(f"cannot open heeler's page, {os.environ['HEELER_PAGE']}")
+    collectives.set_rank(rank)
+    if not _installed:
+        _installed = True
+        for install in (patching.install, failures.install, progress.install, collectives.install):
+            patching.attempt(install)
+    patching.attempt(seeds.plant)
+    patching.attempt(stacks.serve_if_needed)

@@ -1,0 +1,222 @@
+"""Tells the page of the rank's process groups, and connects the sampler to PyTorch's flight recorders."""
+
+from __future__ import annotations
+
+import os
+import sys
+
+from . import _native, describe, failures, transfers
+from .patching import argument, attempt, observe, on_import
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+    Arguments = tuple[Any, ...]
+    Keywords = dict[str, Any] | None
+
+# For each backend with a flight recorder: its number, its library, and its dump in Python.
+_RECORDERS = {
+    "gloo": (_native.GLOO, "libtorch_cpu.so", "_dump_fr_trace_json"),
+    "nccl": (_native.NCCL, "libtorch_cuda.so", "_dump_nccl_trace_json"),
+}
+
+_rank = -1
+_reporting_pid = 0
+_groups: dict[str, dict[str, Any]] = {}
+_encoded: dict[str, bytes] = {}
+_joining: dict[str, object] | None = None
+_backends_made = dict.fromkeys(_RECORDERS, 0)
+_c10d: Any = None
+
+
+def set_rank(rank: int) -> None:
+    global _rank
+    _rank = rank
+
+
+def install() -> None:
+    on_import("torch.distributed.distributed_c10d", _watch_groups)
+
+
+def _watch_groups(c10d: Any) -> None:
+    global _c10d
+    _c10d = c10d
+    observe(c10d, "_new_process_group_helper", before=_creating, after=_created, failed=_not_created)
+    _observe_public("init_process_group", before=_initialising, after=_joined, failed=_joined)
+    _observe_public("destroy_process_group", before=_destroying, after=_destroyed)
+    if hasattr(c10d, "split_group"):
+        _observe_public("split_group", before=_native.pause_sampler, after=_split, failed=_not_created)
+    observe(c10d.ProcessGroup, "monitored_barrier", after=_barrier_passed, only_type=c10d.ProcessGroup)
+    attempt(transfers.install, c10d, _locate_peer)
+
+
+def _observe_public(name: str, **callbacks: Any) -> None:
+    original = getattr(_c10d, name)
+    observe(_c10d, name, **callbacks)
+    # Where torch was imported before the hooks started, these already have the function.
+    for module in map(sys.modules.get, ("torch.distributed", "torch.distributed.device_mesh")):
+        if module is not None and vars(module).get(name) is original:
+            setattr(module, name, getattr(_c10d, name))
+
+
+def _reports() -> bool:
+    return _reporting_pid == os.getpid()
+
+
+def _enlist(rank: object, size: object) -> None:
+    """Speak for the rank only in a world that is the job's: a script may spawn a small one of its own."""
+    global _reporting_pid
+    was_reporting = _reports()
+    is_the_job = rank == _rank and str(size) == os.environ.get("WORLD_SIZE", str(size))
+    _reporting_pid = os.getpid() if is_the_job and _native.claim_training() else 0
+    if _reports() and not was_reporting:
+        transfers.reset()
+
+
+def _publish() -> None:
+    joining = b',"joining":' + describe.encode(_joining) if _joining else b""
+    while _reports() and not _native.write_groups(
+        b'{"groups":[%s]%s}' % (b",".join(_encoded.values()), joining)
+    ):
+        if not _encoded:
+            return
+        _encoded.popitem()
+
+
+def _update(name: str, **facts: object) -> None:
+    _groups.setdefault(name, {"name": name}).update(facts)
+    _encoded[name] = describe.encode(_groups[name])
+
+
+def _ranges(ranks: list[int]) -> str:
+    runs: list[list[int]] = []
+    for rank in sorted(ranks):
+        if runs and runs[-1][1] == rank - 1:
+            runs[-1][1] = rank
+        else:
+            runs.append([rank, rank])
+    return ",".join([str(first) if first == last else f"{first}-{last}" for first, last in runs])
+
+
+def _set_joining(joining: dict[str, object] | None) -> None:
+    global _joining
+    _joining = joining
+    _publish()
+
+
+def _initialising(args: Arguments, kwargs: Keywords) -> None:
+    """The rendezvous comes before the group, and is the first place to hang."""
+    if _c10d.is_initialized():
+        return
+    size, rank = argument(args, kwargs, 3, "world_size"), argument(args, kwargs, 4, "rank")
+    size = os.environ.get("WORLD_SIZE", "") if size in (None, -1) else size
+    if str(size).isdecimal():
+        _enlist(_rank if rank in (None, -1) else rank, size)
+        _set_joining({"name": "0", "members": _ranges(list(range(int(size)))), "call": "init_process_group"})
+
+
+def _joined(args: Arguments, kwargs: Keywords, outcome: object) -> None:
+    _set_joining(None)
+
+
+def _requested_group(args: Arguments, kwargs: Keywords) -> tuple[str, list[int]]:
+    ranks = argument(args, kwargs, 2, "global_ranks_in_group") or range(args[0])
+    return str(argument(args, kwargs, 5, "group_name")), [int(rank) for rank in ranks]
+
+
+def _creating(args: Arguments, kwargs: Keywords) -> None:
+    _native.pause_sampler()
+    name, ranks = _requested_group(args, kwargs)
+    is_default = not argument(args, kwargs, 2, "global_ranks_in_group")
+    if is_default:
+        _groups.clear()
+        _encoded.clear()
+        _enlist(args[1], args[0])
+    call = "init_process_group" if is_default else "new_group"
+    _set_joining({"name": name, "members": _ranges(ranks), "call": call})
+
+
+def _not_created(args: Arguments, kwargs: Keywords, error: object) -> None:
+    _native.resume_sampler()
+    _set_joining(None)
+
+
+def _created(args: Arguments, kwargs: Keywords, result: tuple[Any, Any]) -> None:
+    _native.resume_sampler()
+    _add_group(result[0], _requested_group(args, kwargs)[1])
+    _set_joining(None)
+
+
+def _split(args: Arguments, kwargs: Keywords, group: Any) -> None:
+    _native.resume_sampler()
+    _add_group(group, list(_c10d._world.pg_group_ranks.get(group, ())))
+    _publish()
+
+
+def _add_group(group: Any, ranks: list[int]) -> None:
+    name = _c10d._world.pg_names.get(group)
+    if name is None or (name in _groups and not _groups[name].get("destroyed")):
+        return
+    config = str(_c10d._world.pg_backend_config[group])
+    backends = sorted({pair.rpartition(":")[2] for pair in config.split(",")})
+    # A recorder knows a group by the number of backends of its kind that the process made before.
+    ids = {backend: _backends_made[backend] for backend in backends if backend in _RECORDERS}
+    for backend in ids:
+        if _backends_made[backend] == 0:
+            _connect(backend)
+        _backends_made[backend] += 1
+    recorded = int(os.environ.get("TORCH_FR_BUFFER_SIZE", 1)) > 0 and all(map(_has_recorder, ids))
+    _groups.pop(name, None)
+    _update(name, backend=",".join(backends), members=_ranges(ranks), ids=ids, skewed=not recorded)
+    _native.start_sampler(_reports())
+
+
+def _has_recorder(backend: str) -> bool:
+    return hasattr(sys.modules["torch"]._C._distributed_c10d, _RECORDERS[backend][2])
+
+
+def _connect(backend: str) -> None:
+    torch = sys.modules["torch"]
+    which, library, function = _RECORDERS[backend]
+    if backend == "nccl" and torch.version.hip:
+        library = "libtorch_hip.so"
+
+    def dump(which: int, with_entries: bool) -> bytes:
+        return bytes(getattr(torch._C._distributed_c10d, function)(with_entries, False))
+
+    if _has_recorder(backend):
+        _native.connect_recorder(which, os.fsencode(library), dump)
+
+
+def _destroying(args: Arguments, kwargs: Keywords) -> None:
+    # The peers' errors come next, long before this exception is printed.
+    failures.record_in_flight()
+
+
+def _destroyed(args: Arguments, kwargs: Keywords, result: object) -> None:
+    for name in _groups.keys() - set(_c10d._world.pg_names.values()):
+        if not _groups[name].get("destroyed"):
+            _update(name, destroyed=True)
+    _publish()
+
+
+def _mark_skewed(name: str) -> None:
+    """The recorder's counters for this group no longer agree with the numbers of its collectives."""
+    if name in _groups and not _groups[name]["skewed"]:
+        _update(name, skewed=True)
+        _publish()
+
+
+def _barrier_passed(args: Arguments, kwargs: Keywords, result: object) -> None:
+    _native.count_collective()
+    _mark_skewed(_c10d._world.pg_names.get(args[0]))
+
+
+def _locate_peer(group: Any, peer: int) -> tuple[str, int] | None:
+    """The group's name and the peer's global rank, if this process speaks for the rank."""
+    name = _c10d._world.pg_names.get(group)
+    if name is None or not _reports():
+        return None
+    _mark_skewed(name)
+    return name, _c10d.get_global_rank(group, peer) if peer >= 0 else -1

@@ -1,0 +1,91 @@
+"""Turns stacks and exceptions into the snapshot's JSON, without the json and traceback modules."""
+
+from __future__ import annotations
+
+from .patching import FOLDER, is_the_scripts
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from types import FrameType, TracebackType
+
+_ESCAPES = {**{code: f"\\u{code:04x}" for code in range(1, 32)}, 0: "\ufffd", 34: '\\"', 92: "\\\\"}
+_MESSAGE_LENGTH = 1500
+_CONTEXT_DEPTH = 4
+_FRAME_LIMITS = (160, 64, 24, 8, 2)
+
+
+def encode(value: object) -> bytes:
+    return _json(value).encode(errors="replace")
+
+
+def encode_within(size: int, build: Callable[[int], object]) -> bytes:
+    """Encode build(limit), for the highest limit on frames that makes it fit."""
+    for limit in _FRAME_LIMITS:
+        if len(text := encode(build(limit))) <= size:
+            break
+    return text
+
+
+def _json(value: object) -> str:
+    if isinstance(value, str):
+        plain = value.isprintable() and '"' not in value and "\\" not in value
+        return '"' + (value if plain else value.translate(_ESCAPES)) + '"'
+    if isinstance(value, dict):
+        return "{" + ",".join([f'"{k}":{_json(v)}' for k, v in value.items() if v is not None]) + "}"
+    if isinstance(value, list):
+        return "[" + ",".join([_json(element) for element in value]) + "]"
+    return str(value).lower()
+
+
+def frames(frame: FrameType | None, entry: TracebackType | None, limit: int) -> list[dict[str, object]]:
+    """The stack down to `frame`, and then a traceback. Past the limit, the middle is left out."""
+    places = []
+    while frame is not None:
+        places.append((frame.f_code, frame.f_lineno))
+        frame = frame.f_back
+    places.reverse()
+    while entry is not None:
+        places.append((entry.tb_frame.f_code, entry.tb_lineno))
+        entry = entry.tb_next
+    places = [place for place in places if not place[0].co_filename.startswith(FOLDER)]
+    if len(places) > limit:
+        del places[limit // 4 : limit // 4 + len(places) - limit]
+    return [{"file": code.co_filename, "line": line, "function": code.co_name} for code, line in places]
+
+
+def message(value: object) -> str:
+    try:
+        return str(value)
+    except Exception as error:
+        if is_the_scripts(error):
+            raise
+        return "<exception str() failed>"
+
+
+def shorten(text: str) -> str:
+    """Keep both ends: a message that quotes a traceback has its point last."""
+    half = _MESSAGE_LENGTH // 2
+    return text if len(text) <= _MESSAGE_LENGTH else f"{text[:half]} ... {text[-half:]}"
+
+
+def headline(error: BaseException) -> str:
+    kind = type(error)
+    name = kind.__qualname__
+    if kind.__module__ not in ("builtins", "__main__", "__mp_main__"):
+        name = f"{kind.__module__}.{name}"
+    text = message(error)
+    return shorten(f"{name}: {text}" if text else name)
+
+
+def exception(error: BaseException | None, limit: int, depth: int = 0) -> dict[str, object] | None:
+    if error is None or depth > min(_CONTEXT_DEPTH, limit):
+        return None
+    entry = error.__traceback__
+    cause = error.__cause__ if error.__cause__ is not None else error.__context__
+    return {
+        "error": headline(error),
+        # A traceback starts where the exception was caught, which may be deep in a library.
+        "frames": frames(entry.tb_frame.f_back if entry else None, entry, limit),
+        "context": exception(cause, limit, depth + 1),
+    }

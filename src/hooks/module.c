@@ -1,0 +1,229 @@
+/* The extension module behind python/heeler/_hooks. */
+#include "hooks/callback.h"
+
+#include <errno.h>
+#include <string.h>
+
+#include "hooks/fatal.h"
+#include "hooks/guest.h"
+#include "hooks/interpreter.h"
+#include "hooks/observer.h"
+#include "hooks/rank.h"
+#include "hooks/recorder.h"
+#include "hooks/sampler.h"
+
+/* Every function takes a tuple, so that one that needs no arguments can serve as an observer's callback. */
+#define FUNCTION(name) \
+    static PyObject *name(PyObject *Py_UNUSED(module), PyObject *args __attribute__((unused)))
+
+static PyObject *none(void) {
+    return object_retain(Py_None);
+}
+
+static PyObject *none_or_error(int result) {
+    errno = -result;
+    return result < 0 ? PyErr_SetFromErrno(PyExc_OSError) : none();
+}
+
+FUNCTION(attach) {
+    if (!rank_attach())
+        return none();
+    fatal_install();
+    return PyLong_FromLong(rank_page->rank);
+}
+
+FUNCTION(is_child) {
+    return PyBool_FromLong(rank_is_child());
+}
+
+FUNCTION(is_principal) {
+    return PyBool_FromLong(rank_is_principal());
+}
+
+FUNCTION(claim_training) {
+    return PyBool_FromLong(rank_claim_training());
+}
+
+FUNCTION(set_judge) {
+    PyObject *judge;
+    if (!PyArg_ParseTuple(args, "O", &judge))
+        return NULL;
+    callback_set_judge(judge);
+    return none();
+}
+
+FUNCTION(set_shield) {
+    PyObject *shield;
+    if (!PyArg_ParseTuple(args, "O", &shield))
+        return NULL;
+    callback_set_shield(shield);
+    return none();
+}
+
+FUNCTION(count_step) {
+    rank_count_step();
+    return none();
+}
+
+FUNCTION(count_batch) {
+    pulse_count(&rank_page->progress.batches);
+    return none();
+}
+
+FUNCTION(count_collective) {
+    rank_page->progress.collectives++;
+    return none();
+}
+
+FUNCTION(record_failure) {
+    unsigned kind;
+    long long time;
+    const char *details;
+    if (!PyArg_ParseTuple(args, "ILy", &kind, &time, &details))
+        return NULL;
+    PulseFailure *failure = rank_begin_failure(kind % FAILURE_KINDS);
+    evidence_text_write(TEXT_PARTS(failure->details), details, strlen(details));
+    failure->time = time;
+    return none();
+}
+
+FUNCTION(guard_thread) {
+    fatal_guard_thread();
+    return none();
+}
+
+FUNCTION(guard_worker) {
+    fatal_reinstall_in_worker();
+    return none();
+}
+
+FUNCTION(write_groups) {
+    const char *text;
+    if (!PyArg_ParseTuple(args, "y", &text))
+        return NULL;
+    return PyBool_FromLong(evidence_text_write(TEXT_PARTS(rank_page->evidence.groups), text, strlen(text)));
+}
+
+FUNCTION(write_transfer) {
+    unsigned index;
+    int state;
+    int sending = 0;
+    int peer = 0;
+    int tag = 0;
+    const char *group = NULL;
+    if (!PyArg_ParseTuple(args, "Ii|piis", &index, &state, &sending, &peer, &tag, &group))
+        return NULL;
+    PulseTransfer *transfer = &rank_page->evidence.transfers[index % EVIDENCE_TRANSFERS];
+    if (group) {
+        transfer->sending = sending;
+        transfer->peer = peer;
+        transfer->tag = tag;
+        (void)snprintf(transfer->group, sizeof transfer->group, "%s", group);
+    }
+    if (state != TRANSFER_FREE)
+        transfer->tid = current_tid();
+    int before = atomic_exchange(&transfer->state, state);
+    sampler_add_waiters((state == TRANSFER_AWAITED) - (before == TRANSFER_AWAITED));
+    return none();
+}
+
+FUNCTION(connect_recorder) {
+    unsigned which;
+    const char *library;
+    PyObject *fallback;
+    if (!PyArg_ParseTuple(args, "IyO", &which, &library, &fallback))
+        return NULL;
+    recorder_connect(which % RECORDERS, library, fallback);
+    return none();
+}
+
+FUNCTION(start_sampler) {
+    int reports;
+    return PyArg_ParseTuple(args, "p", &reports) ? none_or_error(sampler_start(reports)) : NULL;
+}
+
+FUNCTION(pause_sampler) {
+    PyThreadState *state = PyEval_SaveThread();
+    sampler_pause();
+    PyEval_RestoreThread(state);
+    return none();
+}
+
+FUNCTION(resume_sampler) {
+    sampler_resume();
+    return none();
+}
+
+FUNCTION(serve_stacks) {
+    PyObject *dump;
+    return PyArg_ParseTuple(args, "O", &dump) ? none_or_error(guest_serve_stacks(dump)) : NULL;
+}
+
+FUNCTION(part) {
+    sampler_part_releasing_gil();
+    guest_close();
+    return none();
+}
+
+#define ENTRY(name) {#name, name, METH_VARARGS, NULL}
+
+static PyMethodDef FUNCTIONS[] = {
+    ENTRY(attach),
+    ENTRY(is_child),
+    ENTRY(is_principal),
+    ENTRY(claim_training),
+    ENTRY(set_judge),
+    ENTRY(set_shield),
+    ENTRY(count_step),
+    ENTRY(count_batch),
+    ENTRY(count_collective),
+    ENTRY(record_failure),
+    ENTRY(guard_thread),
+    ENTRY(guard_worker),
+    ENTRY(write_groups),
+    ENTRY(write_transfer),
+    ENTRY(connect_recorder),
+    ENTRY(start_sampler),
+    ENTRY(pause_sampler),
+    ENTRY(resume_sampler),
+    ENTRY(serve_stacks),
+    ENTRY(part),
+    {"watch_uncaught", interpreter_watch_uncaught, METH_O, NULL},
+    {"watch_exits", interpreter_watch_exits, METH_O, NULL},
+    {"watch_prints", interpreter_watch_prints, METH_O, NULL},
+    {0},
+};
+
+static const struct {
+    const char *name;
+    long value;
+} CONSTANTS[] = {
+    {"EXCEPTION", FAILURE_EXCEPTION},
+    {"THREAD_EXCEPTION", FAILURE_THREAD_EXCEPTION},
+    {"EXIT", FAILURE_EXIT},
+    {"LOGGED", FAILURE_LOGGED},
+    {"FAILURE_BYTES", sizeof((PulseFailure *)NULL)->details.bytes},
+    {"FREE", TRANSFER_FREE},
+    {"POSTED", TRANSFER_POSTED},
+    {"AWAITED", TRANSFER_AWAITED},
+    {"FAILED", TRANSFER_FAILED},
+    {"TRANSFERS", EVIDENCE_TRANSFERS},
+    {"GLOO", RECORDER_GLOO},
+    {"NCCL", RECORDER_NCCL},
+};
+
+static PyModuleDef MODULE = {PyModuleDef_HEAD_INIT, .m_name = "_native", .m_size = -1,
+                             .m_methods = FUNCTIONS};
+
+PyMODINIT_FUNC PyInit__native(void);
+
+PyMODINIT_FUNC PyInit__native(void) {
+    AUTO_OBJECT PyObject *module = PyModule_Create(&MODULE);
+    AUTO_OBJECT PyObject *observer = module ? observer_type_new() : NULL;
+    if (!observer || PyObject_SetAttrString(module, "Observer", observer) < 0)
+        return NULL;
+    for (size_t i = 0; i < COUNT_OF(CONSTANTS); i++)
+        if (PyModule_AddIntConstant(module, CONSTANTS[i].name, CONSTANTS[i].value) < 0)
+            return NULL;
+    return object_retain(module);
+}

@@ -1,0 +1,115 @@
+#include "hooks/recorder.h"
+
+#include <dlfcn.h>
+#include <setjmp.h>
+#include <signal.h>
+#include <string.h>
+
+#include "hooks/guest.h"
+#include "hooks/rank.h"
+
+/* `std::string dump(bool with_entries, bool only_active)`. The names fix the arguments and the string's ABI,
+ * so a PyTorch that has changed either has no such symbol. */
+static const char *const SYMBOLS[RECORDERS] = {
+    [RECORDER_GLOO] = "_ZN4c10d18dump_fr_trace_jsonB5cxx11Ebb",
+    [RECORDER_NCCL] = "_ZN4c10d20dump_nccl_trace_jsonB5cxx11Ebb",
+};
+
+/* libstdc++'s string. C returns a struct of this size through a hidden pointer, as C++ returns the string. */
+typedef struct {
+    char *data;
+    size_t length;
+    char short_text[16];
+} CxxString;
+
+typedef CxxString DumpFunction(bool with_entries, bool only_active);
+typedef void DeleteFunction(void *memory);
+
+static struct {
+    DumpFunction *_Atomic dump;
+    DeleteFunction *delete;
+    PyObject *_Atomic fallback;
+} sources[RECORDERS];
+
+static sigjmp_buf escape;
+static _Atomic int32_t dumping_tid;
+
+void recorder_connect(Recorder which, const char *library, PyObject *fallback) {
+    void *handle = library ? dlopen(library, RTLD_LAZY | RTLD_NOLOAD) : NULL;
+    DeleteFunction *delete = handle ? dlsym(RTLD_DEFAULT, "_ZdlPv") : NULL;
+    if (handle && !delete)
+        delete = dlsym(handle, "_ZdlPv");
+    DumpFunction *dump = delete ? dlsym(handle, SYMBOLS[which]) : NULL;
+    sources[which].delete = delete;
+    sources[which].dump = dump;
+    sources[which].fallback = dump ? NULL : object_retain(fallback);
+}
+
+bool recorder_needs_gil(Recorder which) {
+    return sources[which].fallback != NULL;
+}
+
+void recorder_escape_fault(int number) {
+    if (number == SIGSEGV && dumping_tid == current_tid())
+        siglongjmp(escape, 1);
+}
+
+static void unblock_faults(void) {
+    sigset_t faults;
+    sigemptyset(&faults);
+    sigaddset(&faults, SIGSEGV);
+    pthread_sigmask(SIG_UNBLOCK, &faults, NULL);
+}
+
+/* PyTorch walks its table of groups without a lock, and a group's first collective leaves a null pointer
+ * there for some nanoseconds. A dump that meets it is abandoned, and the job goes on. */
+static char *dump_natively(Recorder which, bool with_entries) {
+    static _Thread_local int32_t tid;
+    if (!tid) {
+        tid = current_tid();
+        unblock_faults();
+    }
+    if (sigsetjmp(escape, 0)) {
+        dumping_tid = 0;
+        unblock_faults();
+        return NULL;
+    }
+    dumping_tid = tid;
+    CxxString dump = sources[which].dump(with_entries, false);
+    dumping_tid = 0;
+    if (dump.length < sizeof dump.short_text)
+        return NULL;
+    char *text = strndup(dump.data, dump.length);
+    sources[which].delete(dump.data);
+    return text;
+}
+
+char *recorder_dump(Recorder which, bool with_entries) {
+    if (sources[which].dump)
+        return dump_natively(which, with_entries);
+    return sources[which].fallback ? guest_call(sources[which].fallback, (int)which, with_entries) : NULL;
+}
+
+static int64_t counter(const char *group, const char *end, const char *key) {
+    const char *found = memmem(group, (size_t)(end - group), key, strlen(key));
+    return found ? strtoll(found + strlen(key), NULL, 10) : -1;
+}
+
+/* The text is like "pg_status":{"0":{"last_completed_collective":"4",...},"1":{...}}. */
+size_t recorder_sequences(const char *dump, GroupSequence *groups, size_t capacity) {
+    static const char START[] = "\"pg_status\":{";
+    const char *group = strstr(dump, START);
+    if (!group)
+        return 0;
+    group += strlen(START);
+    size_t count = 0;
+    for (const char *end; count < capacity && *group == '"' && (end = strchr(group, '}'));) {
+        groups[count++] = (GroupSequence){
+            .id = strtoll(group + 1, NULL, 10),
+            .started = counter(group, end, "\"last_enqueued_collective\":\""),
+            .finished = counter(group, end, "\"last_completed_collective\":\""),
+        };
+        group = end + (end[1] == ',' ? 2 : 1);
+    }
+    return count;
+}

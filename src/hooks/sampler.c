@@ -1,0 +1,228 @@
+#include "hooks/recorder.h"
+
+#include "hooks/sampler.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <string.h>
+#include <sys/syscall.h>
+#include <time.h>
+
+#include "base/thread.h"
+#include "hooks/rank.h"
+
+#define BUSY_INTERVAL (30 * MILLISECOND)
+#define IDLE_INTERVAL (500 * MILLISECOND)
+#define IDLE_AFTER (3 * SECOND)
+#define COST_RATIO 400 /* an interval is at least this many times a sample's CPU time */
+#define PARTING_PATIENCE (500 * MILLISECOND)
+#define PAUSE_PATIENCE (100 * MILLISECOND)
+
+typedef struct {
+    size_t count;
+    GroupSequence groups[EVIDENCE_SEQUENCES];
+} Sequences;
+
+static struct {
+    _Atomic pid_t pid; /* where the thread runs; a forked child has none */
+    _Atomic bool reports;
+    _Atomic bool parting;
+    _Atomic bool reading;
+    _Atomic int pauses;
+    _Atomic int waiters;
+    _Atomic int32_t watched_tid;
+    Sequences seen[RECORDERS];
+    _Atomic Nanos changed_at;
+} sampler;
+
+static void count_progress(Sequences *seen, const Sequences *now) {
+    uint64_t finished = 0;
+    for (size_t i = 0; i < now->count; i++) {
+        bool same_group = i < seen->count && seen->groups[i].id == now->groups[i].id;
+        int64_t before = same_group ? MAX(seen->groups[i].finished, 0) : 0;
+        int64_t after = MAX(now->groups[i].finished, 0);
+        if (after != before)
+            finished += (uint64_t)MAX(after - before, 1);
+    }
+    if (finished) {
+        rank_page->progress.collectives += finished;
+        sampler.changed_at = clock_now();
+    }
+    seen->count = now->count;
+    memcpy(seen->groups, now->groups, now->count * sizeof now->groups[0]);
+}
+
+static void publish(PulseRecorder *recorder, const Sequences *now, const char *dump) {
+    memcpy(recorder->groups, now->groups, now->count * sizeof now->groups[0]);
+    recorder->count = (uint32_t)now->count;
+    if (!dump)
+        return;
+    /* The list of members comes after the entries, can be long, and is wrong on gloo. */
+    const char *end = strstr(dump, "\"pg_config\":");
+    size_t length = end ? (size_t)(end - dump) : strlen(dump);
+    size_t kept = MIN(length, sizeof recorder->dump.bytes);
+    evidence_text_write(TEXT_PARTS(recorder->dump), dump + length - kept, kept);
+}
+
+static void read_recorders(bool with_entries) {
+    for (Recorder which = 0; which < RECORDERS; which++) {
+        AUTO_FREE char *dump = recorder_dump(which, with_entries);
+        if (!dump)
+            continue;
+        Sequences now;
+        now.count = recorder_sequences(dump, now.groups, COUNT_OF(now.groups));
+        count_progress(&sampler.seen[which], &now);
+        if (sampler.reports)
+            publish(&rank_page->evidence.recorders[which], &now, with_entries ? dump : NULL);
+    }
+}
+
+/* True also where the kernel does not tell. */
+static bool waits_on_futex(int32_t tid) {
+    char text[64];
+    (void)snprintf(text, sizeof text, "/proc/self/task/%d/syscall", tid);
+    AUTO_CLOSE int fd = open(text, O_RDONLY | O_CLOEXEC);
+    ssize_t length = fd < 0 ? -1 : read(fd, text, sizeof text - 1);
+    if (length <= 0)
+        return true;
+    text[length] = '\0';
+    return strtol(text, NULL, 10) == SYS_futex;
+}
+
+static bool has_unfinished(const Sequences *sequences) {
+    for (size_t i = 0; i < sequences->count; i++)
+        if (sequences->groups[i].started > sequences->groups[i].finished)
+            return true;
+    return false;
+}
+
+/* Gloo's counters alone overstate it: collectives overlap computing, and when two finish out of order the
+ * later seems unfinished until the next one. NCCL's lag by its watchdog's period, and are not used. */
+static bool is_waiting(void) {
+    return sampler.waiters > 0 ||
+           (has_unfinished(&sampler.seen[RECORDER_GLOO]) && waits_on_futex(sampler.watched_tid));
+}
+
+static Nanos thread_cpu_time(void) {
+    struct timespec used;
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used);
+    return used.tv_sec * SECOND + used.tv_nsec;
+}
+
+static Nanos next_interval(Nanos cost, unsigned *seed) {
+    bool slow = !sampler.reports || clock_now() - sampler.changed_at > IDLE_AFTER ||
+                recorder_needs_gil(RECORDER_GLOO) || recorder_needs_gil(RECORDER_NCCL);
+    Nanos mean = slow ? IDLE_INTERVAL : MIN(MAX(BUSY_INTERVAL, cost * COST_RATIO), IDLE_INTERVAL);
+    /* Uneven, or samples could fall in step with the job. */
+    return mean / 2 + mean / 1000 * (rand_r(seed) % 1000);
+}
+
+static bool await_question(Nanos deadline, uint32_t *ticket) {
+    PulseExchange *exchange = &rank_page->evidence.collectives_exchange;
+    if (sampler.reports && exchange->server != sampler.pid)
+        sampler.reports = false;
+    if (sampler.reports)
+        return exchange_next(exchange, deadline, ticket);
+    poll(NULL, 0, clock_poll_timeout(deadline));
+    return false;
+}
+
+static void *sample(void *unused) {
+    pthread_setname_np(pthread_self(), "heeler-sampler");
+    unsigned seed = (unsigned)sampler.pid;
+    Nanos cost = 0;
+    Nanos used = thread_cpu_time();
+    Nanos sampled_at = clock_now();
+    for (bool last = false; !last;) {
+        uint32_t ticket;
+        bool asked = await_question(clock_now() + next_interval(cost, &seed), &ticket);
+        sampler.reading = true;
+        last = sampler.parting && (asked || !sampler.reports);
+        /* A question is answered even then: creating a group is a common place to hang. */
+        if (asked || (sampler.pauses == 0 && !sampler.parting))
+            read_recorders(asked);
+        sampler.reading = false;
+
+        Nanos now = clock_now();
+        if (sampler.reports && is_waiting())
+            rank_page->progress.waiting += MIN(now - sampled_at, 2 * IDLE_INTERVAL);
+        sampled_at = now;
+        if (asked) {
+            rank_page->evidence.parted = last;
+            exchange_answer(&rank_page->evidence.collectives_exchange, ticket);
+        }
+        Nanos used_before = used;
+        used = thread_cpu_time();
+        cost += asked ? 0 : (used - used_before - cost) / 8;
+    }
+    return unused;
+}
+
+static void forget_in_child(void) {
+    memset(&sampler, 0, sizeof sampler);
+}
+
+int sampler_start(bool reports) {
+    PulseEvidence *evidence = &rank_page->evidence;
+    sampler.watched_tid = current_tid();
+    if (reports) {
+        evidence->parted = false;
+        evidence->collectives_exchange.server = getpid();
+    }
+    sampler.reports = reports;
+    if (sampler.pid == getpid())
+        return 0;
+
+    static bool registered;
+    /* Registered after PyTorch was loaded, so it runs before PyTorch's destructors. */
+    if (!registered)
+        registered = atexit(sampler_part) == 0 && pthread_atfork(NULL, NULL, forget_in_child) == 0;
+    sampler.pid = getpid();
+    sampler.changed_at = clock_now();
+    int result = thread_start(NULL, sample, NULL);
+    if (result < 0) {
+        sampler.pid = 0;
+        if (reports)
+            evidence->collectives_exchange.server = 0;
+    }
+    return result;
+}
+
+static void await_reading(void) {
+    for (Nanos deadline = clock_now() + PAUSE_PATIENCE; sampler.reading && clock_now() < deadline;)
+        poll(NULL, 0, 1);
+}
+
+void sampler_pause(void) {
+    sampler.pauses++;
+    await_reading();
+}
+
+void sampler_resume(void) {
+    sampler.pauses--;
+}
+
+void sampler_add_waiters(int change) {
+    sampler.waiters += change;
+    sampler.changed_at = clock_now();
+}
+
+void sampler_part(void) {
+    if (sampler.pid != getpid() || atomic_exchange(&sampler.parting, true))
+        return;
+    PulseExchange *exchange = &rank_page->evidence.collectives_exchange;
+    if (sampler.reports)
+        exchange_await(exchange, exchange_ask(exchange), clock_now() + PARTING_PATIENCE);
+    else
+        await_reading();
+}
+
+void sampler_part_releasing_gil(void) {
+    /* Releasing it lets the script's other threads run on, so that is done only where it must be. */
+    bool needed =
+        sampler.pid == getpid() && (recorder_needs_gil(RECORDER_GLOO) || recorder_needs_gil(RECORDER_NCCL));
+    PyThreadState *state = needed ? PyEval_SaveThread() : NULL;
+    sampler_part();
+    if (state)
+        PyEval_RestoreThread(state);
+}

@@ -1,0 +1,21 @@
+/* A thread that watches the flight recorders, in a process that has a process group. It counts finished
+ * collectives, estimates the time spent waiting for them, and writes the recorders into the page on request.
+ */
+#pragma once
+
+#include <stdbool.h>
+
+/* Starts the thread unless this process has it. With `reports`, this process speaks for the rank; otherwise
+ * its collectives only count as progress. Waiting is judged by the calling thread. */
+int sampler_start(bool reports);
+
+/* Keeps the thread out of the recorders while PyTorch adds a group to them. Calls nest. */
+void sampler_pause(void);
+void sampler_resume(void);
+
+/* Counts the threads that wait for a send or a receive. */
+void sampler_add_waiters(int change);
+
+/* Has the recorders written for the last time, and waits briefly. Safe in a signal handler. */
+void sampler_part(void);
+void sampler_part_releasing_gil(void);
