@@ -27,7 +27,7 @@ typedef struct {
     bool (*started_this)(void);
     const char *size_variable; /* NULL where only the user knows the size */
     const char *rank_variable;
-    int (*locate)(Placement *placement, Error *error);
+    int (*locate)(SchedulerPlacement *placement, Error *error);
 } Scheduler;
 
 static const char *variable(const char *name) {
@@ -45,19 +45,19 @@ static int read_integer(const char *name, int min, int max, int *value, Error *e
     return 0;
 }
 
-static void set_host(Placement *placement, const char *host, size_t length) {
+static void set_host(SchedulerPlacement *placement, const char *host, size_t length) {
     (void)snprintf(placement->host, sizeof placement->host, "%.*s", (int)length, host);
 }
 
 /* Jobs that share a machine need different ports, and every node must come to the same one unaided. */
-static void derive_port(Placement *placement) {
+static void derive_port(SchedulerPlacement *placement) {
     unsigned hash = 0;
     for (const char *letter = placement->run_id; *letter; letter++)
         hash = (hash * 131 + (unsigned char)*letter) % JOB_PORT_COUNT;
     placement->port = FIRST_JOB_PORT + (int)hash;
 }
 
-static int read_master_variables(Placement *placement, Error *error) {
+static int read_master_variables(SchedulerPlacement *placement, Error *error) {
     const char *host = variable("MASTER_ADDR");
     if (host)
         set_host(placement, host, strlen(host));
@@ -72,7 +72,7 @@ static bool srun_started_this(void) {
            variable("SLURM_JOB_ID") && variable("SLURM_STEP_NODELIST") && !variable("SLURM_PTY_PORT");
 }
 
-static int locate_in_slurm(Placement *placement, Error *error) {
+static int locate_in_slurm(SchedulerPlacement *placement, Error *error) {
     AUTO_BUFFER Buffer first = {0};
     const char *hosts = variable("SLURM_STEP_NODELIST");
     if (host_list_at(hosts, 0, &first) < 0)
@@ -92,7 +92,7 @@ static bool open_mpi_started_this(void) {
 }
 
 /* Open MPI 4 gives mpirun's addresses as "JOB.0;tcp://A,B:PORT", and 5 names the job "prterun-HOST-PID@1". */
-static void find_mpirun(Placement *placement) {
+static void find_mpirun(SchedulerPlacement *placement) {
     const char *uri = variable("OMPI_MCA_orte_hnp_uri");
     const char *addresses = uri ? strstr(uri, "tcp://") : NULL;
     const char *job = variable("PMIX_NAMESPACE");
@@ -105,12 +105,12 @@ static void find_mpirun(Placement *placement) {
     }
 }
 
-static void prefer_loopback(Placement *placement, const char *local_size, const char *size) {
+static void prefer_loopback(SchedulerPlacement *placement, const char *local_size, const char *size) {
     if (text_equal(variable(local_size), variable(size)))
         set_host(placement, "127.0.0.1", HOST_SIZE);
 }
 
-static int locate_in_open_mpi(Placement *placement, Error *error) {
+static int locate_in_open_mpi(SchedulerPlacement *placement, Error *error) {
     find_mpirun(placement);
     prefer_loopback(placement, "OMPI_COMM_WORLD_LOCAL_SIZE", "OMPI_COMM_WORLD_SIZE");
     if (variable("PMIX_NAMESPACE")) {
@@ -125,7 +125,7 @@ static bool hydra_started_this(void) {
     return variable("PMI_SIZE") && variable("MPI_LOCALNRANKS");
 }
 
-static int locate_in_hydra(Placement *placement, Error *error) {
+static int locate_in_hydra(SchedulerPlacement *placement, Error *error) {
     prefer_loopback(placement, "MPI_LOCALNRANKS", "PMI_SIZE");
     return read_master_variables(placement, error);
 }
@@ -156,7 +156,7 @@ static bool append_pod_domain(const char *pod, Buffer *name) {
 }
 
 /* A pod's host name is JOB-INDEX. */
-static int locate_in_indexed_job(Placement *placement, Error *error) {
+static int locate_in_indexed_job(SchedulerPlacement *placement, Error *error) {
     char own[HOST_NAME_MAX + 1] = "";
     gethostname(own, sizeof own - 1);
     own[strcspn(own, ".")] = '\0';
@@ -180,7 +180,8 @@ static const Scheduler SCHEDULERS[] = {
     {"Kubernetes", indexed_job_started_this, NULL, "JOB_COMPLETION_INDEX", locate_in_indexed_job},
 };
 
-static int place_by(const Scheduler *scheduler, int nodes_given, Placement *placement, Error *error) {
+static int place_by(const Scheduler *scheduler, int nodes_given, SchedulerPlacement *placement,
+                    Error *error) {
     int nodes = nodes_given;
     if (scheduler->size_variable && read_integer(scheduler->size_variable, 1, MAX_NODES, &nodes, error) < 0)
         return -EINVAL;
@@ -195,8 +196,8 @@ static int place_by(const Scheduler *scheduler, int nodes_given, Placement *plac
     return scheduler->locate(placement, error);
 }
 
-int scheduler_place(int nodes_given, Placement *placement, Error *error) {
-    *placement = (Placement){0};
+int scheduler_place(int nodes_given, SchedulerPlacement *placement, Error *error) {
+    *placement = (SchedulerPlacement){0};
     if (variable("SLURM_JOB_ID"))
         placement->warning_signals = UINT64_C(1) << (SIGUSR1 - 1) | UINT64_C(1) << (SIGUSR2 - 1);
     /* A job inside a worker inherits variables that describe the job around it. */

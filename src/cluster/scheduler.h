@@ -21,8 +21,8 @@ typedef struct {
 
     /* Signals that announce the time limit, with or without `scheduler`: bit N - 1 for signal N. */
     uint64_t warning_signals;
-} Placement;
+} SchedulerPlacement;
 
 /* Reads the process's environment. `nodes_given` is the user's --nnodes (its maximum), or 0. Where that
  * differs from the scheduler's count, the user is laying the job out by hand and there is no placement. */
-int scheduler_place(int nodes_given, Placement *placement, Error *error);
+int scheduler_place(int nodes_given, SchedulerPlacement *placement, Error *error);

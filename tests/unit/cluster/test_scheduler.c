@@ -13,7 +13,7 @@
 #define HYDRA "PMI_SIZE=4 PMI_RANK=3 MPI_LOCALNRANKS=1 "
 #define KUBEFLOW "KUBERNETES_SERVICE_HOST=api MASTER_ADDR=job-master-0 MASTER_PORT=23456 WORLD_SIZE=3 RANK=2 "
 
-static Placement placement;
+static SchedulerPlacement placement;
 static Error error;
 
 static int place(const char *variables, int nodes_given) {
@@ -50,7 +50,7 @@ TEST(steps_jobs_and_requeues_get_their_own_port_and_id) {
     static const char *const others[] = {STEP "SLURM_STEP_ID=3", STEP "SLURM_JOB_ID=78",
                                          STEP "SLURM_RESTART_COUNT=1"};
     place(STEP, 0);
-    Placement first = placement;
+    SchedulerPlacement first = placement;
     for (size_t i = 0; i < COUNT_OF(others); i++) {
         place(others[i], 0);
         assert_in_range(placement.port, 20000, 29000);
