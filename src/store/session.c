@@ -324,9 +324,17 @@ static int (*const HANDLERS[OP_COUNT])(Session *, Request *) = {
     [OP_BARRIER] = serve_barrier,
 };
 
+/* Before the protocol had a handshake, a client began by adding to "init/", and adding was operation 3. */
+static int judge_stranger(const char *bytes, size_t length) {
+    static const char OLD_GREETING[14] = {3, 5, 0, 0, 0, 0, 0, 0, 0, 'i', 'n', 'i', 't', '/'};
+    if (memcmp(bytes, OLD_GREETING, MIN(length, sizeof OLD_GREETING)) != 0)
+        return -EPROTO;
+    return length < sizeof OLD_GREETING ? 0 : -ENOSYS;
+}
+
 ssize_t session_serve(Session *session, const char *bytes, size_t length) {
     if (!session->validated && length > 0 && bytes[0] != OP_VALIDATE)
-        return -EPROTO;
+        return judge_stranger(bytes, length);
     Request request;
     ssize_t used = request_parse(&session->parser, bytes, length, &request);
     if (used <= 0)

@@ -14,8 +14,9 @@
 #define BUFFERED_LIMIT ((size_t)1 << 30) /* unfinished requests, waits and unsent replies, of all clients */
 
 #define READ_SIZE ((size_t)64 << 10)
-#define REPLY_BATCH ((size_t)64 << 10) /* a client with this much to be sent must read before it is served \
-                                        */
+#define REPLY_BATCH                                                                        \
+    ((size_t)64 << 10) /* a client with this much to be sent must read before it is served \
+                        */
 #define SEND_PARTS 64
 #define COMPLAINTS 5
 

@@ -18,6 +18,6 @@ void store_reset(Store *store);
 /* A snapshot's "store": who is connected, and which keys they wait for. */
 json_t *store_describe(const Store *store);
 
-/* Whether a client that passed the handshake has used an operation that this server does not know, since the
- * last reset. Such a torch needs the fallback, in which rank 0 hosts the store. */
+/* Whether a client has used a version of the protocol that this server does not know, older or newer, since
+ * the last reset. Such a torch needs the fallback, in which rank 0 hosts the store. */
 bool store_met_unknown_protocol(const Store *store);
