@@ -26,7 +26,7 @@ typedef struct {
 } Console;
 
 int console_new(Loop *loop, int fd, const char *name, WriterChanged *changed, void *context,
-                Console **console);
+                Console **result);
 
 /* Returns false if a write is stuck. */
 bool console_free(Console *console);

@@ -190,7 +190,7 @@ static int create_folder(Logs *logs, const char *parent, const char *run_id) {
             return -errno;
     }
     /* Absolute, because a worker may change its directory before it writes its error file. */
-    AUTO_FREE char *here = *parent == '/' ? NULL : getcwd(NULL, 0);
+    AUTO_FREE char *here = *parent == '/' ? NULL : realpath(".", NULL);
     AUTO_FREE char *name = xformat("%.200s", run_id);
     for (char *slash = name; (slash = strchr(slash, '/'));)
         *slash = '_';

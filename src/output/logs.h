@@ -9,7 +9,7 @@ typedef struct LogFile LogFile;
 /* Creates the run's folder in `parent`, or in a new temporary folder if that is NULL. Blocks. Unless `keep`
  * is set, folders in which nothing was written are removed again. */
 int logs_new(Loop *loop, const char *parent, const char *run_id, bool keep, WriterChanged *changed,
-             void *context, Logs **logs);
+             void *context, Logs **result);
 void logs_free(Logs *logs);
 
 const char *logs_folder(const Logs *logs);

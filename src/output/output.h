@@ -34,7 +34,7 @@ typedef struct {
 typedef struct Output Output;
 
 /* Creates the run's log folder if one is called for, and takes over say(). `config` outlives the result. */
-int output_open(Loop *loop, const OutputConfig *config, Output **output, Error *error);
+int output_open(Loop *loop, const OutputConfig *config, Output **result, Error *error);
 
 /* The run's own folder inside the log folder, or NULL. */
 const char *output_folder(const Output *output);

@@ -39,7 +39,7 @@ void relay_resume(Relay *relay);
 bool relay_held_workers(Relay *relay);
 
 /* Makes a pipe, or a pty for a plain route to a terminal, and returns the worker's end of it. */
-int stream_open(Relay *relay, const Route *route, Stream **stream);
+int stream_open(Relay *relay, const Route *route, Stream **result);
 
 /* These accept NULL. */
 

@@ -20,7 +20,7 @@ typedef void WriterChanged(void *context);
 typedef struct Writer Writer;
 
 /* `pipe_fd` is the pipe that the bytes go to, or -1. It shows a reader too slow to finish a single write. */
-int writer_new(Loop *loop, int pipe_fd, WriterChanged *changed, void *context, Writer **writer);
+int writer_new(Loop *loop, int pipe_fd, WriterChanged *changed, void *context, Writer **result);
 
 /* Discards the queue. Returns false if a write is stuck: its target must then never be freed. */
 bool writer_free(Writer *writer);

@@ -1,1 +1,1 @@
-names = []
+names = ['session', 'store']
