@@ -53,20 +53,23 @@ static int scan_long(Scan *scan, const char *text, Error *error) {
     return option ? record_use(scan, option, text[length] ? text + length + 1 : NULL, error) : -EINVAL;
 }
 
-static int explain_letters(const Scan *scan, const char *letters, Error *error) {
+/* The long option that was written with one dash, as in -role, or NULL. */
+static const Option *find_misdashed(const Scan *scan, const char *letters) {
     AUTO_FREE char *name = xstrndup(letters, strcspn(letters, "="));
-    const Option *meant = strlen(name) > 1 ? option_find(scan->table, name, error) : NULL;
-    if (meant)
-        return error_set(error, -EINVAL, "-%s is not an option. Did you mean --%s?", name, meant->name);
-    return error_set(error, -EINVAL, "-%.100s is not an option. --help lists them", name);
+    Error ignored;
+    return strlen(name) > 2 ? option_find(scan->table, name, &ignored) : NULL;
 }
 
 /* "-m", "-t3", "-t=3", "-t 3" and "-mt3". */
 static int scan_letters(Scan *scan, const char *letters, Error *error) {
+    const Option *meant = find_misdashed(scan, letters);
+    if (meant && meant != &OPTION_HELP)
+        return error_set(error, -EINVAL, "-%.100s is not an option. Did you mean --%s?", letters,
+                         meant->name);
     for (const char *at = letters; *at; at++) {
         const Option *option = option_find_letter(scan->table, *at);
         if (!option)
-            return explain_letters(scan, letters, error);
+            return error_set(error, -EINVAL, "-%.100s is not an option. --help lists them", letters);
         if (option->value_name)
             return record_use(scan, option, at[1] ? at + 1 + (at[1] == '=') : NULL, error);
         int result = record_use(scan, option, NULL, error);

@@ -53,19 +53,19 @@ static size_t edit_distance(const char *a, size_t a_length, const char *b, size_
     return cost[a_length][b_length];
 }
 
-/* Smaller is closer. A part of a name, or a mistyped prefix, counts as a little further than a whole name. */
+/* Smaller is closer. The end of a name, or a mistyped prefix, is a little further than a whole name. */
 static size_t distance_to(const Option *option, const char *name) {
     size_t length = strlen(name);
     size_t full_length = strlen(option->name);
     size_t whole = edit_distance(name, length, option->name, full_length);
     size_t start = edit_distance(name, length, option->name, MIN(length, full_length)) + 1;
-    size_t inside = length >= 4 && strstr(option->name, name) ? 2 : LONGEST_NAME;
+    size_t inside = length >= 4 && text_ends_with(option->name, name) ? 1 : LONGEST_NAME;
     return MIN(whole, MIN(start, inside));
 }
 
 static void explain_unknown(const OptionGroup *table, const char *typed, const char *name, Error *error) {
     const Option *closest = NULL;
-    size_t limit = strlen(name) / 3 + 2;
+    size_t limit = strlen(name) < 4 ? 0 : strlen(name) / 3 + 2;
     for (const Option *option = NULL; (option = option_next(table, option));) {
         size_t distance = distance_to(option, name);
         if (distance < limit) {

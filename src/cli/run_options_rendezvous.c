@@ -5,8 +5,11 @@
 
 #include "base/alloc.h"
 #include "base/duration.h"
-#include "base/say.h"
 #include "cli/run_settings.h"
+
+#define Placement SchedulerPlacement
+#include "cluster/scheduler.h"
+#undef Placement
 
 /* torchrun's defaults. */
 #define STATIC_JOIN_TIMEOUT (900 * SECOND)
@@ -96,7 +99,37 @@ static void resolve_timeouts(const Rendezvous *given, JobConfig *job) {
     job->node_timeout = given_or(job->node_timeout, MAX(NODE_TIMEOUT, interval * given->keep_alive_attempts));
 }
 
+/* Fills in what the user left out. */
+static int ask_scheduler(Settings *settings, Error *error) {
+    Rendezvous *given = &settings->rendezvous;
+    bool alone = given->standalone || given_or(given->endpoint_port, given->master_port) == 0;
+    SchedulerPlacement place;
+    int result = scheduler_place(alone ? 1 : (int)given_or(given->max_nodes, 0), &place, error);
+    if (result < 0 || !place.scheduler)
+        return result;
+    given->node_rank = (int)given_or(given->node_rank, place.node_rank);
+    const char **host = given->dynamic ? &given->endpoint_host : &given->master_address;
+    bool has_host = *host || given->endpoint_host;
+    /* Such a command is complete for torchrun, so it keeps torchrun's port and id. */
+    if (has_host && given->max_nodes != NOT_GIVEN)
+        return 0;
+    if (!has_host && !place.host[0])
+        return error_set(error, -EINVAL, "%s does not say where node 0 is; give %s", place.scheduler,
+                         given->dynamic ? "--rdzv-endpoint" : "--master-addr");
+    if (!has_host)
+        *host = settings_keep(settings, xstrdup(place.host));
+    int *port = given->dynamic ? &given->endpoint_port : &given->master_port;
+    *port = (int)given_or(*port, place.port);
+    given->min_nodes = (int)given_or(given->min_nodes, place.nodes);
+    given->max_nodes = place.nodes;
+    if (!given->run_id && place.run_id[0])
+        given->run_id = settings_keep(settings, xstrdup(place.run_id));
+    return 0;
+}
+
 int rendezvous_resolve(Settings *settings, Error *error) {
+    if (ask_scheduler(settings, error) < 0)
+        return -EINVAL;
     const Rendezvous *given = &settings->rendezvous;
     AgentConfig *config = settings->config;
     JobConfig *job = &config->job;
@@ -116,6 +149,7 @@ int rendezvous_resolve(Settings *settings, Error *error) {
     if (result == 0 && config->cluster.port == 0 && job->min_nodes > 1)
         return error_set(error, -EINVAL,
                          "port 0 picks a free port, which the other nodes could not know; name one");
+    config->cluster.join_timeout = job->join_timeout;
     config->cluster.alone = job->max_nodes == 1;
     return result;
 }

@@ -43,7 +43,8 @@ int token_read_file(Settings *settings, const char *path, Error *error) {
 
 int token_read_variable(Settings *settings, Error *error) {
     const char *text = getenv("HEELER_TOKEN");
-    if (!text || !*text || settings->config->cluster.token || keep_token(settings, text, error) == 0)
+    if (!text || settings->config->cluster.token || keep_token(settings, text, error) == 0)
         return 0;
-    return error_set(error, -EINVAL, "HEELER_TOKEN holds nothing but spaces");
+    /* Most likely a secret failed to arrive, and going on would leave the job open. */
+    return error_set(error, -EINVAL, "HEELER_TOKEN is empty; give it the secret, or unset it");
 }

@@ -1,1 +1,2 @@
-names = []
+names = ['rendezvous', 'run_options']
+helpers = files('parse.c')

@@ -1,1 +1,2 @@
-names = []
+names = ['hooks_folder', 'numa']
+helpers = files('tree.c')
