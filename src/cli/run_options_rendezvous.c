@@ -6,10 +6,7 @@
 #include "base/alloc.h"
 #include "base/duration.h"
 #include "cli/run_settings.h"
-
-#define Placement SchedulerPlacement
 #include "cluster/scheduler.h"
-#undef Placement
 
 /* torchrun's defaults. */
 #define STATIC_JOIN_TIMEOUT (900 * SECOND)

@@ -41,9 +41,17 @@ static void warn_of_no_hooks(const LaunchConfig *config, const char *reason) {
             reason, config->seeded ? ", or seed their generators" : "");
 }
 
+/* PyTorch has two names for one size, and some of its paths read only one, with a default of 0. */
+static void size_flight_recorder(StringList *environment) {
+    const char *size = getenv("TORCH_FR_BUFFER_SIZE");
+    size = size ? size : getenv("TORCH_NCCL_TRACE_BUFFER_SIZE");
+    size = size ? size : FLIGHT_RECORDER_ENTRIES;
+    set_unless_set(environment, "TORCH_FR_BUFFER_SIZE", size);
+    set_unless_set(environment, "TORCH_NCCL_TRACE_BUFFER_SIZE", size);
+}
+
 static void add_hooks(const LaunchConfig *config, StringList *environment) {
-    set_unless_set(environment, "TORCH_FR_BUFFER_SIZE", FLIGHT_RECORDER_ENTRIES);
-    set_unless_set(environment, "TORCH_NCCL_TRACE_BUFFER_SIZE", FLIGHT_RECORDER_ENTRIES);
+    size_flight_recorder(environment);
     AUTO_FREE char *executable = program_own_path();
     if (executable)
         environment_set(environment, "HEELER_EXECUTABLE", "%s", executable);

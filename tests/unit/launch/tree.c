@@ -2,6 +2,7 @@
 
 #include "../unit.h"
 
+#include <fcntl.h>
 #include <ftw.h>
 #include <stdio.h>
 #include <string.h>
@@ -36,8 +37,6 @@ void tree_write(const char *contents, const char *path_format, ...) {
     va_end(arguments);
     AUTO_FREE char *folder = xstrndup(path.data, (size_t)(strrchr(path.data, '/') - path.data));
     assert_int_equal(directory_create(folder, 0700), 0);
-    FILE *file = fopen(path.data, "we");
-    assert_non_null(file);
-    assert_true(fprintf(file, "%s\n", contents) > 0);
-    assert_int_equal(fclose(file), 0);
+    AUTO_CLOSE int fd = open(path.data, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
+    assert_true(dprintf(fd, "%s\n", contents) > 0);
 }
