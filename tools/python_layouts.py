@@ -87,7 +87,7 @@ FIELDS: dict[str, dict[int, str | None]] = {
     "module_dict": {9: "sizeof(PyObject)", 10: at("PyModuleObject", "md_dict")},
     "dict_keys": {9: at("PyDictObject", "ma_keys")},
     "dict_values": {9: at("PyDictObject", "ma_values")},
-    # Before 3.11 the keys' header is not installed. It is five words: references, size, lookup, usable, count.
+    # Before 3.11 this header is not installed. It is five words: references, size, lookup, usable, count.
     "keys_size": {9: "8", 11: at(KEYS, "dk_log2_index_bytes")},
     "keys_kind": {11: at(KEYS, "dk_kind")},
     "keys_count": {9: "32", 11: at(KEYS, "dk_nentries")},

@@ -11,6 +11,7 @@
 #include "probe/subject.h"
 
 #define LATE "it could not be read in time, as happens while a process is blocked in the kernel"
+#define NATIVE_LATE "its native frames could not be read in time"
 
 /* What the readers of one probe share. It lasts until the last of them ends, even one that was left behind.
  */
@@ -20,6 +21,7 @@ typedef struct {
     Nanos sample_gap;
     Nanos second_look;
     SocketTables sockets;
+    ModuleCache modules;
 } Survey;
 
 typedef struct {
@@ -32,6 +34,7 @@ static void survey_leave(Survey *survey) {
     if (atomic_fetch_sub(&survey->users, 1) > 1)
         return;
     socket_tables_release(&survey->sockets);
+    module_cache_release(&survey->modules);
     free(survey);
 }
 
@@ -66,6 +69,11 @@ static void read_live_process(Errand *errand, Subject *subject, const Assignment
     if (survey->sample_gap > 0) {
         errand_offer(errand, json_deep_copy(subject->document));
         look_again(subject, survey);
+    }
+    if (opened == 0 && (survey->native == NATIVE_FRAMES_ALL ||
+                        (survey->native == NATIVE_FRAMES_WITHOUT_PYTHON && !subject->has_python_frames))) {
+        errand_offer(errand, with_problem(json_deep_copy(subject->document), NATIVE_LATE));
+        subject_read_native(subject, &survey->modules);
     }
 }
 
@@ -105,8 +113,12 @@ json_t *probe_trees(const pid_t *roots, size_t count, const ProbeOptions *option
     }
 
     Survey *survey = xmalloc(sizeof *survey);
-    *survey = (Survey){1, options->native, options->sample_gap, clock_now() + options->sample_gap,
-                       SOCKET_TABLES_INITIALIZER};
+    *survey = (Survey){1,
+                       options->native,
+                       options->sample_gap,
+                       clock_now() + options->sample_gap,
+                       SOCKET_TABLES_INITIALIZER,
+                       MODULE_CACHE_INITIALIZER};
     AUTO_FREE Errand **errands = xcalloc(all.count + 1, sizeof(Errand *));
     for (size_t i = 0; i < all.count; i++)
         errands[i] = start_reading(survey, &all.items[i], options->memory_fds);

@@ -85,12 +85,20 @@ static void add_thread(Subject *subject, pid_t tid, bool nested) {
         subject->target.live_tid = tid;
 }
 
+/* Two probes may meet, as when `heeler stacks` looks at a job that is being diagnosed. */
+static bool is_another_probe(pid_t tracer) {
+    ProcessInfo own;
+    ProcessInfo other;
+    return process_read(getpid(), &own) == 0 && process_read(tracer, &other) == 0 &&
+           text_equal(own.name, other.name);
+}
+
 void subject_read_threads(Subject *subject) {
     pid_t pid = subject->info.pid;
     const Target whole = {.live_tid = pid};
     AUTO_FREE char *status = proc_read(target_path(&whole, "status").text);
     int64_t tracer = proc_field_integer(status, "TracerPid:", 0);
-    if (tracer > 0)
+    if (tracer > 0 && !is_another_probe((pid_t)tracer))
         json_set_integer(subject->document, "tracer", tracer);
 
     size_t count;

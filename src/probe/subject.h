@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/clock.h"
+#include "probe/module.h"
 #include "probe/python_stack.h"
 #include "probe/sockets.h"
 #include "probe/system_call.h"
@@ -40,6 +41,9 @@ void subject_read_waits(Subject *subject, SocketTables *sockets);
 
 /* Python's frames, exceptions and names of threads. Needs the memory to be open. */
 void subject_read_python(Subject *subject);
+
+/* Gives each thread its native frames, merged with its Python ones. Needs the memory to be open. */
+void subject_read_native(Subject *subject, ModuleCache *modules);
 
 /* The second look. */
 void subject_measure_cpu(Subject *subject);

@@ -1,0 +1,11 @@
+/* One list of frames from a thread's native stack and its Python stack. */
+#pragma once
+
+#include "probe/python_stack.h"
+#include "probe/unwind.h"
+
+/* Tells the modules which addresses merge_stacks will ask for. */
+void merge_announce(const NativeStack *native);
+
+/* Python's frames take the place of the interpreter's own. `python` may be empty. */
+json_t *merge_stacks(const NativeStack *native, const PythonStack *python);
