@@ -1,5 +1,63 @@
 """Watchdogs, deadlines and a launcher for distributed training."""
 
+import atexit
+import sys
+
+from heeler import _native
 from heeler._native import beat
 
-__all__ = ["beat"]
+TYPE_CHECKING = False  # Importing typing would cost more than all the rest.
+if TYPE_CHECKING:
+    from heeler import torch as torch
+    from heeler._delivery import Timeout
+    from heeler._limits import collective_timeout, set_deadlines
+    from heeler._paths import pkg_config_path
+    from heeler._sections import section, timeout
+    from heeler._watchdog import Watchdog
+
+__all__ = [
+    "Timeout",
+    "Watchdog",
+    "beat",
+    "collective_timeout",
+    "pkg_config_path",
+    "section",
+    "set_deadlines",
+    "timeout",
+]
+
+# Every worker imports this package, so the rest is loaded at first use.
+_SUBMODULES = {"torch"}
+_HOMES = {
+    "Timeout": "_delivery",
+    "Watchdog": "_watchdog",
+    "collective_timeout": "_limits",
+    "pkg_config_path": "_paths",
+    "section": "_sections",
+    "set_deadlines": "_limits",
+    "timeout": "_sections",
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        if name not in _HOMES and name not in _SUBMODULES:
+            raise AttributeError(f"module 'heeler' has no attribute {name!r}")
+        home = f"heeler.{_HOMES.get(name, name)}"
+        __import__(home)
+        globals()[name] = getattr(sys.modules[home], name) if name in _HOMES else sys.modules[home]
+        return globals()[name]
+
+
+def __dir__() -> "list[str]":
+    return sorted({*globals(), *_HOMES})
+
+
+@atexit.register
+def _warn_about_unused_limits() -> None:
+    # Only forked children share the record of names, so with spawned ones no process has the whole of it.
+    if any(f"multiprocessing.popen_{method}" in sys.modules for method in ("spawn_posix", "forkserver")):
+        return
+    multiprocessing = sys.modules.get("multiprocessing")
+    if multiprocessing is None or multiprocessing.parent_process() is None:
+        _native.warn_unused()

@@ -3,7 +3,17 @@ in_process = part + {'dependencies': system_libraries}
 
 runtime = static_library(
   'runtime',
-  files('deadlines.c', 'own_page.c', 'typed_text.c'),
+  files(
+    'deadlines.c',
+    'own_page.c',
+    'section.c',
+    'section_api.c',
+    'section_limits.c',
+    'ticker.c',
+    'typed_text.c',
+    'watchdog.c',
+    'watchdog_api.c',
+  ),
   kwargs: in_process,
 )
 parts += runtime
@@ -22,10 +32,52 @@ borrowed = static_library(
   kwargs: in_process,
 )
 
+# nodelete: the library's threads outlive a dlclose.
+shared = {
+  'link_whole': runtime,
+  'link_with': borrowed,
+  'dependencies': system_libraries,
+  'link_args': ['-Wl,--version-script=' + meson.current_source_dir() / 'libheeler.map', '-Wl,-z,nodelete'],
+  'link_depends': 'libheeler.map',
+  'install': true,
+}
+
+if get_option('wheel')
+  # A wheel holds no symbolic links, so the one file has the soname as its name.
+  package = python.get_install_dir() / 'heeler'
+  shared_library('heeler', name_suffix: 'so.0', install_dir: package / 'lib', kwargs: shared)
+  install_data('../../include/heeler.h', install_dir: package / 'include', install_tag: 'devel')
+  configure_file(
+    input: 'heeler.pc.in',
+    output: 'heeler.pc',
+    configuration: {'VERSION': meson.project_version()},
+    install_dir: package / 'lib/pkgconfig',
+    install_tag: 'devel',
+  )
+else
+  shared_library('heeler', version: meson.project_version(), soversion: 0, kwargs: shared)
+  install_headers('../../include/heeler.h')
+  import('pkgconfig').generate(
+    name: 'heeler',
+    description: 'Progress, deadlines and a watchdog for supervised programs',
+    libraries: ['-L${libdir}', '-lheeler'],
+  )
+endif
+
 if python.found()
   python.extension_module(
     '_native',
-    files('python/module.c'),
+    files(
+      'python/alarms.c',
+      'python/delivery.c',
+      'python/frames.c',
+      'python/interrupt.c',
+      'python/limits_binding.c',
+      'python/module.c',
+      'python/section_type.c',
+      'python/stack_dump.c',
+      'python/watchdog_type.c',
+    ),
     include_directories: includes,
     link_with: [runtime, borrowed],
     link_args: '-Wl,--exclude-libs,ALL',

@@ -79,10 +79,20 @@ unsigned own_generation(void) {
     return generation;
 }
 
+int own_rank(void) {
+    static const char *const VARIABLES[] = {"RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "SLURM_PROCID"};
+    if (own_page_is_supervised())
+        return own_page()->rank;
+    for (size_t i = 0; i < COUNT_OF(VARIABLES); i++) {
+        const char *text = getenv(VARIABLES[i]);
+        if (text && *text && strlen(text) < 10 && !text[strspn(text, "0123456789")])
+            return (int)strtol(text, NULL, 10);
+    }
+    return -1;
+}
+
 void heeler_beat(void) {
-    PulsePage *page = own_page();
-    if (page)
-        pulse_count(&page->progress.beats);
+    own_page_beat();
 }
 
 void heeler_beat_step(int64_t step) {

@@ -15,3 +15,12 @@ Nanos own_page_resumed_at(void);
 
 /* Changes in the child of each fork, so that it can tell what it inherited from what it made. */
 unsigned own_generation(void);
+
+/* The rank that the supervisor or another launcher gave this process, or -1. */
+int own_rank(void);
+
+static inline void own_page_beat(void) {
+    PulsePage *page = own_page();
+    if (page)
+        pulse_count(&page->progress.beats);
+}

@@ -1,0 +1,17 @@
+/* Questions about Python frames. None runs bytecode, so no Timeout can arrive in the middle, and none fails.
+ */
+#pragma once
+
+#include "lib/python/native.h"
+
+int frames_start(void);
+
+/* For a section that is being entered or left now: the frame of the generator or coroutine that holds its
+ * block, or NULL if the block cannot be suspended. A new reference. */
+PyObject *frames_find_suspendable(void);
+
+bool frame_is_asynchronous(PyObject *frame);
+bool frame_is_on_stack(PyObject *frame, PyObject *innermost);
+
+/* The identifier of the thread that is running the frame, or 0. */
+unsigned long frame_find_thread(PyObject *frame);
