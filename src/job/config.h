@@ -42,3 +42,9 @@ typedef struct {
 static inline bool job_handles_signal(const JobConfig *config, int number) {
     return number >= 1 && number <= 64 && (config->handled_signals >> (number - 1) & 1);
 }
+
+#define PULSE_GAP_MIN (20 * MILLISECOND)
+#define PULSE_GAP_MAX (500 * MILLISECOND)
+
+/* How often progress is sampled and passed on: a tenth of the shortest limit, within bounds. */
+Nanos job_pulse_gap(const JobConfig *config);

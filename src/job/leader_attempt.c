@@ -1,0 +1,271 @@
+/* One attempt, from its start to the moment when every node's tree is empty. */
+#include "base/alloc.h"
+#include "base/duration.h"
+#include "base/exit_code.h"
+#include "base/text.h"
+#include "job/leader_state.h"
+
+#define MAX_BACKOFF_DOUBLINGS 3
+
+static void send_start(Leader *leader, Node *node) {
+    node->finished = node->stopped = node->limited = false;
+    node->progress = 0;
+    const Node *own = roster_find(&leader->roster, PEER_LOCAL);
+    json_t *start = message_new("start");
+    json_set_integer(start, "attempt", leader->attempt);
+    json_set_integer(start, "restarts", leader->record.restarts);
+    json_set_integer(start, "max_restarts", leader->config->max_restarts);
+    json_set_integer(start, "node_rank", node->node_rank);
+    json_set_integer(start, "node_count", leader->lineup.node_count);
+    json_set_integer(start, "first_rank", node->first_rank);
+    json_set_integer(start, "world_size", leader->lineup.world_size);
+    json_set_integer(start, "store_port", leader->store_port);
+    json_set_flag(start, "agent_store", leader->agent_store);
+    json_set_text(start, "leader_host", own->host);
+    json_set_integer(start, "leader_workers", own->workers);
+    leader_send(leader, node, start);
+}
+
+void attempt_start(Leader *leader) {
+    leader->lineup = roster_choose(&leader->roster);
+    if (leader->lineup.world_size > MAX_RANKS) {
+        leader_note(leader, "the job would have %lld ranks, and the limit is %d", (long long)leader->lineup.world_size, MAX_RANKS);
+        leader_end(leader, "failed", EXIT_SUPERVISOR, NULL);
+        return;
+    }
+    leader->phase = PHASE_RUNNING;
+    leader->attempt++;
+    leader->present = leader->unfinished = leader->unstopped = leader->lineup.node_count;
+    leader->leaving = leader->limited = 0;
+    leader->ending = (Ending){0};
+    json_array_clear(leader->lost_nodes);
+    pace_begin_attempt(&leader->pace, leader->config, leader->event->now);
+    stragglers_begin_attempt(&leader->stragglers, (size_t)leader->lineup.world_size, leader->event->now);
+
+    actions_add(leader->actions, ACTION_RESET_STORE, 0, NULL);
+    /* The leader's own node comes last, since starting its ranks keeps it busy. */
+    for (size_t i = leader->roster.count; i-- > 0;)
+        if (leader->roster.nodes[i]->in_attempt)
+            send_start(leader, leader->roster.nodes[i]);
+}
+
+void attempt_stop(Leader *leader, const char *how, const char *outcome, int exit_code) {
+    inquiry_abandon(leader);
+    leader->phase = PHASE_STOPPING;
+    leader->ending.outcome = outcome;
+    leader->ending.exit_code = exit_code;
+    json_t *stop = message_new("stop");
+    json_set_text(stop, "how", how);
+    leader_send_to_attempt(leader, stop);
+}
+
+static void count_repeats(Leader *leader, json_t *incident) {
+    uint64_t place = incident_place(incident);
+    bool early = !leader->pace.stepped;
+    leader->failures_before_a_step = early ? leader->failures_before_a_step + 1 : 0;
+    leader->repeats = early && place && place == leader->last_failure_place ? leader->repeats + 1 : early;
+    leader->last_failure_place = place;
+    if (leader->repeats > 1)
+        json_set_integer(incident, "repeats", leader->repeats);
+}
+
+/* A node is blamed only where the verdict is confident, and names no rank elsewhere. */
+static void blame_node(Leader *leader, const json_t *incident) {
+    const json_t *culprits = json_object_get(incident, "culprits");
+    if (!json_array_size(culprits) || text_equal(json_get_text(incident, "confidence", ""), "unsure"))
+        return;
+    int64_t lowest = INT64_MAX;
+    int64_t highest = -1;
+    size_t i;
+    const json_t *culprit;
+    json_array_foreach (culprits, i, culprit) {
+        int64_t rank = json_get_integer(culprit, "rank", -1);
+        lowest = MIN(lowest, rank);
+        highest = MAX(highest, rank);
+    }
+    for (i = 0; i < leader->roster.count; i++) {
+        Node *node = leader->roster.nodes[i];
+        if (node->in_attempt && lowest >= node->first_rank && highest < node->first_rank + node->workers)
+            node->blames++;
+    }
+}
+
+void attempt_fail(Leader *leader, json_t *incident) {
+    int exit_code = (int)message_integer(incident, "exit_code", 1, 255);
+    bool restart = leader->record.restarts < leader->config->max_restarts && !leader->config->no_restart_on[exit_code];
+    json_set_text(incident, "action", restart ? "restarted" : "stopped");
+    count_repeats(leader, incident);
+    blame_node(leader, incident);
+    record_add_incident(&leader->record, incident);
+    leader->ending.has_incident = true;
+    attempt_stop(leader, "kill", restart ? NULL : "failed", exit_code);
+    leader_publish(leader, NULL);
+    actions_add(leader->actions, ACTION_NOTIFY, 0, incident_without_snapshot(incident));
+}
+
+/* It doubles while attempts keep failing before their first step. */
+static Nanos restart_delay(const Leader *leader) {
+    return leader->config->restart_backoff << MIN(MAX(leader->failures_before_a_step - 1, 0), MAX_BACKOFF_DOUBLINGS);
+}
+
+static json_t *complete_incident(Leader *leader) {
+    const Ending *ending = &leader->ending;
+    json_t *incident = record_amend_last_incident(&leader->record);
+    json_set_text(incident, "action", ending->outcome ? "stopped" : "restarted");
+    json_object_set_new(incident, "stopped", json_pack("{si si so}", "ranks", ending->ranks, "others", ending->others, "survivors", json_copy(leader->record.survivors)));
+    if (!ending->outcome)
+        json_object_set_new(incident, "restart", json_pack("{si si sf}", "number", ++leader->record.restarts, "limit", leader->config->max_restarts, "delay_s", nanos_to_seconds(restart_delay(leader))));
+    return incident;
+}
+
+static void conclude(Leader *leader) {
+    Ending *ending = &leader->ending;
+    if (!ending->outcome && json_array_size(leader->record.survivors)) {
+        leader_note(leader, "not starting again, since processes of the last attempt will not end");
+        ending->outcome = "failed";
+        ending->exit_code = ending->has_incident ? ending->exit_code : EXIT_SUPERVISOR;
+    }
+    json_t *incident = ending->has_incident ? complete_incident(leader) : NULL;
+    for (size_t i = 0; i < leader->roster.count; i++)
+        leader->roster.nodes[i]->in_attempt = false;
+    if (ending->outcome) {
+        leader_end(leader, ending->outcome, ending->exit_code, incident);
+        return;
+    }
+    if (incident)
+        leader_publish(leader, incident);
+    gather_begin(leader, incident ? restart_delay(leader) : 0);
+}
+
+static void hear_progress(Leader *leader, Node *node, const json_t *sample) {
+    Nanos now = leader->event->now;
+    bool limited = json_get_flag(sample, "limited");
+    leader->limited += limited - node->limited;
+    if (node->limited || limited || json_get_flag(sample, "held"))
+        pace_renew(&leader->pace, now);
+    node->limited = limited;
+
+    int64_t progress = json_get_integer(sample, "progress", node->progress);
+    if (progress == node->progress)
+        return;
+    node->progress = progress;
+    Nanos pause = pace_progress(&leader->pace, now, (uint64_t)message_integer(sample, "steps", 0, INT64_MAX), (uint64_t)message_integer(sample, "events", 0, INT64_MAX));
+    if (pause)
+        leader_note(leader, "the job has resumed after %s", duration_format(pause).text);
+}
+
+static void hear_pulse(Leader *leader, Node *node, const json_t *pulse) {
+    const json_t *sample = json_object_get(pulse, "sample");
+    if (!sample)
+        return;
+    hear_progress(leader, node, sample);
+    const json_t *waiting = json_object_get(sample, "waiting");
+    for (size_t i = 0; i < MIN(json_array_size(waiting), (size_t)node->workers); i++)
+        stragglers_note(&leader->stragglers, (size_t)node->first_rank + i, message_integer(pulse, "sent", 0, INT64_MAX), json_integer_value(json_array_get(waiting, i)));
+    if (json_get_flag(sample, "overdue"))
+        inquiry_begin(leader, LOOK_DEADLINE);
+}
+
+static void mark_finished(Leader *leader, Node *node) {
+    leader->unfinished -= !node->finished;
+    leader->limited -= node->limited;
+    node->finished = true;
+    node->limited = false;
+}
+
+static void mark_stopped(Leader *leader, Node *node) {
+    leader->unstopped -= !node->stopped;
+    node->stopped = true;
+}
+
+static void hear_stopped(Leader *leader, Node *node, const json_t *message) {
+    if (node->stopped)
+        return;
+    mark_stopped(leader, node);
+    leader->ending.ranks += (int)message_integer(message, "ranks", 0, MAX_WORKERS_PER_NODE);
+    leader->ending.others += (int)message_integer(message, "others", 0, INT32_MAX / MAX_NODES);
+    record_add_stop(&leader->record, message);
+}
+
+/* Nothing is decided while a node leaves: its ranks may need their peers to save a checkpoint, failures that
+ * follow are consequences, and the other nodes may be about to get the same signal. */
+static void hear_leaving(Leader *leader, Node *node, const json_t *message) {
+    if (node->leaving)
+        return;
+    roster_mark_leaving(&leader->roster, node);
+    if (leader->leaving++ == 0)
+        leader->stop_signal = (int)message_integer(message, "signal", 1, 64);
+    inquiry_excuse(leader, node);
+}
+
+static void hear_unable(Leader *leader, const Node *node, const json_t *message) {
+    const char *reason = json_get_text(message, "reason", "its ranks could not be started");
+    if (leader->lineup.node_count > 1)
+        leader_note(leader, "node %d (%s): %s", node->node_rank, node->host, reason);
+    else
+        leader_note(leader, "%s", reason);
+    attempt_stop(leader, "kill", "failed", (int)message_integer(message, "exit_code", EXIT_SUPERVISOR, EXIT_NOT_FOUND));
+}
+
+void attempt_hear(Leader *leader, Node *node, const json_t *message) {
+    if (message_is(message, "leaving"))
+        hear_leaving(leader, node, message);
+    if (json_get_integer(message, "attempt", -1) != leader->attempt)
+        return;
+    if (message_is(message, "stopped"))
+        hear_stopped(leader, node, message);
+    if (leader->phase != PHASE_RUNNING)
+        return;
+    if (message_is(message, "pulse"))
+        hear_pulse(leader, node, message);
+    else if (message_is(message, "failed"))
+        inquiry_begin(leader, LOOK_CRASH);
+    else if (message_is(message, "finished"))
+        mark_finished(leader, node);
+    else if (message_is(message, "unable"))
+        hear_unable(leader, node, message);
+    else if (message_is(message, "captured")) {
+        hear_progress(leader, node, json_object_get(message, "sample"));
+        inquiry_receive(leader, node, message);
+    }
+}
+
+void attempt_lose_node(Leader *leader, Node *node, const char *reason) {
+    bool was_needed = !node->finished;
+    mark_finished(leader, node);
+    mark_stopped(leader, node);
+    inquiry_excuse(leader, node);
+    node->in_attempt = false;
+    leader->present--;
+    leader->leaving -= node->leaving;
+    if (leader->phase != PHASE_RUNNING || !was_needed)
+        return;
+    json_array_append_new(leader->lost_nodes, json_pack("{si so si si so}", "node", node->node_rank, "host", json_text(node->host), "first_rank", node->first_rank, "workers", node->workers, "reason", json_text(reason)));
+    inquiry_begin(leader, LOOK_NODE_LOST);
+}
+
+static void check_pace(Leader *leader) {
+    Nanos now = leader->event->now;
+    static const Look LOOKS[] = {[PACE_STALL] = LOOK_STALL, [PACE_PROOF] = LOOK_PROOF, [PACE_HANG] = LOOK_HANG};
+    if (leader->limited)
+        pace_renew(&leader->pace, now);
+    inquiry_begin(leader, LOOKS[pace_check(&leader->pace, now)]);
+    if (leader->inquiry.look != LOOK_NONE || !leader->pace.stepped)
+        return;
+    json_t *found = stragglers_check(&leader->stragglers, now, leader->pace.steps ? leader->pace.steps : leader->pace.events);
+    if (found)
+        inquiry_begin(leader, LOOK_STRAGGLER);
+    leader->inquiry.stragglers = found;
+}
+
+void attempt_check(Leader *leader) {
+    bool under_way = leader->phase == PHASE_RUNNING || leader->phase == PHASE_STOPPING;
+    if (under_way && leader->leaving == leader->present && !text_equal(leader->ending.outcome, "interrupted"))
+        attempt_stop(leader, "together", "interrupted", EXIT_SIGNAL_BASE + leader->stop_signal);
+    if (leader->phase == PHASE_RUNNING && leader->unfinished == 0 && !json_array_size(leader->lost_nodes))
+        attempt_stop(leader, "linger", "succeeded", 0);
+    if (leader->phase == PHASE_RUNNING && leader->event->kind == EVENT_TICK && !leader->leaving)
+        check_pace(leader);
+    if (leader->phase == PHASE_STOPPING && leader->unstopped == 0)
+        conclude(leader);
+}

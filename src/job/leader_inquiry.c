@@ -1,0 +1,164 @@
+/* Collects a snapshot from every node, and acts on the verdict. Nothing is signalled until all have answered. */
+#include "job/leader_state.h"
+#include "verdict/snapshot.h"
+
+/* An agent always answers, if need be with less. A look that may end the attempt waits until a silent node
+ * counts as lost, since that is then the better verdict. */
+#define ANSWER_PATIENCE (20 * SECOND)
+#define MAX_QUESTIONS 64
+
+static const struct {
+    const char *trigger;
+    bool native;  /* native frames cost time, and may briefly stop a thread */
+    bool sampled; /* two looks, for CPU use */
+} LOOKS[] = {
+    [LOOK_STRAGGLER] = {"straggler", false, false}, [LOOK_PROOF] = {"hang", false, true},
+    [LOOK_STALL] = {"stall", false, true},          [LOOK_QUESTION] = {"why", true, true},
+    [LOOK_HANG] = {"hang", true, true},             [LOOK_DEADLINE] = {"deadline", true, true},
+    [LOOK_CRASH] = {"crash", false, false},         [LOOK_NODE_LOST] = {"node_lost", false, false},
+};
+
+static void inquiry_clear(Inquiry *inquiry) {
+    json_decref(inquiry->parts);
+    json_decref(inquiry->store);
+    json_decref(inquiry->stragglers);
+    *inquiry = (Inquiry){.id = inquiry->id};
+}
+
+void inquiry_begin(Leader *leader, Look look) {
+    Inquiry *inquiry = &leader->inquiry;
+    if (look <= inquiry->look)
+        return;
+    inquiry_clear(inquiry);
+    inquiry->look = look;
+    inquiry->id = inquiry->id % INT32_MAX + 1;
+    inquiry->started = leader->event->now;
+    inquiry->give_up_at = inquiry->started + ANSWER_PATIENCE + (look >= LOOK_HANG ? leader->config->node_timeout : 0);
+    inquiry->parts = json_array();
+    for (size_t i = 0; i < leader->roster.count; i++) {
+        Node *node = leader->roster.nodes[i];
+        node->owes_snapshot = node->in_attempt && !node->leaving;
+        inquiry->owed += node->owes_snapshot;
+    }
+    json_t *capture = message_new("capture");
+    json_set_integer(capture, "id", inquiry->id);
+    json_set_flag(capture, "native", LOOKS[look].native);
+    json_set_flag(capture, "sampled", LOOKS[look].sampled);
+    leader_send_to_attempt(leader, capture);
+}
+
+static void answer(Leader *leader, int peer, json_int_t question, json_t *incident) {
+    actions_send(leader->actions, &peer, 1, json_pack("{ss sI sO}", "type", "answer", "id", question, "incident", incident));
+}
+
+static void answer_all(Leader *leader, json_t *incident) {
+    size_t i;
+    const json_t *question;
+    json_array_foreach (leader->questions, i, question)
+        answer(leader, (int)json_integer_value(json_array_get(question, 0)), json_integer_value(json_array_get(question, 1)), incident);
+    json_array_clear(leader->questions);
+}
+
+static json_t *excuse(const char *text) {
+    return json_pack("{ss}", "error", text);
+}
+
+void inquiry_ask(Leader *leader, const Node *node, int64_t question) {
+    if (leader->phase != PHASE_RUNNING || json_array_size(leader->questions) >= MAX_QUESTIONS) {
+        json_auto_t *reply = excuse(leader->phase == PHASE_GATHERING  ? "no attempt is running: the job is waiting for nodes, or to restart"
+                                    : leader->phase == PHASE_STOPPING ? "the job is stopping" : "too many questions at once");
+        answer(leader, node->peer, question, reply);
+        return;
+    }
+    json_array_append_new(leader->questions, json_pack("[iI]", node->peer, (json_int_t)question));
+    inquiry_begin(leader, LOOK_QUESTION);
+}
+
+void inquiry_excuse(Leader *leader, Node *node) {
+    if (leader->inquiry.look != LOOK_NONE)
+        leader->inquiry.owed -= node->owes_snapshot;
+    node->owes_snapshot = false;
+}
+
+void inquiry_receive(Leader *leader, Node *node, const json_t *message) {
+    Inquiry *inquiry = &leader->inquiry;
+    if (inquiry->look == LOOK_NONE || !node->owes_snapshot || json_get_integer(message, "id", 0) != inquiry->id)
+        return;
+    inquiry_excuse(leader, node);
+    json_t *part = json_object_get(message, "snapshot");
+    json_array_append(inquiry->parts, part);
+    inquiry->overdue |= json_get_flag(json_object_get(message, "sample"), "overdue");
+    if (node->peer == PEER_LOCAL)
+        inquiry->store = json_incref(json_object_get(part, "store"));
+}
+
+void inquiry_abandon(Leader *leader) {
+    inquiry_clear(&leader->inquiry);
+    json_auto_t *reply = excuse("the job is stopping");
+    answer_all(leader, reply);
+}
+
+static json_t *assemble_snapshot(Leader *leader) {
+    Inquiry *inquiry = &leader->inquiry;
+    json_t *snapshot = snapshot_merge(inquiry->parts);
+    json_set_integer(snapshot, "format", 1);
+    json_set_text(snapshot, "trigger", LOOKS[inquiry->look].trigger);
+    json_set_integer(snapshot, "world_size", leader->lineup.world_size);
+    json_set_number(snapshot, "quiet_s", nanos_to_seconds(leader->event->now - leader->pace.last_progress));
+    json_set_flag(snapshot, "stepped", leader->pace.stepped);
+    json_object_set(snapshot, "store", inquiry->store);
+    json_object_set(snapshot, "stragglers", inquiry->stragglers);
+    if (json_array_size(leader->lost_nodes))
+        json_object_set_new(snapshot, "lost_nodes", json_copy(leader->lost_nodes));
+    return snapshot;
+}
+
+static void report_only(Leader *leader, json_t *incident) {
+    record_add_incident(&leader->record, incident);
+    leader_publish(leader, incident);
+    actions_add(leader->actions, ACTION_NOTIFY, 0, incident_without_snapshot(incident));
+}
+
+/* Whether the verdict ends the attempt. The answers carry fresh counters, so a job that moved while it was
+ * being looked at is let off. */
+static bool judge(Leader *leader, const Inquiry *inquiry, json_t *incident) {
+    Pace *pace = &leader->pace;
+    Nanos now = leader->event->now;
+    bool still_quiet = pace->last_progress <= inquiry->started;
+    bool still_limited = still_quiet && pace->renewed <= inquiry->started;
+    bool at_prompt = json_get_flag(incident, "debugger");
+    switch (inquiry->look) {
+    case LOOK_STRAGGLER:
+        report_only(leader, incident);
+        return false;
+    case LOOK_STALL:
+        if (still_quiet && pace_judge_stall(pace, now, incident_place(incident)) && !at_prompt)
+            report_only(leader, incident);
+        return false;
+    case LOOK_PROOF:
+        return still_limited && pace_judge_proof(pace, now, json_get_flag(incident, "proven") && !at_prompt && !inquiry->owed);
+    case LOOK_HANG:
+        if (at_prompt && pace->stepped && leader->config->hang_timeout == DURATION_AUTO) {
+            pace_renew(pace, now);
+            return false;
+        }
+        return still_limited;
+    case LOOK_DEADLINE:
+        return inquiry->overdue;
+    default:
+        return inquiry->look >= LOOK_CRASH;
+    }
+}
+
+void inquiry_check(Leader *leader) {
+    const Inquiry *inquiry = &leader->inquiry;
+    if (inquiry->look == LOOK_NONE || leader->leaving || (inquiry->owed && leader->event->now < inquiry->give_up_at))
+        return;
+    json_auto_t *snapshot = assemble_snapshot(leader);
+    json_auto_t *incident = incident_from_snapshot(snapshot, leader->attempt, leader->event->wall);
+    json_auto_t *reply = json_copy(incident);
+    answer_all(leader, reply);
+    if (judge(leader, inquiry, incident))
+        attempt_fail(leader, incident);
+    inquiry_clear(&leader->inquiry);
+}

@@ -1,0 +1,128 @@
+/* Shared by the leader's files alone. */
+#pragma once
+
+#include "job/leader.h"
+#include "job/pace.h"
+#include "job/record.h"
+#include "job/roster.h"
+#include "job/straggler.h"
+
+typedef enum {
+    PHASE_GATHERING, /* no attempt runs */
+    PHASE_RUNNING,
+    PHASE_STOPPING, /* waits for every node's tree to be empty */
+    PHASE_ENDED,
+} Phase;
+
+/* Why a snapshot is being taken. One further down replaces one that is under way. */
+typedef enum {
+    LOOK_NONE,
+    LOOK_STRAGGLER,
+    LOOK_PROOF,
+    LOOK_STALL,
+    LOOK_QUESTION,
+    LOOK_HANG,
+    LOOK_DEADLINE,
+    LOOK_CRASH,
+    LOOK_NODE_LOST,
+} Look;
+
+typedef struct {
+    Look look;
+    int id;
+    int owed;
+    Nanos started;
+    Nanos give_up_at;
+    json_t *parts;
+    json_t *store;
+    json_t *stragglers;
+    bool overdue; /* a node's answer still showed an overdue section */
+} Inquiry;
+
+/* A lost node's processes may still be running until then. */
+typedef struct {
+    int64_t instance;
+    Nanos until;
+} Fence;
+
+/* What follows once the attempt has stopped. */
+typedef struct {
+    const char *outcome; /* NULL for another attempt */
+    int exit_code;
+    bool has_incident; /* the record's last one, which is shown then; a further attempt counts as a restart */
+    int ranks;         /* the processes that were ended */
+    int others;
+} Ending;
+
+struct Leader {
+    const JobConfig *config;
+    const JobEvent *event; /* these two for the length of a step */
+    JobActions *actions;
+
+    Phase phase;
+    Roster roster;
+    Record record;
+    int attempt; /* the last one started; -1 before any */
+    Lineup lineup;
+    int store_port;
+    bool agent_store;
+
+    Nanos gathering_since;
+    Nanos next_waiting_note;
+    Nanos enough_since; /* NEVER while there are too few nodes to start, or none to add */
+    Nanos not_before;   /* the back-off */
+    Nanos due;
+    int former_node_count; /* under a leader that was lost, as those who rejoin tell it */
+    int rejoined;
+    Fence *fences;
+    size_t fence_count;
+    size_t fence_capacity;
+
+    /* Counts of the attempt's nodes that are still connected. */
+    int present;
+    int unfinished;
+    int unstopped;
+    int leaving;
+    int limited;
+    int stop_signal; /* that the first leaving node got */
+
+    Pace pace;
+    Stragglers stragglers;
+    Inquiry inquiry;
+    json_t *questions; /* [[peer, id]] */
+    json_t *lost_nodes;
+    Ending ending;
+    uint64_t last_failure_place;
+    int failures_before_a_step; /* in a row */
+    int repeats;                /* of those, in a row at one place */
+};
+
+/* leader.c */
+void leader_send(Leader *leader, const Node *node, json_t *message);
+void leader_send_to_attempt(Leader *leader, json_t *message);
+void leader_note(Leader *leader, const char *format, ...) PRINTF_LIKE(2, 3);
+void leader_publish(Leader *leader, json_t *incident_to_show);
+void leader_end(Leader *leader, const char *outcome, int exit_code, json_t *incident_to_show);
+
+/* leader_gather.c */
+void gather_begin(Leader *leader, Nanos delay);
+void gather_admit(Leader *leader, const json_t *hello);
+void gather_refuse_rival(Leader *leader, Node *holder);
+void gather_fence(Leader *leader, const Node *node, Nanos until);
+void gather_check(Leader *leader);
+
+/* leader_attempt.c */
+void attempt_start(Leader *leader);
+void attempt_stop(Leader *leader, const char *how, const char *outcome, int exit_code);
+void attempt_fail(Leader *leader, json_t *incident);
+void attempt_hear(Leader *leader, Node *node, const json_t *message);
+void attempt_lose_node(Leader *leader, Node *node, const char *reason);
+void attempt_check(Leader *leader);
+
+/* leader_inquiry.c */
+void inquiry_begin(Leader *leader, Look look);
+void inquiry_ask(Leader *leader, const Node *node, int64_t question);
+void inquiry_receive(Leader *leader, Node *node, const json_t *message);
+void inquiry_excuse(Leader *leader, Node *node);
+void inquiry_check(Leader *leader);
+void inquiry_abandon(Leader *leader);

@@ -1,0 +1,40 @@
+/* What has happened in a job so far, from which its report is made. */
+#pragma once
+
+#include "base/json.h"
+
+typedef struct {
+    json_t *incidents;
+    json_t *survivors;
+    json_t *section_tallies;
+    int64_t incidents_dropped;
+    int restarts;
+} Record;
+
+void record_init(Record *record);
+void record_release(Record *record);
+
+/* Takes over the incidents and restart count of an earlier report. */
+void record_adopt(Record *record, const json_t *report);
+
+/* Keeps a reference. Old snapshots, and in time old incidents, make way, so that a long job does not grow. */
+void record_add_incident(Record *record, json_t *incident);
+
+/* Puts a copy of the last incident in its place, and returns the copy for the caller to amend. */
+json_t *record_amend_last_incident(Record *record);
+
+/* Counts what a node says of its stopping: its "survivors" and "sections". */
+void record_add_stop(Record *record, const json_t *stopped);
+
+/* `outcome` is "running" until there is an exit code. */
+json_t *record_to_report(const Record *record, const char *outcome, int exit_code);
+
+/* Copies that leave out the snapshots, which are most of the size. */
+json_t *incident_without_snapshot(json_t *incident);
+json_t *report_without_snapshots(json_t *report);
+
+/* A number that is the same for incidents whose culprits are at the same lines, and 0 where there is no line. */
+uint64_t incident_place(const json_t *incident);
+
+/* The verdict on a snapshot, with the fields that say when it was reached. */
+json_t *incident_from_snapshot(json_t *snapshot, int attempt, double wall);
