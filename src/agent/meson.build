@@ -1,0 +1,20 @@
+parts += static_library(
+  'agent',
+  files(
+    'agent.c',
+    'capture.c',
+    'control.c',
+    'guardian.c',
+    'helpers.c',
+    'job_clock.c',
+    'machines.c',
+    'on_incident.c',
+    'ranks.c',
+    'report_file.c',
+    'sd_notify.c',
+    'signals.c',
+    'status.c',
+    'stopping.c',
+  ),
+  kwargs: part,
+)

@@ -29,7 +29,8 @@ static void send_start(Leader *leader, Node *node) {
 void attempt_start(Leader *leader) {
     leader->lineup = roster_choose(&leader->roster);
     if (leader->lineup.world_size > MAX_RANKS) {
-        leader_note(leader, "the job would have %lld ranks, and the limit is %d", (long long)leader->lineup.world_size, MAX_RANKS);
+        leader_note(leader, "the job would have %lld ranks, and the limit is %d",
+                    (long long)leader->lineup.world_size, MAX_RANKS);
         leader_end(leader, "failed", EXIT_SUPERVISOR, NULL);
         return;
     }
@@ -92,7 +93,8 @@ static void blame_node(Leader *leader, const json_t *incident) {
 
 void attempt_fail(Leader *leader, json_t *incident) {
     int exit_code = (int)message_integer(incident, "exit_code", 1, 255);
-    bool restart = leader->record.restarts < leader->config->max_restarts && !leader->config->no_restart_on[exit_code];
+    bool restart =
+        leader->record.restarts < leader->config->max_restarts && !leader->config->no_restart_on[exit_code];
     json_set_text(incident, "action", restart ? "restarted" : "stopped");
     count_repeats(leader, incident);
     blame_node(leader, incident);
@@ -105,16 +107,22 @@ void attempt_fail(Leader *leader, json_t *incident) {
 
 /* It doubles while attempts keep failing before their first step. */
 static Nanos restart_delay(const Leader *leader) {
-    return leader->config->restart_backoff << MIN(MAX(leader->failures_before_a_step - 1, 0), MAX_BACKOFF_DOUBLINGS);
+    return leader->config->restart_backoff
+           << MIN(MAX(leader->failures_before_a_step - 1, 0), MAX_BACKOFF_DOUBLINGS);
 }
 
 static json_t *complete_incident(Leader *leader) {
     const Ending *ending = &leader->ending;
     json_t *incident = record_amend_last_incident(&leader->record);
     json_set_text(incident, "action", ending->outcome ? "stopped" : "restarted");
-    json_object_set_new(incident, "stopped", json_pack("{si si so}", "ranks", ending->ranks, "others", ending->others, "survivors", json_copy(leader->record.survivors)));
+    json_object_set_new(incident, "stopped",
+                        json_pack("{si si so}", "ranks", ending->ranks, "others", ending->others, "survivors",
+                                  json_copy(leader->record.survivors)));
     if (!ending->outcome)
-        json_object_set_new(incident, "restart", json_pack("{si si sf}", "number", ++leader->record.restarts, "limit", leader->config->max_restarts, "delay_s", nanos_to_seconds(restart_delay(leader))));
+        json_object_set_new(incident, "restart",
+                            json_pack("{si si sf}", "number", ++leader->record.restarts, "limit",
+                                      leader->config->max_restarts, "delay_s",
+                                      nanos_to_seconds(restart_delay(leader))));
     return incident;
 }
 
@@ -149,7 +157,8 @@ static void hear_progress(Leader *leader, Node *node, const json_t *sample) {
     if (progress == node->progress)
         return;
     node->progress = progress;
-    Nanos pause = pace_progress(&leader->pace, now, (uint64_t)message_integer(sample, "steps", 0, INT64_MAX), (uint64_t)message_integer(sample, "events", 0, INT64_MAX));
+    Nanos pause = pace_progress(&leader->pace, now, (uint64_t)message_integer(sample, "steps", 0, INT64_MAX),
+                                (uint64_t)message_integer(sample, "events", 0, INT64_MAX));
     if (pause)
         leader_note(leader, "the job has resumed after %s", duration_format(pause).text);
 }
@@ -161,7 +170,9 @@ static void hear_pulse(Leader *leader, Node *node, const json_t *pulse) {
     hear_progress(leader, node, sample);
     const json_t *waiting = json_object_get(sample, "waiting");
     for (size_t i = 0; i < MIN(json_array_size(waiting), (size_t)node->workers); i++)
-        stragglers_note(&leader->stragglers, (size_t)node->first_rank + i, message_integer(pulse, "sent", 0, INT64_MAX), json_integer_value(json_array_get(waiting, i)));
+        stragglers_note(&leader->stragglers, (size_t)node->first_rank + i,
+                        message_integer(pulse, "sent", 0, INT64_MAX),
+                        json_integer_value(json_array_get(waiting, i)));
     if (json_get_flag(sample, "overdue"))
         inquiry_begin(leader, LOOK_DEADLINE);
 }
@@ -204,7 +215,8 @@ static void hear_unable(Leader *leader, const Node *node, const json_t *message)
         leader_note(leader, "node %d (%s): %s", node->node_rank, node->host, reason);
     else
         leader_note(leader, "%s", reason);
-    attempt_stop(leader, "kill", "failed", (int)message_integer(message, "exit_code", EXIT_SUPERVISOR, EXIT_NOT_FOUND));
+    attempt_stop(leader, "kill", "failed",
+                 (int)message_integer(message, "exit_code", EXIT_SUPERVISOR, EXIT_NOT_FOUND));
 }
 
 void attempt_hear(Leader *leader, Node *node, const json_t *message) {
@@ -240,19 +252,24 @@ void attempt_lose_node(Leader *leader, Node *node, const char *reason) {
     leader->leaving -= node->leaving;
     if (leader->phase != PHASE_RUNNING || !was_needed)
         return;
-    json_array_append_new(leader->lost_nodes, json_pack("{si so si si so}", "node", node->node_rank, "host", json_text(node->host), "first_rank", node->first_rank, "workers", node->workers, "reason", json_text(reason)));
+    json_array_append_new(leader->lost_nodes,
+                          json_pack("{si so si si so}", "node", node->node_rank, "host",
+                                    json_text(node->host), "first_rank", node->first_rank, "workers",
+                                    node->workers, "reason", json_text(reason)));
     inquiry_begin(leader, LOOK_NODE_LOST);
 }
 
 static void check_pace(Leader *leader) {
     Nanos now = leader->event->now;
-    static const Look LOOKS[] = {[PACE_STALL] = LOOK_STALL, [PACE_PROOF] = LOOK_PROOF, [PACE_HANG] = LOOK_HANG};
+    static const Look LOOKS[] = {
+        [PACE_STALL] = LOOK_STALL, [PACE_PROOF] = LOOK_PROOF, [PACE_HANG] = LOOK_HANG};
     if (leader->limited)
         pace_renew(&leader->pace, now);
     inquiry_begin(leader, LOOKS[pace_check(&leader->pace, now)]);
     if (leader->inquiry.look != LOOK_NONE || !leader->pace.stepped)
         return;
-    json_t *found = stragglers_check(&leader->stragglers, now, leader->pace.steps ? leader->pace.steps : leader->pace.events);
+    json_t *found = stragglers_check(&leader->stragglers, now,
+                                     leader->pace.steps ? leader->pace.steps : leader->pace.events);
     if (found)
         inquiry_begin(leader, LOOK_STRAGGLER);
     leader->inquiry.stragglers = found;

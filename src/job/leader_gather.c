@@ -22,7 +22,8 @@ void gather_begin(Leader *leader, Nanos delay) {
 
 void gather_fence(Leader *leader, const Node *node, Nanos until) {
     leader->fences = xgrow(leader->fences, &leader->fence_capacity, leader->fence_count + 1, sizeof(Fence));
-    leader->fences[leader->fence_count++] = (Fence){.instance = node->instance, .until = until + FENCE_MARGIN};
+    leader->fences[leader->fence_count++] =
+        (Fence){.instance = node->instance, .until = until + FENCE_MARGIN};
 }
 
 static void refuse(Leader *leader, int peer, const char *reason) {
@@ -33,7 +34,8 @@ static void refuse(Leader *leader, int peer, const char *reason) {
 }
 
 static char *describe_duplicate(const Node *holder) {
-    return xformat("node rank %d is a duplicate: %s already has it. Give each node its own --node-rank", holder->node_rank, holder->host);
+    return xformat("node rank %d is a duplicate: %s already has it. Give each node its own --node-rank",
+                   holder->node_rank, holder->host);
 }
 
 void gather_refuse_rival(Leader *leader, Node *holder) {
@@ -49,13 +51,21 @@ static char *find_objection(const Leader *leader, const json_t *hello) {
     json_auto_t *own_id = json_text(config->run_id);
     int64_t rank = json_get_integer(hello, "node_rank", -1);
     if (!text_equal(run_id, json_string_value(own_id)))
-        return xformat("another job is using that port: its id is '%s', and this one's is '%.200s'. Choose another port, or give the same --rdzv-id", config->run_id, run_id);
-    if (json_get_integer(hello, "min_nodes", 0) != config->min_nodes || json_get_integer(hello, "max_nodes", 0) != config->max_nodes)
-        return xformat("the job on that port has --nnodes %d:%d. All its nodes must say the same; if it is another job, choose another port", config->min_nodes, config->max_nodes);
+        return xformat("another job is using that port: its id is '%s', and this one's is '%.200s'. Choose "
+                       "another port, or give the same --rdzv-id",
+                       config->run_id, run_id);
+    if (json_get_integer(hello, "min_nodes", 0) != config->min_nodes ||
+        json_get_integer(hello, "max_nodes", 0) != config->max_nodes)
+        return xformat("the job on that port has --nnodes %d:%d. All its nodes must say the same; if it is "
+                       "another job, choose another port",
+                       config->min_nodes, config->max_nodes);
     if (!roster_is_fixed(&leader->roster))
-        return leader->roster.count < (size_t)config->max_nodes + MAX_SPARES ? NULL : xformat("the job already has %d spare nodes", MAX_SPARES);
+        return leader->roster.count < (size_t)config->max_nodes + MAX_SPARES
+                   ? NULL
+                   : xformat("the job already has %d spare nodes", MAX_SPARES);
     if (rank < 0 || rank >= config->max_nodes)
-        return xformat("the job on that port needs a --node-rank from 0 to %d on each node", config->max_nodes - 1);
+        return xformat("the job on that port needs a --node-rank from 0 to %d on each node",
+                       config->max_nodes - 1);
     const Node *holder = leader->roster.by_rank[rank];
     return holder && (holder->peer == PEER_LOCAL || holder->rival_peer) ? describe_duplicate(holder) : NULL;
 }
@@ -89,15 +99,17 @@ void gather_admit(Leader *leader, const json_t *hello) {
         refuse(leader, leader->event->peer, objection);
         return;
     }
-    Node *node = roster_add(&leader->roster, &(Node){
-        .peer = leader->event->peer,
-        .host = xstrndup(json_get_text(hello, "host", "?"), MAX_HOST_LENGTH),
-        .instance = json_get_integer(hello, "instance", 0),
-        .workers = (int)message_integer(hello, "workers", 1, MAX_WORKERS_PER_NODE),
-        .grace = message_integer(hello, "grace", 0, HOUR),
-        .node_rank = roster_is_fixed(&leader->roster) ? (int)json_get_integer(hello, "node_rank", 0) : -1,
-        .last_heard = leader->event->now,
-    });
+    Node *node = roster_add(
+        &leader->roster,
+        &(Node){
+            .peer = leader->event->peer,
+            .host = xstrndup(json_get_text(hello, "host", "?"), MAX_HOST_LENGTH),
+            .instance = json_get_integer(hello, "instance", 0),
+            .workers = (int)message_integer(hello, "workers", 1, MAX_WORKERS_PER_NODE),
+            .grace = message_integer(hello, "grace", 0, HOUR),
+            .node_rank = roster_is_fixed(&leader->roster) ? (int)json_get_integer(hello, "node_rank", 0) : -1,
+            .last_heard = leader->event->now,
+        });
     lift_fence(leader, node->instance);
     learn_history(leader, node, json_object_get(hello, "history"));
 
@@ -121,7 +133,9 @@ static void wait_for_nodes(Leader *leader) {
         leader_note(leader, "waiting for %s", missing.data);
         return;
     }
-    leader_note(leader, "gave up after %s of waiting for %s. Check that they were started, with the same address and port, and that no firewall is between",
+    leader_note(leader,
+                "gave up after %s of waiting for %s. Check that they were started, with the same address and "
+                "port, and that no firewall is between",
                 duration_format(waited).text, missing.data);
     leader_end(leader, "failed", EXIT_SUPERVISOR, NULL);
 }
@@ -157,7 +171,8 @@ static void start_when_ready(Leader *leader) {
         leader->enough_since = NEVER;
         attempt_start(leader);
     } else if (just_enough && leader->fence_count && leader->due - leader->event->now > FIRST_WAITING_NOTE) {
-        leader_note(leader, "waiting %s, until the lost node must have ended its ranks", duration_format(leader->due - leader->event->now).text);
+        leader_note(leader, "waiting %s, until the lost node must have ended its ranks",
+                    duration_format(leader->due - leader->event->now).text);
     }
 }
 

@@ -1,4 +1,5 @@
-/* Collects a snapshot from every node, and acts on the verdict. Nothing is signalled until all have answered. */
+/* Collects a snapshot from every node, and acts on the verdict. Nothing is signalled until all have answered.
+ */
 #include "job/leader_state.h"
 #include "verdict/snapshot.h"
 
@@ -12,10 +13,14 @@ static const struct {
     bool native;  /* native frames cost time, and may briefly stop a thread */
     bool sampled; /* two looks, for CPU use */
 } LOOKS[] = {
-    [LOOK_STRAGGLER] = {"straggler", false, false}, [LOOK_PROOF] = {"hang", false, true},
-    [LOOK_STALL] = {"stall", false, true},          [LOOK_QUESTION] = {"why", true, true},
-    [LOOK_HANG] = {"hang", true, true},             [LOOK_DEADLINE] = {"deadline", true, true},
-    [LOOK_CRASH] = {"crash", false, false},         [LOOK_NODE_LOST] = {"node_lost", false, false},
+    [LOOK_STRAGGLER] = {"straggler", false, false},
+    [LOOK_PROOF] = {"hang", false, true},
+    [LOOK_STALL] = {"stall", false, true},
+    [LOOK_QUESTION] = {"why", true, true},
+    [LOOK_HANG] = {"hang", true, true},
+    [LOOK_DEADLINE] = {"deadline", true, true},
+    [LOOK_CRASH] = {"crash", false, false},
+    [LOOK_NODE_LOST] = {"node_lost", false, false},
 };
 
 static void inquiry_clear(Inquiry *inquiry) {
@@ -33,7 +38,8 @@ void inquiry_begin(Leader *leader, Look look) {
     inquiry->look = look;
     inquiry->id = inquiry->id % INT32_MAX + 1;
     inquiry->started = leader->event->now;
-    inquiry->give_up_at = inquiry->started + ANSWER_PATIENCE + (look >= LOOK_HANG ? leader->config->node_timeout : 0);
+    inquiry->give_up_at =
+        inquiry->started + ANSWER_PATIENCE + (look >= LOOK_HANG ? leader->config->node_timeout : 0);
     inquiry->parts = json_array();
     for (size_t i = 0; i < leader->roster.count; i++) {
         Node *node = leader->roster.nodes[i];
@@ -48,14 +54,16 @@ void inquiry_begin(Leader *leader, Look look) {
 }
 
 static void answer(Leader *leader, int peer, json_int_t question, json_t *incident) {
-    actions_send(leader->actions, &peer, 1, json_pack("{ss sI sO}", "type", "answer", "id", question, "incident", incident));
+    actions_send(leader->actions, &peer, 1,
+                 json_pack("{ss sI sO}", "type", "answer", "id", question, "incident", incident));
 }
 
 static void answer_all(Leader *leader, json_t *incident) {
     size_t i;
     const json_t *question;
     json_array_foreach (leader->questions, i, question)
-        answer(leader, (int)json_integer_value(json_array_get(question, 0)), json_integer_value(json_array_get(question, 1)), incident);
+        answer(leader, (int)json_integer_value(json_array_get(question, 0)),
+               json_integer_value(json_array_get(question, 1)), incident);
     json_array_clear(leader->questions);
 }
 
@@ -65,8 +73,10 @@ static json_t *excuse(const char *text) {
 
 void inquiry_ask(Leader *leader, const Node *node, int64_t question) {
     if (leader->phase != PHASE_RUNNING || json_array_size(leader->questions) >= MAX_QUESTIONS) {
-        json_auto_t *reply = excuse(leader->phase == PHASE_GATHERING  ? "no attempt is running: the job is waiting for nodes, or to restart"
-                                    : leader->phase == PHASE_STOPPING ? "the job is stopping" : "too many questions at once");
+        json_auto_t *reply = excuse(leader->phase == PHASE_GATHERING
+                                        ? "no attempt is running: the job is waiting for nodes, or to restart"
+                                    : leader->phase == PHASE_STOPPING ? "the job is stopping"
+                                                                      : "too many questions at once");
         answer(leader, node->peer, question, reply);
         return;
     }
@@ -82,7 +92,8 @@ void inquiry_excuse(Leader *leader, Node *node) {
 
 void inquiry_receive(Leader *leader, Node *node, const json_t *message) {
     Inquiry *inquiry = &leader->inquiry;
-    if (inquiry->look == LOOK_NONE || !node->owes_snapshot || json_get_integer(message, "id", 0) != inquiry->id)
+    if (inquiry->look == LOOK_NONE || !node->owes_snapshot ||
+        json_get_integer(message, "id", 0) != inquiry->id)
         return;
     inquiry_excuse(leader, node);
     json_t *part = json_object_get(message, "snapshot");
@@ -136,7 +147,8 @@ static bool judge(Leader *leader, const Inquiry *inquiry, json_t *incident) {
             report_only(leader, incident);
         return false;
     case LOOK_PROOF:
-        return still_limited && pace_judge_proof(pace, now, json_get_flag(incident, "proven") && !at_prompt && !inquiry->owed);
+        return still_limited &&
+               pace_judge_proof(pace, now, json_get_flag(incident, "proven") && !at_prompt && !inquiry->owed);
     case LOOK_HANG:
         if (at_prompt && pace->stepped && leader->config->hang_timeout == DURATION_AUTO) {
             pace_renew(pace, now);
@@ -152,7 +164,8 @@ static bool judge(Leader *leader, const Inquiry *inquiry, json_t *incident) {
 
 void inquiry_check(Leader *leader) {
     const Inquiry *inquiry = &leader->inquiry;
-    if (inquiry->look == LOOK_NONE || leader->leaving || (inquiry->owed && leader->event->now < inquiry->give_up_at))
+    if (inquiry->look == LOOK_NONE || leader->leaving ||
+        (inquiry->owed && leader->event->now < inquiry->give_up_at))
         return;
     json_auto_t *snapshot = assemble_snapshot(leader);
     json_auto_t *incident = incident_from_snapshot(snapshot, leader->attempt, leader->event->wall);

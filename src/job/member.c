@@ -5,6 +5,7 @@
 #include "base/alloc.h"
 #include "base/duration.h"
 #include "base/exit_code.h"
+#include "base/signal_name.h"
 #include "base/text.h"
 #include "job/record.h"
 
@@ -13,7 +14,11 @@
 #define SIGNAL_SPREAD_IN_NODE (250 * MILLISECOND)
 #define SIGNAL_SPREAD_IN_JOB (2 * SECOND)
 
-typedef enum { TREE_EMPTY, TREE_RUNNING, TREE_STOPPING } TreeState;
+typedef enum {
+    TREE_EMPTY,
+    TREE_RUNNING,
+    TREE_STOPPING
+} TreeState;
 
 struct Member {
     const JobConfig *config;
@@ -88,7 +93,8 @@ static void exit_with(Member *member, int code) {
 
 static void exit_alone(Member *member) {
     int code = member->signal ? EXIT_SIGNAL_BASE + member->signal : EXIT_SUPERVISOR;
-    act(member, ACTION_WRITE_REPORT, 0, record_to_report(&member->record, member->signal ? "interrupted" : "failed", code));
+    act(member, ACTION_WRITE_REPORT, 0,
+        record_to_report(&member->record, member->signal ? "interrupted" : "failed", code));
     exit_with(member, code);
 }
 
@@ -128,8 +134,8 @@ static void say_hello(Member *member) {
 
 static bool may_restart(const Member *member) {
     int64_t limit = json_get_integer(member->start, "max_restarts", member->config->max_restarts);
-    return member->record.restarts < limit && !member->config->no_restart_on[EXIT_SUPERVISOR] && !member->signal &&
-           !json_array_size(member->record.survivors);
+    return member->record.restarts < limit && !member->config->no_restart_on[EXIT_SUPERVISOR] &&
+           !member->signal && !json_array_size(member->record.survivors);
 }
 
 static void dial_again(Member *member) {
@@ -139,10 +145,13 @@ static void dial_again(Member *member) {
 }
 
 static void record_leader_lost(Member *member, const char *reason) {
-    json_t *lost = json_pack("{si ss si sI so}", "node", 0, "host", json_get_text(member->start, "leader_host", "?"), "first_rank", 0,
-                             "workers", (json_int_t)message_integer(member->start, "leader_workers", 1, MAX_WORKERS_PER_NODE), "reason", json_text(reason));
-    json_auto_t *snapshot = json_pack("{si ss sI s[] s[o]}", "format", 1, "trigger", "node_lost", "world_size",
-                                      (json_int_t)message_integer(member->start, "world_size", 1, MAX_RANKS), "ranks", "lost_nodes", lost);
+    json_t *lost = json_pack(
+        "{si ss si sI so}", "node", 0, "host", json_get_text(member->start, "leader_host", "?"), "first_rank",
+        0, "workers", (json_int_t)message_integer(member->start, "leader_workers", 1, MAX_WORKERS_PER_NODE),
+        "reason", json_text(reason));
+    json_auto_t *snapshot = json_pack(
+        "{si ss sI s[] s[o]}", "format", 1, "trigger", "node_lost", "world_size",
+        (json_int_t)message_integer(member->start, "world_size", 1, MAX_RANKS), "ranks", "lost_nodes", lost);
     json_auto_t *incident = incident_from_snapshot(snapshot, member->attempt, member->event->wall);
     json_set_text(incident, "action", may_restart(member) ? "restarted" : "stopped");
     record_add_incident(&member->record, incident);
@@ -157,8 +166,10 @@ static void go_on_alone(Member *member, const json_t *stopped) {
     bool restart = may_restart(member);
     json_t *incident = record_amend_last_incident(&member->record);
     json_set_text(incident, "action", restart ? "restarted" : "stopped");
-    json_object_set_new(incident, "stopped", json_pack("{sI sI so}", "ranks", (json_int_t)json_get_integer(stopped, "ranks", 0), "others",
-                                  (json_int_t)json_get_integer(stopped, "others", 0), "survivors", json_copy(member->record.survivors)));
+    json_object_set_new(incident, "stopped",
+                        json_pack("{sI sI so}", "ranks", (json_int_t)json_get_integer(stopped, "ranks", 0),
+                                  "others", (json_int_t)json_get_integer(stopped, "others", 0), "survivors",
+                                  json_copy(member->record.survivors)));
     member->orphaned = false;
     member->rejoining = restart;
     member->record.restarts += restart;
@@ -204,7 +215,9 @@ static void obey_start(Member *member, json_t *start) {
 static void obey_stop(Member *member, const char *how) {
     if (text_equal(how, "together"))
         member->leave_at = NEVER;
-    JobActionKind kind = text_equal(how, "linger") ? ACTION_LINGER : text_equal(how, "ask") ? ACTION_ASK_TO_STOP : ACTION_KILL;
+    JobActionKind kind = text_equal(how, "linger") ? ACTION_LINGER
+                         : text_equal(how, "ask")  ? ACTION_ASK_TO_STOP
+                                                   : ACTION_KILL;
     stop_tree(member, kind, member->config->stop_signal);
 }
 
@@ -279,7 +292,8 @@ static void send_pulse(Member *member, json_t *sample) {
 static void tick(Member *member) {
     if (!member->linked)
         return;
-    if (member->leads || !member->node_timeout || member->event->now - member->lease_from < member->node_timeout) {
+    if (member->leads || !member->node_timeout ||
+        member->event->now - member->lease_from < member->node_timeout) {
         send_pulse(member, member->event->data);
         return;
     }
@@ -296,7 +310,8 @@ static void bear_link_problem(Member *member, const char *problem, bool is_final
         actions_say(member->actions, "%s", problem);
         exit_alone(member);
     } else if (member->config->join_timeout && waited >= member->config->join_timeout) {
-        actions_say(member->actions, "gave up after %s of waiting for node 0: %s", duration_format(waited).text, problem);
+        actions_say(member->actions, "gave up after %s of waiting for node 0: %s",
+                    duration_format(waited).text, problem);
         exit_alone(member);
     } else if (member->event->now >= member->next_waiting_note) {
         actions_say(member->actions, "waiting for node 0: %s", problem);
@@ -332,7 +347,8 @@ static void note_stopped(Member *member, json_t *stopped) {
 static void obey_signal(Member *member, int signal, bool at_once) {
     if (!member->signal) {
         member->signal = signal;
-        member->leave_at = member->event->now + (member->linked && member->tree != TREE_EMPTY ? SIGNAL_SPREAD_IN_JOB : 0);
+        member->leave_at =
+            member->event->now + (member->linked && member->tree != TREE_EMPTY ? SIGNAL_SPREAD_IN_JOB : 0);
         json_t *leaving = message_new("leaving");
         json_set_integer(leaving, "signal", signal);
         tell(member, leaving);
@@ -373,10 +389,13 @@ static void handle(Member *member, const JobEvent *event) {
         note_rank_ended(member, event->flag, event->number);
         break;
     case EVENT_START_FAILED:
-        tell(member, json_pack("{ss si so}", "type", "unable", "exit_code", event->number, "reason", json_text(event->text)));
+        tell(member, json_pack("{ss si so}", "type", "unable", "exit_code", event->number, "reason",
+                               json_text(event->text)));
         break;
     case EVENT_CAPTURED:
-        tell(member, json_pack("{ss si sO* sO*}", "type", "captured", "id", event->number, "snapshot", json_object_get(event->data, "snapshot"), "sample", json_object_get(event->data, "sample")));
+        tell(member, json_pack("{ss si sO* sO*}", "type", "captured", "id", event->number, "snapshot",
+                               json_object_get(event->data, "snapshot"), "sample",
+                               json_object_get(event->data, "sample")));
         break;
     case EVENT_STOPPED:
         note_stopped(member, event->data);
@@ -384,11 +403,15 @@ static void handle(Member *member, const JobEvent *event) {
     case EVENT_SIGNAL:
         obey_signal(member, event->number, event->flag);
         break;
+    case EVENT_WARNING:
+        actions_say(member->actions, "ignoring %s, which is not in --signals-to-handle", signal_name(event->number).text);
+        break;
     case EVENT_QUESTION:
         if (member->linked)
             tell(member, json_pack("{ss si}", "type", "why", "id", event->number));
         else
-            act(member, ACTION_ANSWER, event->number, json_pack("{ss}", "error", "this node has not reached the job's leader"));
+            act(member, ACTION_ANSWER, event->number,
+                json_pack("{ss}", "error", "this node has not reached the job's leader"));
         break;
     case EVENT_STORE:
         break;
@@ -406,7 +429,8 @@ void member_step(Member *member, const JobEvent *event, JobActions *actions) {
         tell(member, message_new("failed"));
     }
     /* On a tick, so that a leader in this process has had its turn to end the job for all. */
-    if (!member->exited && event->kind == EVENT_TICK && member->tree == TREE_EMPTY && event->now >= member->leave_at)
+    if (!member->exited && event->kind == EVENT_TICK && member->tree == TREE_EMPTY &&
+        event->now >= member->leave_at)
         exit_alone(member);
     member->event = NULL;
     member->actions = NULL;

@@ -5,7 +5,10 @@
 
 #include "job/config.h"
 
-enum { PACE_GAPS = 32, PACE_PLACES = 64 };
+enum {
+    PACE_GAPS = 32,
+    PACE_PLACES = 64
+};
 
 typedef enum {
     PACE_FINE,

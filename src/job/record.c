@@ -12,7 +12,8 @@
 #define KEPT_SURVIVORS 1000
 
 void record_init(Record *record) {
-    *record = (Record){.incidents = json_array(), .survivors = json_array(), .section_tallies = json_object()};
+    *record =
+        (Record){.incidents = json_array(), .survivors = json_array(), .section_tallies = json_object()};
 }
 
 void record_release(Record *record) {
@@ -43,7 +44,8 @@ void record_add_incident(Record *record, json_t *incident) {
     size_t count = json_array_size(record->incidents);
     if (count > KEPT_SNAPSHOTS) {
         size_t old = count - KEPT_SNAPSHOTS - 1;
-        json_array_set_new(record->incidents, old, incident_without_snapshot(json_array_get(record->incidents, old)));
+        json_array_set_new(record->incidents, old,
+                           incident_without_snapshot(json_array_get(record->incidents, old)));
     }
     if (count > KEPT_INCIDENTS) {
         json_array_remove(record->incidents, KEPT_EARLIEST);
@@ -82,10 +84,11 @@ void record_add_stop(Record *record, const json_t *stopped) {
 }
 
 json_t *record_to_report(const Record *record, const char *outcome, int exit_code) {
-    json_t *report = json_pack("{si ss ss so si so so so}", "format", REPORT_FORMAT, "heeler", HEELER_VERSION, "outcome", outcome,
-                               "exit_code", strcmp(outcome, "running") == 0 ? json_null() : json_integer(exit_code),
-                               "restarts", record->restarts, "survivors", json_copy(record->survivors), "sections",
-                               sections_summarise(record->section_tallies), "incidents", json_copy(record->incidents));
+    json_t *report = json_pack(
+        "{si ss ss so si so so so}", "format", REPORT_FORMAT, "heeler", HEELER_VERSION, "outcome", outcome,
+        "exit_code", strcmp(outcome, "running") == 0 ? json_null() : json_integer(exit_code), "restarts",
+        record->restarts, "survivors", json_copy(record->survivors), "sections",
+        sections_summarise(record->section_tallies), "incidents", json_copy(record->incidents));
     if (record->incidents_dropped)
         json_set_integer(report, "incidents_dropped", record->incidents_dropped);
     return report;

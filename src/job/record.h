@@ -33,7 +33,8 @@ json_t *record_to_report(const Record *record, const char *outcome, int exit_cod
 json_t *incident_without_snapshot(json_t *incident);
 json_t *report_without_snapshots(json_t *report);
 
-/* A number that is the same for incidents whose culprits are at the same lines, and 0 where there is no line. */
+/* A number that is the same for incidents whose culprits are at the same lines, and 0 where there is no line.
+ */
 uint64_t incident_place(const json_t *incident);
 
 /* The verdict on a snapshot, with the fields that say when it was reached. */

@@ -5,7 +5,9 @@
 #include "job/config.h"
 
 /* A node that was the only culprit this often gives way to a spare. */
-enum { BLAMES_TO_GIVE_WAY = 2 };
+enum {
+    BLAMES_TO_GIVE_WAY = 2
+};
 
 typedef struct {
     int peer;

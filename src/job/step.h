@@ -20,7 +20,9 @@
 #include "base/json.h"
 
 /* The leader's name for the member on its own node. Other members have numbers from 1 up. */
-enum { PEER_LOCAL = 0 };
+enum {
+    PEER_LOCAL = 0
+};
 
 typedef enum {
     EVENT_TICK,         /* time has passed; for a member, `data` is a sample of its ranks, if they run */
@@ -34,6 +36,7 @@ typedef enum {
     EVENT_CAPTURED,     /* member: `data` has the "snapshot" for ACTION_CAPTURE `number`, and a "sample" */
     EVENT_STOPPED,      /* member: the tree is empty; `data` has "ranks", "others", "survivors", "sections" */
     EVENT_SIGNAL,       /* member: heeler was told to stop by signal `number`; `flag` if with no delay */
+    EVENT_WARNING,      /* member: SIGUSR1 or SIGUSR2, in `number`, which is not a handled signal */
     EVENT_QUESTION,     /* member: a user asks why; `number` comes back with the answer */
 } JobEventKind;
 
@@ -58,6 +61,7 @@ typedef enum {
     ACTION_KILL,         /* send signal `number` to the whole tree, and SIGKILL after the grace */
     ACTION_KILL_NOW,     /* SIGKILL, also in the middle of another way of stopping */
     ACTION_ASK_TO_STOP,  /* send signal `number` to the ranks alone, and give them the shutdown timeout */
+    ACTION_SIGNAL_RANKS, /* send signal `number` to the ranks alone, and let them run on */
     ACTION_LINGER,       /* give what the ranks left behind the shutdown timeout */
     ACTION_SAY,          /* `data` is a string */
     ACTION_SHOW,         /* the incident in `data` */

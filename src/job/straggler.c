@@ -11,7 +11,8 @@
 
 void stragglers_begin_attempt(Stragglers *stragglers, size_t world_size, Nanos now) {
     stragglers_release(stragglers);
-    *stragglers = (Stragglers){.ranks = xcalloc(world_size, sizeof(RankTimes)), .count = world_size, .window_start = now};
+    *stragglers = (Stragglers){
+        .ranks = xcalloc(world_size, sizeof(RankTimes)), .count = world_size, .window_start = now};
     for (size_t i = 0; i < world_size; i++)
         stragglers->ranks[i].waiting = stragglers->ranks[i].window_waiting = -1;
 }
@@ -71,7 +72,8 @@ json_t *stragglers_check(Stragglers *stragglers, Nanos now, uint64_t steps) {
         if (times->slow_windows < WINDOWS_IN_A_ROW || times->reported)
             continue;
         times->reported = true;
-        json_array_append_new(found, json_pack("{si sf sf}", "rank", (int)i, "outside", outside, "typical", typical));
+        json_array_append_new(
+            found, json_pack("{si sf sf}", "rank", (int)i, "outside", outside, "typical", typical));
     }
     return json_array_size(found) ? json_incref(found) : NULL;
 }

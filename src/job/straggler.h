@@ -1,5 +1,6 @@
 /* Finds ranks that are steadily slower than their peers. All ranks of a synchronous job step at one pace, so
- * the measure is the share of its time that each spends outside collectives: the others wait for the slow one. */
+ * the measure is the share of its time that each spends outside collectives: the others wait for the slow
+ * one. */
 #pragma once
 
 #include "base/clock.h"

@@ -1,0 +1,59 @@
+#include "agent/helpers.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <sys/mman.h>
+
+#include "base/alloc.h"
+#include "base/file.h"
+
+pid_t helpers_spawn(Helpers *helpers, const SpawnRequest *request, HelperEnded *ended, void *context) {
+    SpawnResult spawned;
+    int result = spawn_process(request, &spawned);
+    if (result < 0)
+        return result;
+    helpers->items = xgrow(helpers->items, &helpers->capacity, helpers->count + 1, sizeof(Helper));
+    helpers->items[helpers->count++] = (Helper){.pid = spawned.pid, .ended = ended, .context = context};
+    return spawned.pid;
+}
+
+static Helper *find(const Helpers *helpers, pid_t pid) {
+    for (size_t i = 0; i < helpers->count; i++)
+        if (helpers->items[i].pid == pid)
+            return &helpers->items[i];
+    return NULL;
+}
+
+void helpers_cancel(Helpers *helpers, pid_t pid) {
+    Helper *helper = find(helpers, pid);
+    if (!helper)
+        return;
+    helper->ended = NULL;
+    kill(pid, SIGKILL);
+}
+
+bool helpers_contain(void *helpers, pid_t pid) {
+    return find(helpers, pid) != NULL;
+}
+
+bool helpers_note_reaped(Helpers *helpers, pid_t pid, int status) {
+    Helper *slot = find(helpers, pid);
+    if (!slot)
+        return false;
+    Helper helper = *slot;
+    *slot = helpers->items[--helpers->count];
+    if (helper.ended)
+        helper.ended(helper.context, status);
+    return true;
+}
+
+int helper_input_from(const json_t *document) {
+    AUTO_BUFFER Buffer text = {0};
+    json_append_to(&text, document, JSON_COMPACT);
+    buffer_append_text(&text, "\n");
+    AUTO_CLOSE int fd = memfd_create("heeler-input", MFD_CLOEXEC);
+    int result = fd < 0 ? -errno : fd_write_all(fd, text.data, text.length);
+    if (result < 0)
+        return result;
+    return lseek(fd, 0, SEEK_SET) < 0 ? -errno : fd_take(&fd);
+}

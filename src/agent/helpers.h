@@ -1,0 +1,34 @@
+/* The agent's children that are its own and not the job's, which a sweep of the attempt spares. */
+#pragma once
+
+#include "base/json.h"
+#include "proc/spawn.h"
+
+typedef void HelperEnded(void *context, int status);
+
+typedef struct {
+    pid_t pid;
+    HelperEnded *ended; /* may be NULL */
+    void *context;
+} Helper;
+
+typedef struct {
+    Helper *items;
+    size_t count;
+    size_t capacity;
+} Helpers;
+
+/* Returns the pid, or a negative errno. */
+pid_t helpers_spawn(Helpers *helpers, const SpawnRequest *request, HelperEnded *ended, void *context);
+
+/* Kills a helper that has not been reaped yet. Its callback will not be called. */
+void helpers_cancel(Helpers *helpers, pid_t pid);
+
+/* `helpers` is a Helpers, as sweep.h calls it. */
+bool helpers_contain(void *helpers, pid_t pid);
+
+/* Returns whether the reaped child was a helper. */
+bool helpers_note_reaped(Helpers *helpers, pid_t pid, int status);
+
+/* A descriptor from which a helper can read the document at its own pace, or a negative errno. */
+int helper_input_from(const json_t *document);

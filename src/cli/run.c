@@ -1,0 +1,36 @@
+#include <sys/stat.h>
+
+#include "agent/guardian.h"
+#include "base/exit_code.h"
+#include "base/say.h"
+#include "cli/commands.h"
+#include "cli/run_options.h"
+
+static int run(const AgentConfig *config) {
+    struct stat status;
+    if (config->report_path && stat(config->report_path, &status) == 0 && S_ISDIR(status.st_mode)) {
+        say("--report needs a file, and %s is a folder", config->report_path);
+        return EXIT_USAGE;
+    }
+    Error error;
+    Launch *launch = NULL;
+    int exit_code = launch_new(&config->launch, &launch, &error);
+    if (exit_code) {
+        say("%s", error.text);
+        return exit_code;
+    }
+    exit_code = guardian_run(config, launch);
+    launch_free(launch);
+    return exit_code;
+}
+
+int command_run(int argc, char **argv) {
+    Error error;
+    AUTO(run_options_release) AgentConfig config = {0};
+    int result = run_options_parse(argc, argv, &config, &error);
+    if (result < 0) {
+        say("%s", error.text);
+        return EXIT_USAGE;
+    }
+    return result == RUN_OPTIONS_HELP_SHOWN ? 0 : run(&config);
+}
