@@ -9,7 +9,7 @@ export PATH := $(CURDIR)/$(VENV)/bin:$(PATH)
 C_FILES = $(shell find src include tests examples bench -name '*.[ch]' -o -name '*.cpp')
 TIDY_FILES ?= $(shell find src tests/unit -name '*.c')
 
-.PHONY: demo test install lint tidy format unit e2e pythons clean
+.PHONY: demo test install lint tidy format unit e2e clean
 .NOTPARALLEL:
 
 demo: install
@@ -60,6 +60,7 @@ unit: $(VENV)/test.installed build/unit/build.ninja
 	UBSAN_OPTIONS=halt_on_error=1:print_stacktrace=1 meson test -C build/unit --print-errorlogs $(UNIT)
 
 e2e: $(VENV)/test.installed install
+	@tools/install-pythons
 	$(VENV)/bin/python -m pytest -n $$(($(JOBS) + 1)) --dist worksteal $(E2E)
 
 clean:

@@ -21,7 +21,8 @@ static void on_tick(void *context) {
     Nanos gap = job_pulse_gap(&agent->config->job);
     job_clock_now(&agent->clock);
     json_auto_t *sample = ranks_sample(agent);
-    if (sample && !json_get_integer(sample, "steps", 0) && clock_now() - agent->ranks.started_at < STARTUP_TICKS_FOR)
+    if (sample && !json_get_integer(sample, "steps", 0) &&
+        clock_now() - agent->ranks.started_at < STARTUP_TICKS_FOR)
         gap = MIN(gap, STARTUP_TICK);
     loop_set_timer(agent->loop, &agent->tick, clock_now() + gap, on_tick, agent);
     if (agent->clock.suspended || agent->exit_code >= 0)
@@ -32,7 +33,8 @@ static void on_tick(void *context) {
     if (agent->machines.leader)
         leader_post(agent, (JobEvent){.kind = EVENT_TICK});
     else
-        member_post(agent, (JobEvent){.kind = EVENT_LINK_PROBLEM, .text = cluster_dial_problem(agent->cluster)});
+        member_post(agent,
+                    (JobEvent){.kind = EVENT_LINK_PROBLEM, .text = cluster_dial_problem(agent->cluster)});
 }
 
 void agent_tick_soon(Agent *agent) {
@@ -53,7 +55,8 @@ static int announce_store(Agent *agent) {
 void agent_check_store(Agent *agent) {
     if (!agent->agent_store || !store_met_unknown_protocol(agent->store))
         return;
-    say("this torch uses a store operation that heeler does not know; starting again with the store in rank 0. "
+    say("this torch uses a store operation that heeler does not know; starting again with the store in rank "
+        "0. "
         "TORCH_DISABLE_SHARE_RDZV_TCP_STORE=1 does that from the start");
     agent->agent_store = false;
     announce_store(agent);
@@ -81,11 +84,13 @@ static void on_connected(void *context) {
 }
 
 static void on_received(void *context, int peer, json_t *message) {
-    (peer == PEER_LEADER ? member_post : leader_post)(context, (JobEvent){.kind = EVENT_MESSAGE, .peer = peer, .data = message});
+    (peer == PEER_LEADER ? member_post : leader_post)(
+        context, (JobEvent){.kind = EVENT_MESSAGE, .peer = peer, .data = message});
 }
 
 static void on_closed(void *context, int peer, const char *reason) {
-    (peer == PEER_LEADER ? member_post : leader_post)(context, (JobEvent){.kind = EVENT_LINK_CLOSED, .peer = peer, .text = reason});
+    (peer == PEER_LEADER ? member_post : leader_post)(
+        context, (JobEvent){.kind = EVENT_LINK_CLOSED, .peer = peer, .text = reason});
 }
 
 static const ClusterCallbacks CLUSTER_CALLBACKS = {
@@ -131,7 +136,9 @@ static int set_up(Agent *agent, int lifeline) {
 
 static void run_job(Agent *agent) {
     while (agent->exit_code < 0) {
-        Nanos due = agent->machines.leader && !agent->clock.suspended ? leader_next_due(agent->machines.leader) : NEVER;
+        Nanos due = agent->machines.leader && !agent->clock.suspended
+                        ? leader_next_due(agent->machines.leader)
+                        : NEVER;
         Nanos deadline = due == NEVER ? NEVER : due + agent->clock.left_out;
         loop_run_once(agent->loop, deadline);
         if (deadline != NEVER && clock_now() >= deadline)
@@ -179,7 +186,11 @@ static void tear_down(Agent *agent) {
 int agent_run(const AgentConfig *config, const Launch *launch, int lifeline) {
     /* Static, because a thread that is stuck on a dead mount may still refer to it when this returns. */
     static Agent agent;
-    agent = (Agent){.config = config, .launch = launch, .guardian = getppid(), .agent_store = config->cluster.agent_store, .exit_code = -1};
+    agent = (Agent){.config = config,
+                    .launch = launch,
+                    .guardian = getppid(),
+                    .agent_store = config->cluster.agent_store,
+                    .exit_code = -1};
     int failure = set_up(&agent, lifeline);
     if (failure) {
         agent.exit_code = failure;

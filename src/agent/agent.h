@@ -1,4 +1,5 @@
-/* The process that runs a node: it turns what happens into the job's events, and carries out their actions. */
+/* The process that runs a node: it turns what happens into the job's events, and carries out their actions.
+ */
 #pragma once
 
 #include "agent/config.h"

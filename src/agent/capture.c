@@ -32,14 +32,17 @@ static void descriptors_add(Descriptors *list, int fd) {
 
 static json_t *describe_exit(const Rank *rank) {
     bool killed = WIFSIGNALED(rank->status);
-    return json_pack("{si sI}", killed ? "signal" : "code", killed ? WTERMSIG(rank->status) : WEXITSTATUS(rank->status), "time", (json_int_t)rank->ended_at);
+    return json_pack("{si sI}", killed ? "signal" : "code",
+                     killed ? WTERMSIG(rank->status) : WEXITSTATUS(rank->status), "time",
+                     (json_int_t)rank->ended_at);
 }
 
 static json_t *describe_rank(Agent *agent, int local_rank) {
     const Rank *rank = &agent->ranks.items[local_rank];
     json_t *probed = json_array_get(agent->capture.probed, (size_t)local_rank);
-    json_t *described = json_pack("{si si si so si}", "rank", rank->rank, "local_rank", local_rank, "node", agent->ranks.node_rank,
-                                  "host", json_text(agent->config->job.host), "pid", rank->pid);
+    json_t *described =
+        json_pack("{si si si so si}", "rank", rank->rank, "local_rank", local_rank, "node",
+                  agent->ranks.node_rank, "host", json_text(agent->config->job.host), "pid", rank->pid);
     json_object_update_missing(described, probed);
     if (rank->ended)
         json_object_set_new(described, "exit", describe_exit(rank));
@@ -67,7 +70,8 @@ static void deliver(void *context) {
 static bool a_rank_is_exiting(const Ranks *ranks) {
     for (int i = 0; i < ranks->count; i++) {
         ProcessInfo info = {0};
-        if (rank_is_running(&ranks->items[i]) && process_read(ranks->items[i].pid, &info) == 0 && info.exiting)
+        if (rank_is_running(&ranks->items[i]) && process_read(ranks->items[i].pid, &info) == 0 &&
+            info.exiting)
             return true;
     }
     return false;
@@ -90,10 +94,12 @@ static void on_probe_ended(void *context, int status) {
     Capture *capture = &agent->capture;
     AUTO_BUFFER Buffer text = {0};
     capture->probe = 0;
-    if (lseek(capture->result_fd, 0, SEEK_SET) == 0 && fd_read_all(capture->result_fd, MAX_RESULT_SIZE, &text) == 0)
+    if (lseek(capture->result_fd, 0, SEEK_SET) == 0 &&
+        fd_read_all(capture->result_fd, MAX_RESULT_SIZE, &text) == 0)
         capture->probed = json_loadb(buffer_text(&text), text.length, 0, NULL);
     if (!capture->probed) {
-        AUTO_FREE char *problem = xformat("the probe %s%s", WIFSIGNALED(status) ? "died of " : "failed", WIFSIGNALED(status) ? signal_name(WTERMSIG(status)).text : "");
+        AUTO_FREE char *problem = xformat("the probe %s%s", WIFSIGNALED(status) ? "died of " : "failed",
+                                          WIFSIGNALED(status) ? signal_name(WTERMSIG(status)).text : "");
         go_on_without_probe(agent, problem);
         return;
     }
@@ -137,14 +143,16 @@ static json_t *list_ranks(const Ranks *ranks, Descriptors *kept) {
     for (int i = 0; i < ranks->count && ranks->items[i].pid; i++) {
         const Rank *rank = &ranks->items[i];
         descriptors_add(kept, rank->page_fd);
-        json_array_append_new(list, json_pack("{si si}", "pid", rank->ended ? 0 : rank->pid, "page_fd", rank->page_fd));
+        json_array_append_new(
+            list, json_pack("{si si}", "pid", rank->ended ? 0 : rank->pid, "page_fd", rank->page_fd));
     }
     return list;
 }
 
 static pid_t start_probe(Agent *agent, const json_t *order) {
     Descriptors kept = {0};
-    json_auto_t *request = json_pack("{sb sb}", "native", json_get_flag(order, "native"), "sampled", json_get_flag(order, "sampled"));
+    json_auto_t *request = json_pack("{sb sb}", "native", json_get_flag(order, "native"), "sampled",
+                                     json_get_flag(order, "sampled"));
     json_object_set_new(request, "memory_fds", open_memories(agent, &kept));
     size_t opened = kept.count;
     json_object_set_new(request, "ranks", list_ranks(&agent->ranks, &kept));
@@ -177,7 +185,8 @@ void capture_begin(Agent *agent, int id, const json_t *order) {
         return;
     }
     capture->probe = pid;
-    loop_set_timer(agent->loop, &capture->timer, clock_now() + CAPTURE_TIME_LIMIT + PROBE_OVERTIME, on_probe_stuck, agent);
+    loop_set_timer(agent->loop, &capture->timer, clock_now() + CAPTURE_TIME_LIMIT + PROBE_OVERTIME,
+                   on_probe_stuck, agent);
 }
 
 void capture_cancel(Agent *agent) {

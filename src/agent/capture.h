@@ -12,7 +12,11 @@ typedef struct Agent Agent;
 /* What the probe allows itself, before it gives what it has. */
 #define CAPTURE_TIME_LIMIT (8 * SECOND)
 
-typedef enum { CAPTURE_NONE, CAPTURE_PROBING, CAPTURE_SETTLING } CaptureStage;
+typedef enum {
+    CAPTURE_NONE,
+    CAPTURE_PROBING,
+    CAPTURE_SETTLING
+} CaptureStage;
 
 typedef struct {
     CaptureStage stage;

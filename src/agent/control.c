@@ -30,7 +30,8 @@ struct ControlClient {
 
 bool control_peer_is_own(int fd) {
     struct ucred peer;
-    return getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer}) == 0 && peer.uid == geteuid();
+    return getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer}) == 0 &&
+           peer.uid == geteuid();
 }
 
 static void drop(void *context) {
@@ -52,10 +53,12 @@ static void drop(void *context) {
 static void on_writable(void *context, uint32_t events) {
     ControlClient *client = context;
     (void)events;
-    ssize_t sent = send(client->fd, client->reply.data + client->sent, client->reply.length - client->sent, MSG_NOSIGNAL);
+    ssize_t sent = send(client->fd, client->reply.data + client->sent, client->reply.length - client->sent,
+                        MSG_NOSIGNAL);
     client->sent += (size_t)MAX(sent, 0);
     if ((sent < 0 && errno != EAGAIN) || client->sent == client->reply.length ||
-        loop_watch(client->control->agent->loop, &client->watch, client->fd, EPOLLOUT, on_writable, client) < 0)
+        loop_watch(client->control->agent->loop, &client->watch, client->fd, EPOLLOUT, on_writable, client) <
+            0)
         drop(client);
 }
 
@@ -81,7 +84,9 @@ static void serve(ControlClient *client) {
         member_post(agent, (JobEvent){.kind = EVENT_QUESTION, .number = client->id});
         return;
     }
-    json_auto_t *answer = text_equal(ask, "status") ? status_describe(agent) : json_pack("{ss}", "error", "this job's heeler does not know that question");
+    json_auto_t *answer = text_equal(ask, "status")
+                              ? status_describe(agent)
+                              : json_pack("{ss}", "error", "this job's heeler does not know that question");
     reply(client, answer);
 }
 
@@ -102,7 +107,8 @@ static void on_connection(void *context, uint32_t events);
 
 static void listen_again(void *context) {
     Control *control = context;
-    (void)loop_watch(control->agent->loop, &control->listener, control->listener.fd, EPOLLIN, on_connection, control);
+    (void)loop_watch(control->agent->loop, &control->listener, control->listener.fd, EPOLLIN, on_connection,
+                     control);
 }
 
 static void on_connection(void *context, uint32_t events) {
@@ -118,7 +124,8 @@ static void on_connection(void *context, uint32_t events) {
         return;
     ControlClient *client = xcalloc(1, sizeof *client);
     control->last_id = control->last_id % INT32_MAX + 1;
-    *client = (ControlClient){.control = control, .next = control->clients, .id = control->last_id, .fd = fd_take(&fd)};
+    *client = (ControlClient){
+        .control = control, .next = control->clients, .id = control->last_id, .fd = fd_take(&fd)};
     control->clients = client;
     control->client_count++;
     loop_set_timer(loop, &client->timer, clock_now() + CLIENT_PATIENCE, drop, client);
@@ -131,10 +138,14 @@ void control_open(Agent *agent) {
     control->agent = agent;
     struct sockaddr_un address = {.sun_family = AF_UNIX};
     /* The last part tells apart containers that share a network namespace, and so can have equal pids. */
-    int length = snprintf(address.sun_path + 1, sizeof address.sun_path - 1, CONTROL_NAME_PREFIX "%u/%d/%llx", geteuid(), agent->guardian, (unsigned long long)clock_now());
+    int length = snprintf(address.sun_path + 1, sizeof address.sun_path - 1, CONTROL_NAME_PREFIX "%u/%d/%llx",
+                          geteuid(), agent->guardian, (unsigned long long)clock_now());
     AUTO_CLOSE int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-    control->open = fd >= 0 && bind(fd, (struct sockaddr *)&address, (socklen_t)(offsetof(struct sockaddr_un, sun_path) + 1 + (size_t)length)) == 0 &&
-                    listen(fd, MAX_CLIENTS) == 0 && loop_watch(agent->loop, &control->listener, fd, EPOLLIN, on_connection, control) == 0;
+    control->open = fd >= 0 &&
+                    bind(fd, (struct sockaddr *)&address,
+                         (socklen_t)(offsetof(struct sockaddr_un, sun_path) + 1 + (size_t)length)) == 0 &&
+                    listen(fd, MAX_CLIENTS) == 0 &&
+                    loop_watch(agent->loop, &control->listener, fd, EPOLLIN, on_connection, control) == 0;
     if (control->open)
         fd_take(&fd);
     else

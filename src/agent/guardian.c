@@ -24,7 +24,8 @@ typedef struct {
     pid_t agent;
     int lifeline;
     sigset_t signals;
-    ProcessList strangers; /* children from before exec, such as the reader in `exec heeler ... > >(tee log)` */
+    ProcessList
+        strangers; /* children from before exec, such as the reader in `exec heeler ... > >(tee log)` */
     Nanos first_interrupt;
     pid_t first_interrupter;
 } Guardian;
@@ -35,7 +36,8 @@ static bool was_ignored(int number) {
 }
 
 void guardian_signal_set(const JobConfig *config, sigset_t *set) {
-    const int always[] = {SIGCHLD, SIGCONT, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGTSTP, SIGUSR1, SIGUSR2, SIGWINCH, SIGNAL_KILL_NOW};
+    const int always[] = {SIGCHLD, SIGCONT, SIGHUP,  SIGINT,   SIGQUIT,        SIGTERM,
+                          SIGTSTP, SIGUSR1, SIGUSR2, SIGWINCH, SIGNAL_KILL_NOW};
     sigemptyset(set);
     for (size_t i = 0; i < COUNT_OF(always); i++)
         sigaddset(set, always[i]);
@@ -78,7 +80,8 @@ static void pass_on(Guardian *guardian, const siginfo_t *signal) {
     if (!guardian->first_interrupt) {
         guardian->first_interrupt = clock_now();
         guardian->first_interrupter = signal->si_pid;
-    } else if (signal->si_pid == guardian->first_interrupter || clock_now() - guardian->first_interrupt > ECHO_WINDOW) {
+    } else if (signal->si_pid == guardian->first_interrupter ||
+               clock_now() - guardian->first_interrupt > ECHO_WINDOW) {
         kill(guardian->agent, SIGNAL_KILL_NOW);
     }
 }
@@ -105,9 +108,11 @@ static int clean_up_after_agent(Guardian *guardian, int status) {
     Sweep sweep = {.spares = is_stranger, .context = guardian};
     bool empty = sweep_run(&sweep, job->stop_signal, job->grace) == SWEEP_DONE;
     report_file_mark_failed(guardian->config, EXIT_SUPERVISOR);
-    const char *result = empty ? "every process of the job has been ended" : "some processes of the job will not end";
+    const char *result =
+        empty ? "every process of the job has been ended" : "some processes of the job will not end";
     if (WIFSIGNALED(status))
-        say("the agent (pid %d) was killed by %s; %s", guardian->agent, signal_name(WTERMSIG(status)).text, result);
+        say("the agent (pid %d) was killed by %s; %s", guardian->agent, signal_name(WTERMSIG(status)).text,
+            result);
     else
         say("the agent (pid %d) gave up; %s", guardian->agent, result);
     return EXIT_SUPERVISOR;
@@ -117,7 +122,8 @@ static int clean_up_after_agent(Guardian *guardian, int status) {
 static bool proc_is_ours(void) {
     char target[32] = "";
     int64_t pid;
-    return readlink("/proc/self", target, sizeof target - 1) > 0 && text_parse_integer(target, 1, INT32_MAX, &pid) == 0 && pid == getpid();
+    return readlink("/proc/self", target, sizeof target - 1) > 0 &&
+           text_parse_integer(target, 1, INT32_MAX, &pid) == 0 && pid == getpid();
 }
 
 static void prepare(Guardian *guardian) {
@@ -133,15 +139,19 @@ static void prepare(Guardian *guardian) {
 
 int guardian_run(const AgentConfig *config, const Launch *launch) {
     if (!proc_is_ours()) {
-        say("/proc is missing or belongs to another pid namespace, and heeler needs it to find the job's processes");
+        say("/proc is missing or belongs to another pid namespace, and heeler needs it to find the job's "
+            "processes");
         return EXIT_SUPERVISOR;
     }
     Guardian guardian = {.config = config};
     prepare(&guardian);
     AUTO(process_list_release) ProcessList strangers = guardian.strangers;
-    /* Each sees the other die as end of file, and the agent sends its exit code once it has left nothing behind. */
+    /* Each sees the other die as end of file, and the agent sends its exit code once it has left nothing
+     * behind. */
     int ends[2];
-    if (prctl(PR_SET_CHILD_SUBREAPER, 1) < 0 || socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0, ends) < 0 || (guardian.agent = fork()) < 0) {
+    if (prctl(PR_SET_CHILD_SUBREAPER, 1) < 0 ||
+        socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0, ends) < 0 ||
+        (guardian.agent = fork()) < 0) {
         say("cannot start the agent: %s", strerror(errno));
         return EXIT_SUPERVISOR;
     }

@@ -1,4 +1,5 @@
-/* The process that the user started. It passes signals on to the agent, and ends the tree if the agent dies. */
+/* The process that the user started. It passes signals on to the agent, and ends the tree if the agent dies.
+ */
 #pragma once
 
 #include <signal.h>

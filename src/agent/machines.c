@@ -18,7 +18,8 @@ struct QueuedEvent {
 static void enqueue(Agent *agent, bool for_leader, JobEvent event) {
     Machines *machines = &agent->machines;
     QueuedEvent *queued = xcalloc(1, sizeof *queued);
-    *queued = (QueuedEvent){.for_leader = for_leader, .event = event, .text = xstrdup(event.text ? event.text : "")};
+    *queued = (QueuedEvent){
+        .for_leader = for_leader, .event = event, .text = xstrdup(event.text ? event.text : "")};
     queued->event.text = queued->text;
     json_incref(event.data);
     *(machines->first ? &machines->last->next : &machines->first) = queued;

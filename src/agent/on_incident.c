@@ -15,7 +15,8 @@ static void on_ended(void *context, int status) {
     agent->on_incident.running--;
     int code = WIFEXITED(status) ? WEXITSTATUS(status) : EXIT_SIGNAL_BASE + WTERMSIG(status);
     if (code == EXIT_HANG)
-        say("warning: the --on-incident command ran out of time; it has %s", duration_format(ON_INCIDENT_TIME_LIMIT).text);
+        say("warning: the --on-incident command ran out of time; it has %s",
+            duration_format(ON_INCIDENT_TIME_LIMIT).text);
     else if (code)
         say("warning: the --on-incident command exited with %d", code);
 }
@@ -24,7 +25,8 @@ void on_incident_run(Agent *agent, json_t *incident) {
     if (!agent->config->on_incident)
         return;
     if (agent->on_incident.running >= MOST_AT_ONCE) {
-        say("warning: not running the --on-incident command, since %d earlier ones have not ended", MOST_AT_ONCE);
+        say("warning: not running the --on-incident command, since %d earlier ones have not ended",
+            MOST_AT_ONCE);
         return;
     }
     json_auto_t *document = json_copy(incident);

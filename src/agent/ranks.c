@@ -30,7 +30,8 @@ static Placement place(const Agent *agent, const json_t *start, int local_rank) 
 }
 
 static int exit_code_for(int failure, bool exec_failed) {
-    bool out_of_resources = failure == -ENOMEM || failure == -EAGAIN || failure == -EMFILE || failure == -ENFILE;
+    bool out_of_resources =
+        failure == -ENOMEM || failure == -EAGAIN || failure == -EMFILE || failure == -ENFILE;
     if (!exec_failed || out_of_resources)
         return EXIT_SUPERVISOR;
     return failure == -ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN;
@@ -75,7 +76,8 @@ static int start_rank(Agent *agent, Placement *placement, int attempt, Error *er
     launch_command(agent->launch, placement, &command);
     environment_set(&command.environment, PULSE_PAGE_VARIABLE, "/proc/%d/fd/%d", getpid(), rank->page_fd);
     /* Few programs use it, so the job goes on without it. */
-    (void)notify_socket_open(&rank->notify, agent->loop, rank->page, 10 * job_pulse_gap(&agent->config->job), &command.environment);
+    (void)notify_socket_open(&rank->notify, agent->loop, rank->page, 10 * job_pulse_gap(&agent->config->job),
+                             &command.environment);
     int exit_code = spawn_rank(rank, &command, &streams, error);
     close(streams.stdout_fd);
     close(streams.stderr_fd);
@@ -100,7 +102,8 @@ void ranks_start(Agent *agent, const json_t *start) {
         Placement placement = place(agent, start, i);
         int exit_code = start_rank(agent, &placement, attempt, &error);
         if (exit_code) {
-            member_post(agent, (JobEvent){.kind = EVENT_START_FAILED, .number = exit_code, .text = error.text});
+            member_post(agent,
+                        (JobEvent){.kind = EVENT_START_FAILED, .number = exit_code, .text = error.text});
             return;
         }
     }
@@ -183,15 +186,18 @@ json_t *ranks_sample(Agent *agent) {
         sections.limited |= state.limited;
         sections.overdue |= state.overdue;
     }
-    return json_pack("{sI sI sI sb sb sb so}", "progress", (json_int_t)progress, "steps", (json_int_t)most_steps, "events", (json_int_t)most_events,
-                     "limited", sections.limited, "overdue", sections.overdue, "held", output_held_workers(agent->output), "waiting", waiting);
+    return json_pack("{sI sI sI sb sb sb so}", "progress", (json_int_t)progress, "steps",
+                     (json_int_t)most_steps, "events", (json_int_t)most_events, "limited", sections.limited,
+                     "overdue", sections.overdue, "held", output_held_workers(agent->output), "waiting",
+                     waiting);
 }
 
 static bool is_python(const Rank *rank, pid_t pid) {
     char link[64];
     char target[4096] = "";
     (void)snprintf(link, sizeof link, "/proc/%d/exe", pid);
-    return pid == rank->page->owner || (readlink(link, target, sizeof target - 1) > 0 && text_starts_with(path_base_name(target), "python"));
+    return pid == rank->page->owner || (readlink(link, target, sizeof target - 1) > 0 &&
+                                        text_starts_with(path_base_name(target), "python"));
 }
 
 static bool is_in(const ProcessList *list, pid_t pid) {

@@ -30,7 +30,8 @@ static char *choose_state_path(const char *host) {
     char date[32];
     struct tm now;
     (void)strftime(date, sizeof date, "%Y%m%dT%H%M%SZ", gmtime_r(&(time_t){time(NULL)}, &now));
-    return xformat("%s%s/heeler/reports/%s-%s-%d.json", has_state ? state : home, has_state ? "" : "/.local/state", date, host, getppid());
+    return xformat("%s%s/heeler/reports/%s-%s-%d.json", has_state ? state : home,
+                   has_state ? "" : "/.local/state", date, host, getppid());
 }
 
 static void prune(const char *state_path) {

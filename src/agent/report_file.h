@@ -1,5 +1,5 @@
-/* Writes the report, off the loop and atomically. Without --report, a job that has had an incident also gets a
- * file in the user's state folder, since the one in the log folder gives way to the next job's. */
+/* Writes the report, off the loop and atomically. Without --report, a job that has had an incident also gets
+ * a file in the user's state folder, since the one in the log folder gives way to the next job's. */
 #pragma once
 
 #include "agent/config.h"

@@ -19,7 +19,8 @@ static void pass_on(int fd, const char *text, size_t length) {
     memcpy(address.sun_path, name, size + 1);
     if (name[0] == '@')
         address.sun_path[0] = '\0';
-    sendto(fd, text, length, MSG_DONTWAIT, (struct sockaddr *)&address, (socklen_t)(offsetof(struct sockaddr_un, sun_path) + size));
+    sendto(fd, text, length, MSG_DONTWAIT, (struct sockaddr *)&address,
+           (socklen_t)(offsetof(struct sockaddr_un, sun_path) + size));
 }
 
 static bool has_watchdog_line(char *text) {
@@ -45,7 +46,10 @@ static void on_message(void *context, uint32_t events) {
         char text[4096];
         /* With room for the credentials alone, the kernel closes any descriptors that were sent. */
         _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(struct ucred))];
-        struct msghdr message = {.msg_iov = &(struct iovec){text, sizeof text - 1}, .msg_iovlen = 1, .msg_control = control, .msg_controllen = sizeof control};
+        struct msghdr message = {.msg_iov = &(struct iovec){text, sizeof text - 1},
+                                 .msg_iovlen = 1,
+                                 .msg_control = control,
+                                 .msg_controllen = sizeof control};
         ssize_t length = recvmsg(notify->watch.fd, &message, MSG_DONTWAIT);
         if (length < 0)
             return;
@@ -58,13 +62,15 @@ static void on_message(void *context, uint32_t events) {
     }
 }
 
-int notify_socket_open(NotifySocket *notify, Loop *loop, PulsePage *page, Nanos interval, StringList *environment) {
+int notify_socket_open(NotifySocket *notify, Loop *loop, PulsePage *page, Nanos interval,
+                       StringList *environment) {
     AUTO_CLOSE int fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
     struct sockaddr_un address = {.sun_family = AF_UNIX};
     socklen_t size = sizeof address;
     /* Binding to no name has the kernel choose an abstract one. */
     if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_PASSCRED, &(int){1}, sizeof(int)) < 0 ||
-        bind(fd, (struct sockaddr *)&address, sizeof(sa_family_t)) < 0 || getsockname(fd, (struct sockaddr *)&address, &size) < 0)
+        bind(fd, (struct sockaddr *)&address, sizeof(sa_family_t)) < 0 ||
+        getsockname(fd, (struct sockaddr *)&address, &size) < 0)
         return -errno;
     int result = loop_watch(loop, &notify->watch, fd, EPOLLIN, on_message, notify);
     if (result < 0)

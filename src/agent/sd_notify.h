@@ -12,5 +12,6 @@ typedef struct {
 
 /* Opens a socket for one rank, and names it in the rank's environment. The rank is asked for a beat at least
  * once in `interval`. */
-int notify_socket_open(NotifySocket *notify, Loop *loop, PulsePage *page, Nanos interval, StringList *environment);
+int notify_socket_open(NotifySocket *notify, Loop *loop, PulsePage *page, Nanos interval,
+                       StringList *environment);
 void notify_socket_close(NotifySocket *notify, Loop *loop);

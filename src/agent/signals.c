@@ -43,7 +43,8 @@ static void suspend(Agent *agent) {
         AUTO(process_list_release) ProcessList all = {0};
         sweep_list(&(Sweep){.spares = helpers_contain, .context = &agent->helpers}, &all);
         for (size_t i = 0; i < all.count; i++)
-            if (all.items[i].state != 'T' && !was_suspended(suspended, all.items[i].pid) && process_signal(&all.items[i], SIGSTOP) == 0)
+            if (all.items[i].state != 'T' && !was_suspended(suspended, all.items[i].pid) &&
+                process_signal(&all.items[i], SIGSTOP) == 0)
                 process_list_add(suspended, &all.items[i]);
     }
 }
@@ -63,7 +64,8 @@ static void stop(Agent *agent, int number, bool at_once) {
     resume(agent);
     signals->out_of_patience |= at_once || agent->exit_code >= 0;
     if (!signals->told_to_stop && agent->exit_code < 0 && !signals->guardian_gone)
-        say("stopping on %s%s", signal_name(number).text, number == SIGINT ? "; Ctrl-C again kills at once" : "");
+        say("stopping on %s%s", signal_name(number).text,
+            number == SIGINT ? "; Ctrl-C again kills at once" : "");
     signals->told_to_stop = true;
     member_post(agent, (JobEvent){.kind = EVENT_SIGNAL, .number = number, .flag = at_once});
     agent_tick_soon(agent);
@@ -111,6 +113,10 @@ int signals_open(Agent *agent, int lifeline) {
     sigset_t set;
     guardian_signal_set(&agent->config->job, &set);
     int fd = signalfd(-1, &set, SFD_CLOEXEC | SFD_NONBLOCK);
-    int result = fd < 0 ? -errno : loop_watch(agent->loop, &agent->signals.signal_watch, fd, EPOLLIN, on_signal, agent);
-    return result < 0 ? result : loop_watch(agent->loop, &agent->signals.lifeline_watch, lifeline, EPOLLIN, on_guardian_gone, agent);
+    int result = fd < 0
+                     ? -errno
+                     : loop_watch(agent->loop, &agent->signals.signal_watch, fd, EPOLLIN, on_signal, agent);
+    return result < 0 ? result
+                      : loop_watch(agent->loop, &agent->signals.lifeline_watch, lifeline, EPOLLIN,
+                                   on_guardian_gone, agent);
 }

@@ -83,7 +83,8 @@ static void forget_those_gone(ProcessList *list) {
     size_t kept = 0;
     for (size_t i = 0; i < list->count; i++) {
         ProcessInfo now = {0};
-        bool there = process_read(list->items[i].pid, &now) == 0 && now.start_time == list->items[i].start_time;
+        bool there =
+            process_read(list->items[i].pid, &now) == 0 && now.start_time == list->items[i].start_time;
         if (there && (now.state != 'Z' || now.thread_count > 1))
             list->items[kept++] = list->items[i];
     }
@@ -115,7 +116,8 @@ static void check_lingering(Agent *agent) {
     }
     if (clock_now() >= stopping->next_note || (left <= QUIET_LINGER && stopping->next_note != NEVER)) {
         AUTO_BUFFER Buffer before = {0};
-        buffer_printf(&before, "the ranks have finished; waiting up to %s for", duration_format(job->shutdown_timeout).text);
+        buffer_printf(&before, "the ranks have finished; waiting up to %s for",
+                      duration_format(job->shutdown_timeout).text);
         say_who_is_left(stopping, before.data, "");
         stopping->next_note = NEVER;
     }
@@ -128,8 +130,10 @@ static json_t *list_survivors(const Agent *agent) {
     say_with_names("SIGKILL could not end", &left, "");
     json_t *survivors = json_array();
     for (size_t i = 0; i < left.count; i++)
-        json_array_append_new(survivors, json_pack("{si so so so}", "pid", left.items[i].pid, "host", json_text(agent->config->job.host),
-                                                   "name", json_text(left.items[i].name), "state", json_text_sized(&left.items[i].state, 1)));
+        json_array_append_new(survivors, json_pack("{si so so so}", "pid", left.items[i].pid, "host",
+                                                   json_text(agent->config->job.host), "name",
+                                                   json_text(left.items[i].name), "state",
+                                                   json_text_sized(&left.items[i].state, 1)));
     return survivors;
 }
 
@@ -138,7 +142,8 @@ static void finish(Agent *agent, bool empty) {
     output_end_attempt(agent->output);
     json_t *survivors = empty ? json_array() : list_survivors(agent);
     int others = MAX((int)stopping->sweep.most_seen - stopping->ranks, 0);
-    json_auto_t *stopped = json_pack("{si si so so}", "ranks", stopping->ranks, "others", others, "survivors", survivors, "sections", ranks_finish(agent));
+    json_auto_t *stopped = json_pack("{si si so so}", "ranks", stopping->ranks, "others", others, "survivors",
+                                     survivors, "sections", ranks_finish(agent));
     stopping->stage = STOP_NONE;
     stopping->left_survivors |= !empty;
     process_list_release(&stopping->asked);

@@ -6,16 +6,21 @@
 
 typedef struct Agent Agent;
 
-typedef enum { STOP_NONE, STOP_ASKING, STOP_LINGERING, STOP_SWEEPING } StopStage;
+typedef enum {
+    STOP_NONE,
+    STOP_ASKING,
+    STOP_LINGERING,
+    STOP_SWEEPING
+} StopStage;
 
 typedef struct {
     StopStage stage;
     Timer timer;
-    Nanos deadline;     /* of asking or lingering, on the job's clock */
-    Nanos next_note;    /* when to say what heeler is waiting for */
-    ProcessList asked;  /* those that have the shutdown timeout to save their work */
+    Nanos deadline;    /* of asking or lingering, on the job's clock */
+    Nanos next_note;   /* when to say what heeler is waiting for */
+    ProcessList asked; /* those that have the shutdown timeout to save their work */
     Sweep sweep;
-    int ranks;          /* that were running when the stop began */
+    int ranks; /* that were running when the stop began */
     bool left_survivors;
 } Stopping;
 

@@ -20,8 +20,10 @@ static int connect_to(const char *name, Nanos patience) {
     int length = snprintf(address.sun_path + 1, sizeof address.sun_path - 1, "%s", name);
     struct timeval limit = {.tv_sec = patience / SECOND};
     AUTO_CLOSE int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
-    if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &limit, sizeof limit) < 0 || setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &limit, sizeof limit) < 0 ||
-        connect(fd, (struct sockaddr *)&address, (socklen_t)(offsetof(struct sockaddr_un, sun_path) + 1 + (size_t)length)) < 0)
+    if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &limit, sizeof limit) < 0 ||
+        setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &limit, sizeof limit) < 0 ||
+        connect(fd, (struct sockaddr *)&address,
+                (socklen_t)(offsetof(struct sockaddr_un, sun_path) + 1 + (size_t)length)) < 0)
         return -errno;
     /* Anyone can take an abstract name. */
     return control_peer_is_own(fd) ? fd_take(&fd) : -EPERM;
@@ -31,7 +33,9 @@ static json_t *ask(const char *socket_name, const char *question, Nanos patience
     AUTO_CLOSE int fd = connect_to(socket_name, patience);
     AUTO_FREE char *request = xformat("{\"ask\": \"%s\"}\n", question);
     AUTO_BUFFER Buffer text = {0};
-    *failure = fd < 0 ? fd : send(fd, request, strlen(request), MSG_NOSIGNAL) < 0 ? -errno : fd_read_all(fd, MAX_ANSWER, &text);
+    *failure = fd < 0                                                 ? fd
+               : send(fd, request, strlen(request), MSG_NOSIGNAL) < 0 ? -errno
+                                                                      : fd_read_all(fd, MAX_ANSWER, &text);
     return *failure < 0 ? NULL : json_loads(buffer_text(&text), 0, NULL);
 }
 
@@ -62,7 +66,8 @@ json_t *jobs_list(void) {
         int failure;
         json_auto_t *job = ask(found + 2, "status", STATUS_PATIENCE, &failure);
         if (failure == -EAGAIN)
-            job = json_pack("{sI sb}", "pid", (json_int_t)strtoll(found + strlen(prefix), NULL, 10), "silent", true);
+            job = json_pack("{sI sb}", "pid", (json_int_t)strtoll(found + strlen(prefix), NULL, 10), "silent",
+                            true);
         if (!json_is_object(job))
             continue;
         json_set_text(job, "socket", found + 2);
@@ -74,8 +79,10 @@ json_t *jobs_list(void) {
 static bool is_meant(const json_t *job, const char *name) {
     int64_t pid;
     const char *program = json_get_text(job, "program", "");
-    return !name || (text_parse_integer(name, 1, INT32_MAX, &pid) == 0 && pid == json_get_integer(job, "pid", 0)) ||
-           text_equal(name, json_get_text(job, "run_id", NULL)) || text_equal(name, program) || text_equal(name, path_base_name(program));
+    return !name ||
+           (text_parse_integer(name, 1, INT32_MAX, &pid) == 0 && pid == json_get_integer(job, "pid", 0)) ||
+           text_equal(name, json_get_text(job, "run_id", NULL)) || text_equal(name, program) ||
+           text_equal(name, path_base_name(program));
 }
 
 json_t *jobs_choose(const json_t *jobs, const char *name, Error *error) {
@@ -85,7 +92,8 @@ json_t *jobs_choose(const json_t *jobs, const char *name, Error *error) {
     size_t i;
     json_t *job;
     json_array_foreach (jobs, i, job) {
-        buffer_printf(&all, "%s%lld (%s)", i ? ", " : "", (long long)json_get_integer(job, "pid", 0), json_get_text(job, "program", "not answering"));
+        buffer_printf(&all, "%s%lld (%s)", i ? ", " : "", (long long)json_get_integer(job, "pid", 0),
+                      json_get_text(job, "program", "not answering"));
         if (is_meant(job, name)) {
             chosen = job;
             matches++;

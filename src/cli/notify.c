@@ -1,5 +1,5 @@
-/* `heeler _notify COMMAND`: runs the --on-incident command within its time limit. As a subreaper it keeps what
- * the command starts apart from the job's processes, and ends it. */
+/* `heeler _notify COMMAND`: runs the --on-incident command within its time limit. As a subreaper it keeps
+ * what the command starts apart from the job's processes, and ends it. */
 #include <errno.h>
 #include <signal.h>
 #include <sys/prctl.h>
@@ -37,7 +37,8 @@ int command_notify(int argc, char **argv) {
     sigprocmask(SIG_BLOCK, &child_ended, NULL);
     prctl(PR_SET_CHILD_SUBREAPER, 1);
 
-    SpawnRequest request = {.path = "/bin/sh", .arguments = (char *[]){"sh", "-c", argv[1], NULL}, .environment = environ};
+    SpawnRequest request = {
+        .path = "/bin/sh", .arguments = (char *[]){"sh", "-c", argv[1], NULL}, .environment = environ};
     SpawnResult spawned;
     if (spawn_process(&request, &spawned) < 0)
         return EXIT_CANNOT_RUN;

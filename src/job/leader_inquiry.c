@@ -116,6 +116,8 @@ static json_t *assemble_snapshot(Leader *leader) {
     json_set_text(snapshot, "trigger", LOOKS[inquiry->look].trigger);
     json_set_integer(snapshot, "world_size", leader->lineup.world_size);
     json_set_number(snapshot, "quiet_s", nanos_to_seconds(leader->event->now - leader->pace.last_progress));
+    if (leader->pace.gap_count)
+        json_set_number(snapshot, "step_s", nanos_to_seconds(pace_usual_gap(&leader->pace)));
     json_set_flag(snapshot, "stepped", leader->pace.stepped);
     json_object_set(snapshot, "store", inquiry->store);
     json_object_set(snapshot, "stragglers", inquiry->stragglers);

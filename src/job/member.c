@@ -404,7 +404,8 @@ static void handle(Member *member, const JobEvent *event) {
         obey_signal(member, event->number, event->flag);
         break;
     case EVENT_WARNING:
-        actions_say(member->actions, "ignoring %s, which is not in --signals-to-handle", signal_name(event->number).text);
+        actions_say(member->actions, "ignoring %s, which is not in --signals-to-handle",
+                    signal_name(event->number).text);
         break;
     case EVENT_QUESTION:
         if (member->linked)

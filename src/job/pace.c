@@ -89,11 +89,15 @@ void pace_renew(Pace *pace, Nanos now) {
     pace->proven_once = false;
 }
 
+Nanos pace_usual_gap(const Pace *pace) {
+    return recent_gap(pace, PACE_GAPS, 90);
+}
+
 Nanos pace_stall_threshold(const Pace *pace) {
     if (pace->config->stall_after != DURATION_AUTO)
         return pace->config->stall_after;
     bool known = pace->stepped && (pace->steps ? pace->steps : pace->events) >= STEPS_FOR_RHYTHM;
-    Nanos learned = pace->stepped ? PAUSE_FACTOR * recent_gap(pace, PACE_GAPS, 90) : 0;
+    Nanos learned = pace->stepped ? PAUSE_FACTOR * pace_usual_gap(pace) : 0;
     return MAX(known ? QUICK_STALL : UNKNOWN_RHYTHM_STALL, learned);
 }
 

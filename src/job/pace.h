@@ -56,6 +56,9 @@ Nanos pace_progress(Pace *pace, Nanos now, uint64_t steps, uint64_t events);
 void pace_renew(Pace *pace, Nanos now);
 
 PaceFinding pace_check(const Pace *pace, Nanos now);
+
+/* The gap between steps that nine in ten stay within. It is never finer than the sampling. */
+Nanos pace_usual_gap(const Pace *pace);
 Nanos pace_stall_threshold(const Pace *pace);
 
 /* After a look for PACE_STALL found the job at `place`: whether to give notice. */

@@ -122,7 +122,6 @@ class Lab:
             "GLOO_SOCKET_IFNAME": "lo",
             "TMPDIR": str(folder),
             "XDG_STATE_HOME": str(folder / "state"),
-            "HEELER_RUNTIME_DIR": str(folder / "run"),
         }
 
     def write(self, name, source):
