@@ -126,7 +126,11 @@ static size_t first_at_or_after(const uint64_t *addresses, size_t count, uint64_
 
 /* Of one function's names, `read` is better than `__libc_read`. */
 static bool is_plainer(const char *name, const char *other) {
-    return !other || strspn(name, "_") < strspn(other, "_");
+    if (!other)
+        return true;
+    size_t underscores = strspn(name, "_");
+    return underscores == strspn(other, "_") ? strlen(name) < strlen(other)
+                                             : underscores < strspn(other, "_");
 }
 
 void elf_name_functions(const ElfImage *image, const uint64_t *addresses, size_t count, const char **names) {

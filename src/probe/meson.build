@@ -1,6 +1,7 @@
 parts += static_library(
   'probe',
   files(
+    'claim.c',
     'code_map.c',
     'debug_lines.c',
     'demangle.c',
@@ -21,6 +22,7 @@ parts += static_library(
     'python_object.c',
     'python_stack.c',
     'python_text.c',
+    'ranks.c',
     'sockets.c',
     'sources.c',
     'subject.c',

@@ -7,6 +7,7 @@
 #include <time.h>
 
 #include "base/alloc.h"
+#include "probe/claim.h"
 #include "probe/errand.h"
 #include "probe/subject.h"
 
@@ -18,6 +19,7 @@
 typedef struct {
     atomic_int users;
     NativeFrames native;
+    bool claims;
     Nanos sample_gap;
     Nanos second_look;
     SocketTables sockets;
@@ -65,6 +67,9 @@ static void read_live_process(Errand *errand, Subject *subject, const Assignment
     else if (opened != -ESRCH && opened != -ENOENT)
         subject_set_problem(subject, error.text);
     subject_read_waits(subject, &survey->sockets);
+    json_t *claim = survey->claims ? claim_read(&subject->target) : NULL;
+    if (claim)
+        json_object_set_new(subject->document, "claim", claim);
 
     if (survey->sample_gap > 0) {
         errand_offer(errand, json_deep_copy(subject->document));
@@ -115,6 +120,7 @@ json_t *probe_trees(const pid_t *roots, size_t count, const ProbeOptions *option
     Survey *survey = xmalloc(sizeof *survey);
     *survey = (Survey){1,
                        options->native,
+                       options->claims,
                        options->sample_gap,
                        clock_now() + options->sample_gap,
                        SOCKET_TABLES_INITIALIZER,

@@ -11,7 +11,7 @@
 #define CHUNK 4096
 #define RED_ZONE 128
 #define MAX_COPY ((size_t)256 << 10)
-#define ATTEMPTS 3
+#define ATTEMPTS 6
 
 /* The inner part of a stack. Beyond it, the frames are old enough to be read from the live process. */
 typedef struct {
@@ -68,7 +68,7 @@ static int read_halted(const Subject *subject, const SubjectThread *thread, Code
     return 0;
 }
 
-/* Returns -EAGAIN if the thread is running, or moved while it was read. */
+/* Returns -EAGAIN if the thread is running, and -EBUSY if it moved on while it was read. */
 static int read_blocked(const Subject *subject, const SubjectThread *thread, CodeMap *map, SystemCall *call,
                         ThreadStacks *stacks) {
     int result = system_call_read(subject->info.pid, thread->tid, call);
@@ -85,7 +85,7 @@ static int read_blocked(const Subject *subject, const SubjectThread *thread, Cod
         memcmp(call, &after, sizeof after) == 0)
         return 0;
     native_stack_release(&stacks->native);
-    return -EAGAIN;
+    return -EBUSY;
 }
 
 static bool halt_would_go_unseen(const Subject *subject, const SubjectThread *thread,
@@ -101,7 +101,7 @@ static int read_thread(const Subject *subject, const SubjectThread *thread, Code
                        ThreadStacks *stacks) {
     SystemCall call;
     int result = -EAGAIN;
-    for (int attempt = 0; attempt < ATTEMPTS && result == -EAGAIN; attempt++)
+    for (int attempt = 0; attempt < ATTEMPTS && (result == -EAGAIN || result == -EBUSY); attempt++)
         result = read_blocked(subject, thread, map, &call, stacks);
     if (result == -EAGAIN)
         return read_halted(subject, thread, map, stacks);
