@@ -1,1 +1,9 @@
-parts += static_library('report', files('text.c'), kwargs: part)
+parts += static_library(
+  'report',
+  files(
+    'saved.c',
+    'text.c',
+    'trail.c',
+  ),
+  kwargs: part,
+)

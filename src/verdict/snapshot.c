@@ -52,6 +52,9 @@ static json_t *intern(Merger *merger, json_t *frames) {
 
 static void replace_own_stack(Merger *merger, json_t *object) {
     json_t *frames = json_object_get(object, "frames");
+    json_t *main_frames = json_object_get(object, "main_frames");
+    if (main_frames && json_array_size(frames) == 0)
+        frames = main_frames;
     const json_t *old = json_object_get(object, "stack");
     json_t *index = NULL;
     if (json_is_array(frames))
@@ -64,6 +67,8 @@ static void replace_own_stack(Merger *merger, json_t *object) {
         json_object_del(object, "stack");
     if (frames)
         json_object_del(object, "frames");
+    if (main_frames)
+        json_object_del(object, "main_frames");
 }
 
 static void replace_stacks(Merger *merger, json_t *value, int depth) {

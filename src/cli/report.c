@@ -1,0 +1,98 @@
+#include <errno.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/exit_code.h"
+#include "base/file.h"
+#include "base/say.h"
+#include "base/text.h"
+#include "cli/commands.h"
+#include "report/saved.h"
+#include "report/text.h"
+
+#define REPORT_MEBIBYTES 512
+
+static const char USAGE[] =
+    "Usage: heeler report [--replay] [--json] FILE\n"
+    "\n"
+    "Shows a saved report. FILE may also hold one incident or one snapshot, and - reads\n"
+    "standard input.\n"
+    "\n"
+    "  --replay  Decide each incident again, from the snapshot that it holds\n"
+    "  --json    Print the report as JSON\n";
+
+typedef struct {
+    const char *path;
+    bool replay;
+    bool json;
+    bool help;
+} Options;
+
+static int parse_options(int argc, char **argv, Options *options, Error *error) {
+    bool only_files = false;
+    for (int i = 1; i < argc; i++) {
+        const char *word = argv[i];
+        if (only_files || word[0] != '-' || !word[1]) {
+            if (options->path)
+                return error_set(error, -EINVAL, "report takes one file, and '%s' is a second", word);
+            options->path = word;
+        } else if (text_equal(word, "--")) {
+            only_files = true;
+        } else if (text_equal(word, "--replay")) {
+            options->replay = true;
+        } else if (text_equal(word, "--json")) {
+            options->json = true;
+        } else if (text_equal(word, "--help") || text_equal(word, "-h")) {
+            options->help = true;
+        } else {
+            return error_set(error, -EINVAL, "report has no option '%s'", word);
+        }
+    }
+    return options->path || options->help ? 0 : error_set(error, -EINVAL, "report needs the file to show");
+}
+
+static int load(const Options *options, json_t **report, Error *error) {
+    AUTO_BUFFER Buffer bytes = {0};
+    size_t limit = (size_t)REPORT_MEBIBYTES << 20;
+    int result = text_equal(options->path, "-") ? fd_read_all(STDIN_FILENO, limit, &bytes)
+                                                : file_read(options->path, limit, &bytes);
+    if (result == -EFBIG)
+        return error_set(error, result, "it is larger than %d MiB", REPORT_MEBIBYTES);
+    if (result < 0)
+        return error_set(error, result, "%m");
+    result = report_parse(buffer_text(&bytes), bytes.length, report, error);
+    return result == 0 && options->replay ? report_replay(*report, error) : result;
+}
+
+static int show(const Options *options, const json_t *report) {
+    AUTO_BUFFER Buffer out = {0};
+    if (options->json) {
+        json_append_to(&out, report, JSON_INDENT(2));
+        buffer_append_text(&out, "\n");
+    } else {
+        report_to_text(&out, report, terminal_wants_colour(STDOUT_FILENO));
+    }
+    int result = fd_write_all(STDOUT_FILENO, out.data, out.length);
+    if (result < 0)
+        say("cannot write the report: %s", strerror(-result));
+    return result < 0 ? EXIT_SUPERVISOR : 0;
+}
+
+int command_report(int argc, char **argv) {
+    Options options = {0};
+    Error error;
+    if (parse_options(argc, argv, &options, &error) < 0) {
+        say("%s; see `heeler report --help`", error.text);
+        return EXIT_USAGE;
+    }
+    if (options.help) {
+        (void)fputs(USAGE, stdout);
+        return 0;
+    }
+    json_auto_t *report = NULL;
+    if (load(&options, &report, &error) < 0) {
+        say("cannot show %s: %s", options.path, error.text);
+        return EXIT_USAGE;
+    }
+    return show(&options, report);
+}

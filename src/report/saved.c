@@ -1,0 +1,109 @@
+#include "report/saved.h"
+
+#include <errno.h>
+
+#include "base/text.h"
+#include "report/text.h"
+#include "verdict/snapshot.h"
+#include "verdict/verdict.h"
+
+static int check_format(const json_t *document, const char *what, int newest, Error *error) {
+    long long format = json_get_integer(document, "format", newest);
+    if (format <= newest)
+        return 0;
+    return error_set(error, -ENOTSUP,
+                     "%s has format %lld, and this heeler reads up to %d: use a newer heeler", what, format,
+                     newest);
+}
+
+static int wrap_snapshot(json_t *snapshot, json_t **report, Error *error) {
+    json_auto_t *wrapped =
+        json_pack("{si s[{sO}]}", "format", REPORT_FORMAT_NEWEST, "incidents", "snapshot", snapshot);
+    int result = report_replay(wrapped, error);
+    if (result == 0)
+        *report = json_incref(wrapped);
+    return result;
+}
+
+int report_parse(const char *bytes, size_t length, json_t **report, Error *error) {
+    if (length == 0)
+        return error_set(error, -EINVAL, "it is empty");
+    json_error_t problem;
+    json_auto_t *document = json_loadb(bytes, length, 0, &problem);
+    if (!document)
+        return error_set(error, -EINVAL, "it is not JSON: %s, at line %d", problem.text, problem.line);
+    if (json_is_array(json_object_get(document, "ranks")))
+        return wrap_snapshot(document, report, error);
+    int result = check_format(document, "it", REPORT_FORMAT_NEWEST, error);
+    if (result < 0)
+        return result;
+    if (json_get_text(document, "kind", NULL) && json_is_array(json_object_get(document, "culprits")))
+        *report = json_pack("{si s[O]}", "format", REPORT_FORMAT_NEWEST, "incidents", document);
+    else if (json_get_integer(document, "format", 0) > 0 &&
+             json_is_array(json_object_get(document, "incidents")))
+        *report = json_incref(document);
+    else
+        return error_set(error, -EINVAL,
+                         "it is not a heeler report, which has a \"format\" and a list of \"incidents\"");
+    return 0;
+}
+
+int report_replay(json_t *report, Error *error) {
+    json_t *incidents = json_object_get(report, "incidents"), *incident;
+    size_t i, snapshots = 0;
+    json_array_foreach (incidents, i, incident) {
+        const json_t *snapshot = json_object_get(incident, "snapshot");
+        int result = check_format(snapshot, "its snapshot", SNAPSHOT_FORMAT, error);
+        if (result < 0)
+            return result;
+        snapshots += json_is_object(snapshot);
+    }
+    if (snapshots == 0 && json_array_size(incidents) > 0)
+        return error_set(error, -ENODATA, "it holds no snapshot to replay");
+    json_array_foreach (incidents, i, incident) {
+        const json_t *snapshot = json_object_get(incident, "snapshot");
+        if (!json_is_object(snapshot))
+            continue;
+        json_auto_t *verdict = verdict_decide(snapshot);
+        json_object_del(incident, "advice"); /* the one field that a verdict may no longer have */
+        json_object_update(incident, verdict);
+    }
+    return 0;
+}
+
+static void append_ending(Buffer *out, const json_t *report) {
+    const char *outcome = json_get_text(report, "outcome", NULL);
+    size_t incidents = json_array_size(json_object_get(report, "incidents"));
+    size_t survivors = json_array_size(json_object_get(report, "survivors"));
+    size_t restarts = (size_t)json_get_integer(report, "restarts", 0);
+    if (!outcome && incidents > 0)
+        return;
+    buffer_append_text(out, incidents ? "\nheeler: the job " : "heeler: the job ");
+    if (!outcome || text_equal(outcome, "running"))
+        buffer_append_text(out, "was still running");
+    else if (text_equal(outcome, "interrupted"))
+        buffer_append_text(out, "was interrupted");
+    else
+        text_append_printable(out, outcome);
+    if (json_get_integer(report, "exit_code", 0) != 0)
+        buffer_printf(out, " with exit code %lld", (long long)json_get_integer(report, "exit_code", 0));
+    buffer_printf(out, " (%zu incident%s, %zu restart%s", incidents, text_plural(incidents), restarts,
+                  text_plural(restarts));
+    if (survivors > 0)
+        buffer_printf(out, ", %zu process%s that SIGKILL could not end", survivors,
+                      survivors == 1 ? "" : "es");
+    buffer_append_text(out, ")\n");
+}
+
+void report_to_text(Buffer *out, const json_t *report, bool colour) {
+    const json_t *incidents = json_object_get(report, "incidents"), *incident;
+    size_t i;
+    json_array_foreach (incidents, i, incident) {
+        const char *kind = json_get_text(incident, "kind", "");
+        bool is_notice = text_equal(kind, "stall") || text_equal(kind, "straggler");
+        TextStyle style = {.colour = colour, .brief = is_notice && i + 1 < json_array_size(incidents)};
+        buffer_append_text(out, i ? "\n" : "");
+        incident_to_text(out, incident, &style);
+    }
+    append_ending(out, report);
+}

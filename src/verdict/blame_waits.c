@@ -1,0 +1,340 @@
+#include <string.h>
+
+#include "base/text.h"
+#include "verdict/blame.h"
+#include "verdict/collective.h"
+#include "verdict/fault.h"
+#include "verdict/knots.h"
+#include "verdict/words.h"
+
+static void say_wait(Finding *finding, const Scene *scene, const Wait *wait) {
+    if (!finding_has_room(finding))
+        return;
+    AUTO_BUFFER Buffer text = {0};
+    words_append_wait(&text, scene, wait);
+    finding_say(finding, "%s", buffer_text(&text));
+}
+
+static bool aims_at_any(const Wait *wait, const Numbers *ranks) {
+    for (size_t i = 0; i < wait->targets.count; i++)
+        if (numbers_contain(ranks, wait->targets.items[i]))
+            return true;
+    return false;
+}
+
+/* Stopped, in a debugger, or gone before its time: reason enough, whatever the other ranks are doing. */
+static bool is_out_of_action(const Rank *rank) {
+    return rank->stopped || rank->focus.stack->at_prompt || rank->fault.kind == FAULT_LEFT ||
+           rank->fault.kind >= FAULT_EXIT;
+}
+
+static bool is_alive_at_work(const Rank *rank) {
+    return rank->json && rank->fault.kind != FAULT_FINISHED;
+}
+
+static bool is_known(const Rank *rank) {
+    return rank->json != NULL;
+}
+
+static bool is_handling(const Rank *rank) {
+    return rank->fault.kind == FAULT_HANDLING;
+}
+
+static bool is_awake(const Rank *rank) {
+    return !text_equal(spot_waits_for(&rank->focus), "sleep");
+}
+
+/* Keeps the ranks that pass the test, unless none does. Returns whether any did. */
+static bool narrow(Numbers *ranks, const Scene *scene, bool (*test)(const Rank *)) {
+    size_t kept = 0;
+    for (size_t i = 0; i < ranks->count; i++)
+        if (test(&scene->ranks[ranks->items[i]]))
+            ranks->items[kept++] = ranks->items[i];
+    if (kept > 0)
+        ranks->count = kept;
+    return kept > 0;
+}
+
+/* The roots ran to the end of the script while others still wait. The fewer are the odd ones. */
+static void blame_uneven_end(Finding *finding, const WaitGraph *graph, const Knots *knots,
+                             const Numbers *done) {
+    const Scene *scene = graph->scene;
+    AUTO_NUMBERS Numbers waiting = {0};
+    bool by_transfer = false;
+    for (size_t i = 0; i < knots->passed.count; i++) {
+        const Wait *wait = &graph->waits[knots->passed.items[i]];
+        if (aims_at_any(wait, done)) {
+            numbers_add_all(&waiting, &wait->waiters);
+            by_transfer |= wait->kind == WAIT_TRANSFER;
+        }
+    }
+    numbers_sort(&waiting);
+    bool tie = waiting.count == done->count;
+    bool overran = waiting.count > 0 && waiting.count < done->count;
+    if (tie && !by_transfer)
+        overran = rank_steps(&scene->ranks[waiting.items[0]]) <= rank_steps(&scene->ranks[done->items[0]]);
+    AUTO_BUFFER Buffer text = {0};
+    buffer_printf(&text, "%s finished", ranks_text(done).text);
+    words_append_steps(&text, scene, done);
+    if (waiting.count > 0) {
+        buffer_printf(&text, "; %s went on", ranks_text(&waiting).text);
+        words_append_steps(&text, scene, &waiting);
+    }
+    finding_say(finding, "%s", buffer_text(&text));
+    finding_blame(finding, overran ? CAUSE_OVERRUN : CAUSE_OWN, tie ? CONFIDENCE_UNSURE : CONFIDENCE_LIKELY,
+                  overran ? &waiting : done);
+    finding->advice =
+        "The ranks did not do the same amount of work. Look for shards of different lengths, an "
+        "early return, or a call that only some ranks make.";
+}
+
+/* `roots` are waited for, and wait for no one. */
+static void blame_roots(Finding *finding, const WaitGraph *graph, const Knots *knots, Numbers *roots) {
+    const Scene *scene = graph->scene;
+    numbers_sort(roots);
+    bool plain = narrow(roots, scene, is_out_of_action);
+    bool at_work = narrow(roots, scene, is_alive_at_work);
+    bool known = narrow(roots, scene, is_known);
+    bool recorded = knots->passed.count == 0;
+    for (int nearest = 1; nearest >= 0; nearest--) {
+        for (size_t i = 0; i < knots->passed.count; i++) {
+            const Wait *wait = &graph->waits[knots->passed.items[i]];
+            if (wait->targets.count > 0 && aims_at_any(wait, roots) == nearest)
+                say_wait(finding, scene, wait);
+            recorded |= wait->kind != WAIT_UNKNOWN;
+        }
+    }
+    if (known && !at_work) {
+        blame_uneven_end(finding, graph, knots, roots);
+        return;
+    }
+    /* Without records, a rank that seems to be at work may be a victim that blocked somewhere unusual. */
+    bool doubtful = !known || (!recorded && roots->count * 2 > (size_t)scene->size);
+    finding_blame(finding, CAUSE_OWN,
+                  plain      ? CONFIDENCE_CERTAIN
+                  : doubtful ? CONFIDENCE_UNSURE
+                             : CONFIDENCE_LIKELY,
+                  roots);
+}
+
+/* Ranks name groups by counting, so one that skips a new_group gives its next group a name that is taken. */
+static void explain_name_clash(Finding *finding, const Scene *scene, const Wait *wait) {
+    const json_t *group = wait->kind == WAIT_JOIN ? wait->detail : wait->group;
+    const char *name = json_get_text(group, "name", "");
+    const json_t *other = rank_group(&scene->ranks[wait->targets.items[0]], name);
+    if (group && other && !groups_are_same(group, other))
+        finding_say(finding, "group '%s' is ranks %.40s to rank %d, but ranks %.40s to rank %d", name,
+                    json_get_text(group, "members", ""), wait->waiters.items[0],
+                    json_get_text(other, "members", ""), wait->targets.items[0]);
+    if (wait->kind == WAIT_JOIN)
+        finding->advice =
+            "Every rank must call new_group for every group, in the same order, even for groups "
+            "that it is not in.";
+}
+
+/* In a cycle where most ranks wait together, returns that wait. A send and a receive each name the other, so
+ * neither outvotes the other. */
+static const Wait *find_majority(const WaitGraph *graph, const Knot *knot) {
+    const Wait *majority = NULL;
+    for (size_t i = 0; i < knot->waits.count; i++) {
+        const Wait *wait = &graph->waits[knot->waits.items[i]];
+        if (wait->kind == WAIT_TRANSFER && !wait->needs_one)
+            return NULL;
+        size_t inside = 0;
+        for (size_t j = 0; j < wait->waiters.count; j++)
+            inside += numbers_contain(&knot->ranks, wait->waiters.items[j]);
+        if (inside * 2 > knot->ranks.count && (!majority || wait->targets.count < majority->targets.count))
+            majority = wait;
+    }
+    return majority;
+}
+
+/* A rank that is busy elsewhere is not really part of the cycle: the cycle waits for it. */
+static bool blame_loose(Finding *finding, const WaitGraph *graph, const Knot *knot) {
+    AUTO_NUMBERS Numbers loose = {0};
+    for (size_t i = 0; i < knot->ranks.count; i++)
+        if (graph->grips[knot->ranks.items[i]] == GRIP_LOOSE)
+            numbers_add(&loose, knot->ranks.items[i]);
+    if (loose.count == 0 || loose.count == knot->ranks.count)
+        return false;
+    finding_blame(finding, CAUSE_OWN, CONFIDENCE_LIKELY, &loose);
+    return true;
+}
+
+static void blame_cycle(Finding *finding, const WaitGraph *graph, const Knot *knot) {
+    const Scene *scene = graph->scene;
+    for (size_t i = 0; i < knot->waits.count; i++) {
+        if (graph->waits[knot->waits.items[i]].mismatch.count > 0) {
+            blame_mismatch(finding, graph, &graph->waits[knot->waits.items[i]]);
+            return;
+        }
+    }
+    bool recorded = true;
+    for (size_t i = 0; i < knot->waits.count; i++) {
+        const Wait *wait = &graph->waits[knot->waits.items[i]];
+        say_wait(finding, scene, wait);
+        recorded &= wait->is_recorded;
+    }
+    if (blame_troubled(finding, scene, &knot->ranks) || blame_loose(finding, graph, knot))
+        return;
+    for (size_t i = 0; i < knot->waits.count; i++)
+        explain_name_clash(finding, scene, &graph->waits[knot->waits.items[i]]);
+    const Wait *majority = find_majority(graph, knot);
+    if (majority)
+        finding_blame(finding, CAUSE_ASTRAY, CONFIDENCE_LIKELY, &majority->targets);
+    else
+        finding_blame(finding, CAUSE_CYCLE, recorded ? CONFIDENCE_CERTAIN : CONFIDENCE_LIKELY, &knot->ranks);
+}
+
+static void say_places(Finding *finding, const Scene *scene, const Sides *sides) {
+    for (size_t i = 0; i < sides->count && finding_has_room(finding); i++) {
+        const Numbers *side = &sides->sides[i];
+        const Stack *stack = rank_call_stack(&scene->ranks[side->items[0]]);
+        AUTO_BUFFER Buffer text = {0};
+        buffer_printf(&text, "%s %s at %s", ranks_text(side).text, agree(side, "is", "are"),
+                      place_text(stack->place).text);
+        if (stack->call)
+            buffer_printf(&text, ", in %s", words_call(stack));
+        words_append_steps(&text, scene, side);
+        finding_say(finding, "%s", buffer_text(&text));
+    }
+}
+
+/* Those that came only after another had given up: their clocks agree, on one node. */
+static bool blame_latecomers(Finding *finding, const Scene *scene, const Wait *wait) {
+    const char *group = json_get_text(wait->group, "name", "");
+    const Rank *first = NULL;
+    for (size_t i = 0; i < wait->waiters.count && !first; i++)
+        if (scene->ranks[wait->waiters.items[i]].fault.error_kind == ERROR_TIMEOUT)
+            first = &scene->ranks[wait->waiters.items[i]];
+    AUTO_NUMBERS Numbers late = {0};
+    for (size_t i = 0; first && i < wait->waiters.count; i++) {
+        const Rank *rank = &scene->ranks[wait->waiters.items[i]];
+        if (rank->node == first->node &&
+            json_get_integer(rank_collective(rank, group, wait->number), "time", 0) > first->fault.time)
+            numbers_add(&late, rank->number);
+    }
+    if (late.count == 0)
+        return false;
+    finding_say(finding, "%s entered it only after rank %d had timed out", ranks_text(&late).text,
+                first->number);
+    finding_blame(finding, CAUSE_ASTRAY, CONFIDENCE_LIKELY, &late);
+    return true;
+}
+
+/* No one is missing from the wait, so all that is left to go by is where each rank called it from. */
+static void blame_jam(Finding *finding, const WaitGraph *graph, const Wait *wait) {
+    const Scene *scene = graph->scene;
+    AUTO_SIDES Sides sides = {0};
+    bool comparable = true;
+    for (size_t i = 0; i < wait->waiters.count; i++) {
+        const Rank *rank = &scene->ranks[wait->waiters.items[i]];
+        const json_t *entry = rank_collective(rank, json_get_text(wait->group, "name", ""), wait->number);
+        if (wait->group && (!entry || !collective_is_open(rank, entry)))
+            continue;
+        Doing doing = rank_call_stack(rank)->doing;
+        sides_add_by_id(&sides, rank_call_stack(rank)->site, rank->number);
+        comparable &= doing_involves_peers(doing) && doing != DOING_TRANSFER;
+    }
+    say_wait(finding, scene, wait);
+    if (blame_troubled(finding, scene, &wait->waiters) ||
+        (wait->group && blame_latecomers(finding, scene, wait)))
+        return;
+    if (sides.count > 1)
+        say_places(finding, scene, &sides);
+    const Numbers *majority = sides.count > 1 && comparable ? sides_largest(&sides) : NULL;
+    AUTO_NUMBERS Numbers culprits = {0};
+    sides_collect(&sides, majority, &culprits);
+    finding_blame(finding, majority ? CAUSE_ASTRAY : CAUSE_JAM, CONFIDENCE_UNSURE, &culprits);
+    if (wait->group && !majority)
+        finding->advice = "Either the ranks gave it different arguments, such as the source rank, or the "
+                          "network or a device has stopped.";
+}
+
+void blame_waits_from(Finding *finding, const WaitGraph *graph, const Numbers *starts) {
+    AUTO_KNOTS Knots knots = knots_find(graph, starts);
+    AUTO_NUMBERS Numbers roots = {0};
+    AUTO_NUMBERS Numbers jams = {0};
+    for (size_t i = 0; i < knots.count; i++) {
+        const Knot *knot = &knots.items[i];
+        if (knot->waits.count == 0)
+            numbers_add_all(&roots, &knot->ranks);
+        else if (knot->ranks.count > 0)
+            blame_cycle(finding, graph, knot);
+        else if (graph->waits[knot->waits.items[0]].mismatch.count > 0)
+            blame_mismatch(finding, graph, &graph->waits[knot->waits.items[0]]);
+        else
+            numbers_add_all(&jams, &knot->waits);
+    }
+    if (roots.count > 0)
+        blame_roots(finding, graph, &knots, &roots);
+    bool explained = finding->cause != CAUSE_NONE;
+    for (size_t i = 0; i < jams.count && !explained; i++)
+        blame_jam(finding, graph, &graph->waits[jams.items[i]]);
+}
+
+/* Whether the ranks are at one line, or going round one function. */
+static bool are_together(const Scene *scene, const Sides *sides) {
+    const json_t *first = scene->ranks[sides->sides[0].items[0]].focus.stack->place;
+    bool moving = false;
+    for (size_t i = 0; i < sides->count; i++) {
+        const Spot *focus = &scene->ranks[sides->sides[i].items[0]].focus;
+        if (!text_equal(json_get_text(first, "function", ""),
+                        json_get_text(focus->stack->place, "function", "")))
+            return false;
+        moving |= spot_is_moving(focus);
+    }
+    return sides->count == 1 || moving;
+}
+
+static void sort_by_site(Sides *sides, const Scene *scene, const Numbers *ranks) {
+    sides_release(sides);
+    for (size_t i = 0; i < ranks->count; i++)
+        sides_add_by_id(sides, scene->ranks[ranks->items[i]].focus.stack->site, ranks->items[i]);
+}
+
+/* No rank is seen to wait for another, though they may, by means of their own. */
+static void blame_without_waits(Finding *finding, const Scene *scene) {
+    AUTO_NUMBERS Numbers ranks = {0};
+    for (int i = 0; i < scene->size; i++)
+        if (scene->ranks[i].json && (!scene->ranks[i].exit || is_out_of_action(&scene->ranks[i])))
+            numbers_add(&ranks, i);
+    if (ranks.count == 0)
+        return;
+    size_t candidates = ranks.count;
+    if (narrow(&ranks, scene, is_out_of_action)) {
+        finding_blame(finding, CAUSE_OWN, CONFIDENCE_LIKELY, &ranks);
+        return;
+    }
+    AUTO_SIDES Sides sides = {0};
+    sort_by_site(&sides, scene, &ranks);
+    if (are_together(scene, &sides)) {
+        if (ranks.count > 1)
+            finding_say(finding, "%s are all at the same place, and none waits for another",
+                        ranks_text(&ranks).text);
+        bool seen = scene->ranks[ranks.items[0]].focus.stack->place != NULL;
+        finding_blame(finding, CAUSE_OWN, seen ? CONFIDENCE_LIKELY : CONFIDENCE_UNSURE, &ranks);
+        return;
+    }
+    finding_say(finding, "no rank is seen to wait for another, so this goes by their stacks alone");
+    say_places(finding, scene, &sides);
+    /* A rank that sleeps is probably polling for one that does not. */
+    if (!narrow(&ranks, scene, is_handling))
+        narrow(&ranks, scene, is_awake);
+    if (ranks.count == candidates) {
+        ranks.count = 0;
+        sides_collect(&sides, sides_largest(&sides), &ranks);
+    }
+    finding_blame(finding, CAUSE_OWN, CONFIDENCE_UNSURE, &ranks);
+}
+
+void blame_standstill(Finding *finding, const WaitGraph *graph) {
+    AUTO_NUMBERS Numbers waiting = {0};
+    for (int i = 0; i < graph->scene->size; i++)
+        if (graph->grips[i] != GRIP_NONE)
+            numbers_add(&waiting, i);
+    if (waiting.count > 0)
+        blame_waits_from(finding, graph, &waiting);
+    else
+        blame_without_waits(finding, graph->scene);
+}

@@ -1,0 +1,36 @@
+/* Reads a rank's groups and its record of collectives. */
+#pragma once
+
+#include "verdict/scene.h"
+
+/* The rank's entry for the group with this name, or NULL. */
+const json_t *rank_group(const Rank *rank, const char *name);
+
+/* Whether two groups, or groups being created, have the same name and the same members. Ranks that made
+ * different calls to new_group use one name for different groups. */
+bool groups_are_same(const json_t *a, const json_t *b);
+
+const json_t *rank_collective(const Rank *rank, const char *group, int64_t number);
+
+/* The number of the last collective that the rank entered in its own `group`, or 0. */
+int64_t rank_position(const Rank *rank, const json_t *group);
+
+/* Whether the rank is still in this collective of its own, or failed in it. */
+bool collective_is_open(const Rank *rank, const json_t *collective);
+
+/* Whether the rank's fault came out of a call to its peers, or out of the backend's own threads. */
+bool rank_failed_in_backend(const Rank *rank);
+
+/* Without the backend's prefix. */
+const char *collective_operation(const json_t *collective);
+
+/* Appends a text that is equal for collectives that can complete together. */
+void collective_append_signature(Buffer *out, const json_t *collective, bool with_sizes);
+
+/* Whether every member must give this collective the same number of elements, and it says how many. */
+bool collective_has_fixed_size(const json_t *collective, const json_t *group);
+
+/* As in "[16, 8] Float". */
+void collective_append_sizes(Buffer *out, const json_t *collective);
+
+bool group_is_on_device(const json_t *group);

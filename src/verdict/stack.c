@@ -1,0 +1,227 @@
+#include "verdict/stack.h"
+
+#include <string.h>
+
+#include "base/text.h"
+#include "verdict/origin.h"
+
+#define C10D "torch/distributed/distributed_c10d.py"
+
+/* Matches a frame whose file contains `file`, and whose function is one of the words in `functions`. A word
+ * that ends in "*" is a prefix. */
+typedef struct {
+    const char *file;
+    const char *functions;
+} Pattern;
+
+/* Applied to the frames below the user's last. The first row that matches any of them wins. */
+static const struct {
+    Doing doing;
+    Pattern pattern;
+    bool innermost_only;
+} CALLS[] = {
+    {DOING_JOIN, {C10D, "init_process_group new_group new_subgroups* split_group"}, false},
+    {DOING_TEARDOWN, {C10D, "destroy_process_group"}, false},
+    {DOING_PEER_CALL, {C10D, "monitored_barrier"}, false},
+    {DOING_TRANSFER, {C10D, "send recv send_object_list recv_object_list"}, false},
+    {DOING_COLLECTIVE,
+     {C10D,
+      "all_reduce* all_gather* all_to_all* barrier broadcast* gather* reduce* scatter* _all_gather_base"},
+     false},
+    {DOING_COLLECTIVE,
+     {"torch/distributed/utils.py", "_verify_param_shape_across_processes _sync_params_and_buffers"},
+     true},
+    {DOING_COLLECTIVE,
+     {"torch/nn/parallel/distributed.py", "_distributed_broadcast_coalesced _pre_forward"},
+     true},
+    {DOING_BACKWARD, {"torch/autograd/", "_engine_run_backward backward grad"}, true},
+    {DOING_WORK_WAIT, {"torch/futures/", "wait wait_all"}, true},
+    {DOING_WORK_WAIT, {"torch/distributed/", "wait wait_tensor _wait_batch_p2p"}, true},
+    {DOING_DEVICE_WAIT, {"torch/cuda/", "synchronize"}, true},
+    {DOING_DEVICE_WAIT, {"torch/accelerator/", "synchronize"}, true},
+    {DOING_PEER_CALL, {"torch/distributed/rpc/", "*"}, false},
+    {DOING_PEER_CALL, {"torch/distributed/", "*"}, true},
+    {DOING_PEER_CALL, {"torch/nn/parallel/distributed.py", "*"}, true},
+    {DOING_LOADER_WAIT,
+     {"torch/utils/data/dataloader.py", "_get_data _try_get_data _shutdown_workers"},
+     false},
+    {DOING_PROCESS_WAIT, {"/subprocess.py", "*"}, false},
+    {DOING_PROCESS_WAIT,
+     {"/multiprocessing/", "join get put wait poll recv* send* map starmap next __next__"},
+     false},
+    {DOING_THREAD_JOIN, {"/concurrent/futures/", "result wait as_completed shutdown"}, false},
+    {DOING_THREAD_JOIN, {"/threading.py", "join _shutdown"}, false},
+    {DOING_THREAD_WAIT, {"/threading.py", "wait acquire"}, false},
+};
+
+/* Calls into native code leave no frame, so these are read from the user's line. */
+static const struct {
+    Doing doing;
+    const char *text;
+} LINES[] = {
+    {DOING_PEER_CALL, "store.wait("},    {DOING_PEER_CALL, "store.get("},
+    {DOING_PEER_CALL, "store().wait("},  {DOING_PEER_CALL, "store().get("},
+    {DOING_PEER_CALL, "TCPStore("},      {DOING_PEER_CALL, ".is_completed()"},
+    {DOING_PROCESS_WAIT, "os.wait"},     {DOING_WORK_WAIT, ".wait()"},
+    {DOING_PEER_CALL, ".wait("},         {DOING_DEVICE_WAIT, ".item()"},
+    {DOING_DEVICE_WAIT, ".cpu()"},       {DOING_DEVICE_WAIT, ".tolist()"},
+    {DOING_DEVICE_WAIT, "synchronize("},
+};
+
+static const Pattern PROMPTS[] = {
+    {"/pdb.py", "interaction _cmdloop"}, {"/debugger.py", "interaction"},
+    {"pydevd", "do_wait_suspend"},       {"/code.py", "interact"},
+    {"/IPython/", "mainloop"},
+};
+
+static const Pattern HOUSEKEEPING[] = {
+    {"/tqdm/_monitor.py", "run"},
+    {"/multiprocessing/queues.py", "_feed"},
+    {"/multiprocessing/resource_sharer.py", "_serve"},
+    {"/multiprocessing/pool.py", "_handle_*"},
+    {"/logging/handlers.py", "_monitor"},
+    {"/pin_memory.py", "_pin_memory_loop"},
+    {"/_inductor/compile_worker/", "*"},
+    {"/tensorboard", "*"},
+    {"/wandb/", "*"},
+    {"/sentry_sdk/", "*"},
+    {"/rich/live.py", "run"},
+};
+
+static const Pattern IDLE_POOL_THREAD = {"/concurrent/futures/thread.py", "_worker"};
+static const Pattern CHILD_START = {"/process.py", "_bootstrap"};
+
+/* "Thread.join" gives "join". */
+static const char *function_of(const json_t *frame) {
+    const char *name = json_get_text(frame, "function", "");
+    const char *dot = strrchr(name, '.');
+    return dot ? dot + 1 : name;
+}
+
+static bool matches(const Pattern *pattern, const json_t *frame) {
+    if (!strstr(json_get_text(frame, "file", ""), pattern->file))
+        return false;
+    const char *name = function_of(frame);
+    for (const char *word = pattern->functions; *word; word += strspn(word, " ")) {
+        size_t length = strcspn(word, " *");
+        bool is_prefix = word[length] == '*';
+        if (strncmp(name, word, length) == 0 && (is_prefix || !name[length]))
+            return true;
+        word += length + is_prefix;
+    }
+    return false;
+}
+
+static bool matches_any(const Pattern *patterns, size_t count, const json_t *frame) {
+    for (size_t i = 0; i < count; i++)
+        if (matches(&patterns[i], frame))
+            return true;
+    return false;
+}
+
+/* Reads `doing` from the frames from `first` on, of which `innermost` is the last in Python. */
+static void read_call(Stack *stack, size_t first, const json_t *innermost) {
+    size_t best = COUNT_OF(CALLS);
+    for (size_t i = first; i < json_array_size(stack->frames); i++) {
+        const json_t *frame = json_array_get(stack->frames, i);
+        for (size_t row = 0; row < best && !frame_is_native(frame); row++) {
+            if ((frame == innermost || !CALLS[row].innermost_only) && matches(&CALLS[row].pattern, frame)) {
+                best = row;
+                stack->doing = CALLS[row].doing;
+                stack->call = function_of(frame);
+            }
+        }
+    }
+}
+
+static Doing read_line(const json_t *frame) {
+    const char *source = json_get_text(frame, "source", "");
+    for (size_t i = 0; i < COUNT_OF(LINES); i++)
+        if (strstr(source, LINES[i].text))
+            return LINES[i].doing;
+    return DOING_OWN_WORK;
+}
+
+static Doing read_native_frames(const json_t *frames) {
+    for (size_t i = json_array_size(frames); i-- > 0 && frame_is_native(json_array_get(frames, i));) {
+        const json_t *frame = json_array_get(frames, i);
+        const char *function = json_get_text(frame, "function", "");
+        if (strstr(function, "c10d::") && strstr(function, "Work::wait"))
+            return DOING_WORK_WAIT;
+        if (strstr(function, "c10d::") || text_starts_with(function, "gloo::") ||
+            text_starts_with(function, "MPI_") || text_starts_with(function, "PMPI_"))
+            return DOING_PEER_CALL;
+        if (strstr(json_get_text(frame, "module", ""), "/libcuda.so"))
+            return DOING_DEVICE_WAIT;
+    }
+    return DOING_OWN_WORK;
+}
+
+static bool any_python(const json_t *frames) {
+    for (size_t i = 0; i < json_array_size(frames); i++)
+        if (!frame_is_native(json_array_get(frames, i)))
+            return true;
+    return false;
+}
+
+Stack stack_read(const json_t *frames) {
+    Stack stack = {.frames = frames, .has_python = any_python(frames)};
+    const json_t *innermost = NULL, *frame;
+    Origin best = ORIGIN_HEELER;
+    size_t below_user = 0, i;
+    json_array_foreach (frames, i, frame) {
+        if (stack.has_python && frame_is_native(frame))
+            continue;
+        Origin origin = frame_origin(frame);
+        if (origin == ORIGIN_HEELER) {
+            stack.is_housekeeping |= best < ORIGIN_LIBRARY;
+            continue;
+        }
+        innermost = frame;
+        if (origin >= best) {
+            best = origin;
+            stack.place = frame;
+        }
+        if (origin == ORIGIN_USER) {
+            stack.has_user_code = stack.has_own_user_code = true;
+            below_user = i + 1;
+        } else if (matches(&CHILD_START, frame)) {
+            stack.has_own_user_code = false;
+            below_user = i + 1;
+        } else {
+            stack.at_prompt |= matches_any(PROMPTS, COUNT_OF(PROMPTS), frame);
+            stack.is_housekeeping |= matches_any(HOUSEKEEPING, COUNT_OF(HOUSEKEEPING), frame);
+        }
+    }
+    stack.is_housekeeping =
+        !stack.has_user_code && (stack.is_housekeeping || matches(&IDLE_POOL_THREAD, innermost));
+    read_call(&stack, below_user, innermost);
+    if (stack.doing == DOING_OWN_WORK)
+        stack.doing = read_line(innermost);
+    if (stack.doing == DOING_OWN_WORK)
+        stack.doing = read_native_frames(frames);
+    return stack;
+}
+
+static void append_frame(Buffer *out, const json_t *frame) {
+    const char *file = json_get_text(frame, "file", json_get_text(frame, "module", ""));
+    buffer_printf(out, "%s:%lld %s\n", path_base_name(file), (long long)json_get_integer(frame, "line", 0),
+                  json_get_text(frame, "function", ""));
+}
+
+void stack_append_look(Buffer *out, const Stack *stack) {
+    size_t i;
+    const json_t *frame;
+    json_array_foreach (stack->frames, i, frame)
+        if (!stack->has_python || !frame_is_native(frame))
+            append_frame(out, frame);
+}
+
+void stack_append_site(Buffer *out, const Stack *stack) {
+    if (stack->place)
+        append_frame(out, stack->place);
+}
+
+bool doing_involves_peers(Doing doing) {
+    return doing >= DOING_COLLECTIVE && doing <= DOING_PEER_CALL;
+}

@@ -1,0 +1,51 @@
+/* Who waits for whom. Ranks point to waits and waits point to ranks, so that a collective of n ranks costs n
+ * edges and not n squared. */
+#pragma once
+
+#include "verdict/numbers.h"
+#include "verdict/scene.h"
+#include "verdict/sides.h"
+
+typedef enum {
+    WAIT_COLLECTIVE, /* a group's oldest open collective, which holds up its later ones */
+    WAIT_JOIN,
+    WAIT_TRANSFER,
+    WAIT_FILE_LOCK,
+    WAIT_UNKNOWN, /* the stack shows a call to the peers, and nothing says which */
+} WaitKind;
+
+typedef struct {
+    WaitKind kind;
+    const json_t *detail; /* the collective, the `joining`, the transfer or the `waits_for` */
+    const json_t *group;  /* for a collective */
+    Numbers waiters;
+    Numbers targets;  /* the ranks that have to act before it can end */
+    bool needs_one;   /* any one of the targets would do */
+    bool is_recorded; /* the targets come from the ranks' own records, and are not inferred */
+    Sides mismatch;   /* empty, unless members entered different collectives under one number */
+    int64_t number;   /* of the collective */
+} Wait;
+
+/* How surely a rank is held by its waits. */
+typedef enum {
+    GRIP_NONE,
+    GRIP_LOOSE,    /* it has an operation outstanding, and is doing something else */
+    GRIP_PROBABLE, /* it is in a call that may be waiting */
+    GRIP_DEVICE,   /* it is blocked on a device that has a collective outstanding */
+    GRIP_FIRM,     /* its main thread is blocked until one of its waits ends */
+} Grip;
+
+typedef struct {
+    const Scene *scene;
+    Wait *waits;
+    size_t count;
+    size_t capacity;
+    Numbers *waits_of; /* by rank: indexes into `waits` */
+    Grip *grips;       /* by rank */
+} WaitGraph;
+
+void waits_build(WaitGraph *graph, const Scene *scene);
+void waits_release(WaitGraph *graph);
+
+/* The call that the rank is in, or that it failed in. */
+const Stack *rank_call_stack(const Rank *rank);
