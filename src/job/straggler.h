@@ -3,6 +3,7 @@
  * one. */
 #pragma once
 
+#include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/json.h"
 

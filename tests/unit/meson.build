@@ -9,6 +9,7 @@ foreach folder : [
   'launch',
   'lib',
   'output',
+  'policy',
   'probe',
   'pulse',
   'report',

@@ -1,0 +1,185 @@
+"""However a job ends, every process of it goes, and no other is touched."""
+
+import os
+import signal
+import sys
+
+import pytest
+from harness import HEELER, children_of, process_state, wait_until
+
+# Each rank leaves every kind of stubborn descendant, and says when they are in place.
+STUBBORN = """
+    import os, signal, sys, time
+
+    def descendant(prepare):
+        ready, tell = os.pipe()
+        if os.fork() == 0:
+            prepare(lambda: os.write(tell, b"."))
+            while True:
+                time.sleep(100)
+        os.read(ready, 1)
+
+    def daemon(tell):
+        os.setsid()
+        if os.fork():
+            os._exit(0)
+        tell()
+
+    def deaf(tell):
+        for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+            signal.signal(number, signal.SIG_IGN)
+        tell()
+
+    def stopped(tell):
+        tell()
+        os.kill(os.getpid(), signal.SIGSTOP)
+
+    for kind in (daemon, deaf, stopped):
+        descendant(kind)
+    if "deaf" in sys.argv:
+        deaf(lambda: None)
+    print("ready")
+    while not (os.environ["RANK"] == "1" and os.path.exists("fail")):
+        time.sleep(0.02)
+    os._exit(7)
+"""
+
+
+def start_stubborn(lab, *options, arguments=(), **popen):
+    job = lab.start("--nproc-per-node", 2, *options, lab.write("job.py", STUBBORN), *arguments, **popen)
+    job.wait_for_output("ready", 2)
+    return job
+
+
+def test_the_first_failure_ends_everything(lab):
+    job = start_stubborn(lab, "--grace", "200ms")
+    lab.write("fail", "")
+    assert job.wait().code == 7
+    assert lab.processes() == []
+    assert (job.report["outcome"], job.report["survivors"]) == ("failed", [])
+    assert job.incidents[-1]["stopped"] == {"ranks": 1, "others": 6, "survivors": []}
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
+def test_a_signal_ends_everything(lab, number):
+    job = start_stubborn(lab, "--grace", "200ms", "--max-restarts", 3)
+    job.signal(number)
+    assert job.wait().code == 128 + number
+    assert lab.processes() == []
+    assert (job.report["outcome"], job.report["restarts"], job.incidents) == ("interrupted", 0, [])
+
+
+def test_a_second_interrupt_kills_at_once(lab):
+    job = start_stubborn(lab, "--shutdown-timeout", 3600, "--grace", "1h", arguments=["deaf"])
+    job.signal(signal.SIGINT)
+    job.wait_for_output("Ctrl-C again")
+    assert job.code is None
+    job.signal(signal.SIGINT)
+    assert job.wait().code == 130
+    assert lab.processes() == []
+
+
+@pytest.mark.parametrize("victim", ["guardian", "agent", "group"])
+def test_heeler_being_killed_ends_everything(lab, victim):
+    job = start_stubborn(lab, "--grace", "200ms", "--shutdown-timeout", 3600, arguments=["deaf"], start_new_session=True)
+    os.kill({"guardian": job.pid, "agent": children_of(job.pid)[0], "group": -job.pid}[victim], signal.SIGKILL)
+    job.wait()
+    if victim == "agent":
+        assert job.code == 125
+        assert lab.processes() == []
+        assert "was killed by SIGKILL" in job.stderr
+    wait_until(lambda: not lab.processes(), "the job's processes to go")
+    assert job.report["outcome"] == ("failed" if victim == "agent" else "interrupted")
+
+
+def test_ranks_die_when_guardian_and_agent_are_killed_together(lab):
+    job = lab.start("--nproc-per-node", 2, "--no-python", "sh", "-c", "echo ready; exec sleep 1000")
+    job.wait_for_output("ready", 2)
+    pair = [job.pid, children_of(job.pid)[0]]
+    for number in (signal.SIGSTOP, signal.SIGKILL):
+        for pid in pair:
+            os.kill(pid, number)
+    wait_until(lambda: not lab.processes(), "the ranks to go")
+    assert job.wait().code == -signal.SIGKILL
+
+
+def test_a_process_that_forks_without_end_is_caught(lab):
+    script = """
+        import os, signal, sys, time
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)
+        if os.fork():
+            time.sleep(0.3)
+            sys.exit(3)
+        end = time.monotonic() + 60
+        while time.monotonic() < end:
+            if os.fork():
+                os._exit(0)
+            os.setsid()
+    """
+    job = lab.run("--grace", "100ms", "--no-hooks", lab.write("job.py", script))
+    assert job.code == 3
+    assert (lab.processes(), job.report["survivors"]) == ([], [])
+
+
+@pytest.mark.parametrize("ending", ["failure", "agent killed"])
+def test_a_child_from_before_exec_is_left_alone(lab, ending):
+    worker = "echo ready; while [ ! -e fail ]; do sleep 0.02; done; exit 1"
+    job = lab.spawn("sh", "-c", f'sleep 1000 & echo $! > stranger; exec "$0" run --no-python sh -c "{worker}"', HEELER)
+    job.wait_for_output("ready")
+    stranger = int((lab.folder / "stranger").read_text())
+    if ending == "failure":
+        lab.write("fail", "")
+    else:
+        (agent,) = set(children_of(job.pid)) - {stranger}
+        os.kill(agent, signal.SIGKILL)
+    job.wait()
+    assert lab.processes() == [stranger]
+    assert process_state(stranger) == "S"
+
+
+def test_an_upload_may_finish_after_success(lab):
+    upload = "(while [ ! -e go ]; do sleep 0.02; done; echo uploaded) &"
+    job = lab.start("--no-python", "sh", "-c", upload)
+    job.wait_for_output("the ranks have finished; waiting")
+    lab.write("go", "")
+    assert (job.wait().code, job.stdout) == (0, "uploaded\n")
+
+
+def test_what_outstays_the_shutdown_timeout_is_named_and_ended(lab):
+    job = lab.run("--shutdown-timeout", 1, "--no-python", "sh", "-c", "sleep 1000 &")
+    assert (job.code, job.report["outcome"]) == (0, "succeeded")
+    assert "ending sleep (pid" in job.stderr
+    assert lab.processes() == []
+
+
+def test_workers_start_clean(lab):
+    script = "grep -E '^Sig(Blk|Ign)' /proc/$$/status; ls /proc/$$/fd; echo $$ $(cut -d' ' -f6 /proc/$$/stat); ulimit -Sn"
+    wrapper = 'trap "" INT PIPE CHLD; ulimit -Sn 200; exec "$0" run --no-python sh -c "$1" 9</dev/null'
+    job = lab.spawn("bash", "-c", wrapper, HEELER, script).wait()
+    _, blocked, _, ignored, *descriptors, pid, session, limit = job.stdout.split()
+    assert (job.code, int(blocked, 16), int(ignored, 16)) == (0, 0, 0)
+    assert (descriptors, session, limit) == (["0", "1", "2"], pid, "200")
+
+
+@pytest.mark.parametrize(
+    ("content", "code", "words"),
+    [("#!/no/such/shell\n", 127, "interpreter"), ("no shebang\n", 126, "Exec format error")],
+)
+def test_a_program_that_fails_in_exec_gets_one_line(lab, content, code, words):
+    program = lab.write("program", content)
+    program.chmod(0o755)
+    job = lab.run("--nproc-per-node", 3, "--max-restarts", 2, "--no-python", program)
+    assert job.code == code
+    assert len(job.stderr.splitlines()) == 1
+    assert words in job.stderr
+
+
+def test_nohup_keeps_the_job_alive(lab):
+    script = lab.write("job.py", "import os, time\nprint('ready')\nwhile not os.path.exists('go'): time.sleep(0.02)")
+    job = lab.spawn("nohup", HEELER, "run", "--no-python", sys.executable, "-u", script)
+    job.wait_for_output("ready")
+    job.signal(signal.SIGHUP)
+    job.signal(signal.SIGUSR2)
+    job.wait_for_output("ignoring SIGUSR2")
+    lab.write("go", "")
+    assert job.wait().code == 0
