@@ -42,7 +42,8 @@ static int prepare_python(Launch *launch, Error *error) {
     if (code != 0)
         return code;
     StringList *arguments = &launch->leading_arguments;
-    string_list_add_all(arguments, (char *[]){launch->path, "-u", NULL});
+    string_list_add(arguments, program_chosen_python() ? program_chosen_python() : launch->path);
+    string_list_add(arguments, "-u");
     if (launch->config->kind == PROGRAM_MODULE)
         string_list_add(arguments, "-m");
     if (launch->config->kind == PROGRAM_RUN_PATH)

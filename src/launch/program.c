@@ -129,9 +129,14 @@ static char *python_of_environment(const char *variable) {
     return python_in(folder);
 }
 
-int program_find_python(char **path, Error *error) {
+const char *program_chosen_python(void) {
     const char *chosen = getenv("PYTHON_EXEC");
-    if (chosen && *chosen) {
+    return chosen && *chosen ? chosen : NULL;
+}
+
+int program_find_python(char **path, Error *error) {
+    const char *chosen = program_chosen_python();
+    if (chosen) {
         Error cause;
         int code = program_find(chosen, path, &cause);
         return code == 0 ? 0 : error_set(error, code, "PYTHON_EXEC: %s", cause.text);

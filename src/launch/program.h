@@ -6,7 +6,10 @@
 /* Looks the name up as a shell would. The caller frees `path`. */
 int program_find(const char *name, char **path, Error *error);
 
-/* PYTHON_EXEC, the Python beside heeler, the active environment's, or the one on PATH. */
+/* PYTHON_EXEC, or NULL. */
+const char *program_chosen_python(void);
+
+/* That, or else the Python beside heeler, the active environment's, or the one on PATH. */
 int program_find_python(char **path, Error *error);
 
 int program_check_script(const char *script, Error *error);

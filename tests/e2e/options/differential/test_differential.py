@@ -113,8 +113,9 @@ REFUSED = [
     f"CUDA_VISIBLE_DEVICES=0 {TWO} --virtual-local-rank worker.py",
 ]
 
-# What heeler adds for its hooks.
-ADDED = re.compile(r"HEELER_\w+|NOTIFY_SOCKET|TORCH_FR_BUFFER_SIZE|TORCH_NCCL_TRACE_BUFFER_SIZE")
+PORT = re.compile(r"\bPORT\b")
+# What heeler adds for beats and hooks.
+ADDED = re.compile(r"HEELER_\w+|NOTIFY_SOCKET|WATCHDOG_USEC|TORCH_(FR|NCCL_TRACE)_BUFFER_SIZE")
 
 
 @pytest.fixture(scope="module")
@@ -147,7 +148,7 @@ class Job:
         lab.write("job/wrapper.sh", '#!/bin/sh\npython -u worker.py "$@"\n').chmod(0o755)
 
     def nodes(self):
-        for node in re.sub(r"\bPORT\b", self.port, self.line).split(" & "):
+        for node in PORT.sub(self.port, self.line).split(" & "):
             words, variables = shlex.split(node), {"TMPDIR": str(self.folder / "tmp")}
             while re.match(r"[A-Z_]+=", words[0]):
                 name, _, variables[name] = words.pop(0).partition("=")
@@ -199,8 +200,10 @@ class Job:
         record["PYTHONPATH"] = [
             entry for entry in search_path if entry and not entry.endswith("heeler/_site")
         ]
-        # Outside a static rendezvous, torchrun picks a second port and gives the machine's full name.
-        if "PORT" not in self.line or "c10d" in self.line:
+        # heeler makes this path absolute, for workers that change their folder.
+        variables["TORCHELASTIC_ERROR_FILE"] = str(self.folder / variables["TORCHELASTIC_ERROR_FILE"])
+        # Outside a static rendezvous, torchrun picks a second port and looks up a name for the machine.
+        if not PORT.search(self.line) or "c10d" in self.line:
             assert int(variables.pop("MASTER_PORT")) > 1024
             assert variables.pop("MASTER_ADDR")
         return record | {k: self.steady("PORT" if v == self.port else v) for k, v in variables.items()}
