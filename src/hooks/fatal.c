@@ -86,12 +86,12 @@ static void await_last_words(pid_t child, Nanos deadline) {
 
 static void record(int number, const siginfo_t *info, Nanos now) {
     PulseFailure *failure = rank_begin_failure(FAILURE_SIGNAL);
-    failure->signal = number;
+    failure->number = number;
     if (info->si_code <= 0 && info->si_pid != getpid())
         failure->sender = info->si_pid;
     failure->time = now;
     pid_t child = start_last_words(failure);
-    sampler_part();
+    sampler_write_for_crash();
     await_last_words(child, now + PATIENCE);
 }
 

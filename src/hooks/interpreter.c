@@ -58,7 +58,7 @@ static bool divert(Diversion *diversion, const char *module_name, const char *na
 static int audit(const char *event, PyObject *args, void *Py_UNUSED(context)) {
     if (strcmp(event, "sys.excepthook") != 0 || PyTuple_Size(args) != 4 || !at_home())
         return 0;
-    if (callback_run(&on_uncaught, "(OO)", PyTuple_GetItem(args, 2), PyTuple_GetItem(args, 3)) < 0)
+    if (callback_run(&on_uncaught, "(O)", PyTuple_GetItem(args, 2)) < 0)
         PyErr_Clear(); /* an error here would keep the script's exception from being printed */
     return 0;
 }
@@ -96,7 +96,7 @@ static PyObject *os_exit_diverted(PyObject *self, PyObject *const *args, Py_ssiz
     if (count + (names ? PyTuple_Size(names) : 0) == 1 && PyLong_Check(args[0]) && at_home()) {
         if (callback_run(&on_exit_call, "(O)", args[0]) < 0)
             PyErr_Clear(); /* nothing may keep os._exit from exiting */
-        sampler_part_releasing_gil();
+        sampler_part();
     }
     return ((KeywordFunction *)os_exit.original)(self, args, count, names);
 }

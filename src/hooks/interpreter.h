@@ -4,7 +4,7 @@
 
 #include "hooks/callback.h"
 
-/* callback(exception, traceback), just before sys.excepthook, whatever that is by then. */
+/* callback(exception), just before sys.excepthook, whatever that is by then. */
 PyObject *interpreter_watch_uncaught(PyObject *module, PyObject *callback);
 
 /* callback(code), where a SystemExit is made or os._exit is called. */

@@ -12,6 +12,7 @@ if python.found()
       'interpreter.c',
       'module.c',
       'observer.c',
+      'pedometer.c',
       'rank.c',
       'recorder.c',
       'sampler.c',

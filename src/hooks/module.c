@@ -8,6 +8,7 @@
 #include "hooks/guest.h"
 #include "hooks/interpreter.h"
 #include "hooks/observer.h"
+#include "hooks/pedometer.h"
 #include "hooks/rank.h"
 #include "hooks/recorder.h"
 #include "hooks/sampler.h"
@@ -60,9 +61,8 @@ FUNCTION(set_shield) {
     return none();
 }
 
-FUNCTION(count_step) {
-    rank_count_step();
-    return none();
+FUNCTION(new_pedometer) {
+    return pedometer_new();
 }
 
 FUNCTION(count_batch) {
@@ -78,11 +78,13 @@ FUNCTION(count_collective) {
 FUNCTION(record_failure) {
     unsigned kind;
     long long time;
+    int code;
     const char *details;
-    if (!PyArg_ParseTuple(args, "ILy", &kind, &time, &details))
+    if (!PyArg_ParseTuple(args, "ILiy", &kind, &time, &code, &details))
         return NULL;
     PulseFailure *failure = rank_begin_failure(kind % FAILURE_KINDS);
     evidence_text_write(TEXT_PARTS(failure->details), details, strlen(details));
+    failure->number = code;
     failure->time = time;
     return none();
 }
@@ -160,7 +162,7 @@ FUNCTION(serve_stacks) {
 }
 
 FUNCTION(part) {
-    sampler_part_releasing_gil();
+    sampler_part();
     guest_close();
     return none();
 }
@@ -174,7 +176,7 @@ static PyMethodDef FUNCTIONS[] = {
     ENTRY(claim_training),
     ENTRY(set_judge),
     ENTRY(set_shield),
-    ENTRY(count_step),
+    ENTRY(new_pedometer),
     ENTRY(count_batch),
     ENTRY(count_collective),
     ENTRY(record_failure),

@@ -1,11 +1,14 @@
 #include "hooks/observer.h"
 
+#include <structmember.h>
+
 typedef struct {
     PyObject_HEAD PyObject *function;
     PyObject *before;
     PyObject *after;
     PyObject *failed;
     PyObject *only_type;
+    PyObject *weak_references;
 } Observer;
 
 static PyObject *method_type;
@@ -43,6 +46,7 @@ static int observer_traverse(Observer *self, visitproc visit, void *arg) {
 static void observer_free(Observer *self) {
     AUTO_OBJECT PyObject *type = (PyObject *)Py_TYPE((PyObject *)self);
     PyObject_GC_UnTrack(self);
+    PyObject_ClearWeakRefs((PyObject *)self);
     Py_DecRef(self->function);
     Py_DecRef(self->before);
     Py_DecRef(self->after);
@@ -103,12 +107,23 @@ static PyObject *observer_reduce(PyObject *self, PyObject *Py_UNUSED(protocol)) 
 
 static PyMethodDef METHODS[] = {{"__reduce_ex__", observer_reduce, METH_O, NULL}, {0}};
 
+static PyMemberDef MEMBERS[] = {
+    {"__weaklistoffset__", T_PYSSIZET, offsetof(Observer, weak_references), READONLY, NULL},
+    {0},
+};
+
 static PyType_Slot SLOTS[] = {
-    {Py_tp_new, observer_new},        {Py_tp_traverse, observer_traverse},
-    {Py_tp_dealloc, observer_free},   {Py_tp_call, observer_call},
-    {Py_tp_descr_get, observer_bind}, {Py_tp_getattro, observer_get},
-    {Py_tp_setattro, observer_set},   {Py_tp_repr, observer_repr},
-    {Py_tp_methods, METHODS},         {0},
+    {Py_tp_members, MEMBERS},
+    {Py_tp_new, observer_new},
+    {Py_tp_traverse, observer_traverse},
+    {Py_tp_dealloc, observer_free},
+    {Py_tp_call, observer_call},
+    {Py_tp_descr_get, observer_bind},
+    {Py_tp_getattro, observer_get},
+    {Py_tp_setattro, observer_set},
+    {Py_tp_repr, observer_repr},
+    {Py_tp_methods, METHODS},
+    {0},
 };
 
 static PyType_Spec SPEC = {

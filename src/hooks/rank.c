@@ -4,6 +4,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "base/cleanup.h"
+
 #define MAX_ANCESTORS 64
 
 PulsePage *rank_page;
@@ -21,31 +23,68 @@ static void note_fork(void) {
     was_forked = true;
 }
 
+static bool is_or_descends_from(int32_t ancestor) {
+    int32_t pid = getpid();
+    for (int i = 0; i < MAX_ANCESTORS && pid > 1 && pid != ancestor; i++)
+        pid = evidence_glance(pid).parent;
+    return pid == ancestor;
+}
+
+static bool ended_badly(int32_t pid) {
+    static const FailureKind KINDS[] = {FAILURE_EXCEPTION, FAILURE_SIGNAL, FAILURE_EXIT};
+    const PulseEvidence *evidence = &rank_page->evidence;
+    for (size_t i = 0; i < COUNT_OF(KINDS); i++) {
+        uint32_t count = evidence->failure_counts[KINDS[i]];
+        const PulseFailure *ring = &evidence->failures[(size_t)KINDS[i] * EVIDENCE_RING_SLOTS];
+        const PulseFailure *last = &ring[(count - 1) % EVIDENCE_RING_SLOTS];
+        if (count > 0 && last->pid == pid && (KINDS[i] != FAILURE_EXIT || last->number != 0))
+            return true;
+    }
+    return false;
+}
+
+/* A wrapper, which leads the rank's session, may run other Pythons before the rank and after it. An orphan of
+ * the last one is no longer the wrapper's descendant, and a clean-up does not displace a crashed trainer. */
+static void succeed(int32_t owner) {
+    if (evidence_process_lives(owner) || !is_or_descends_from(getsid(0)))
+        return;
+    bool failed = ended_badly(owner);
+    if (failed && rank_page->evidence.trainer != 0)
+        return;
+    if (!atomic_compare_exchange_strong(&rank_page->owner, &owner, getpid()))
+        return;
+    rank_page->evidence.trainer = 0;
+    if (!failed)
+        rank_page->evidence.since = attached_at;
+}
+
+/* The threads that answered for this pid were lost in an exec. */
+static void resign(PulseExchange *exchange) {
+    int32_t self = getpid();
+    atomic_compare_exchange_strong(&exchange->server, &self, 0);
+}
+
 bool rank_attach(void) {
     PulsePage *page = pulse_page_attach();
     if (!page)
         return false;
-    if (!rank_page)
+    if (!rank_page) {
         pthread_atfork(NULL, NULL, note_fork);
+        resign(&page->evidence.collectives_exchange);
+        resign(&page->evidence.stacks_exchange);
+    }
     rank_page = page;
     attached_at = clock_now();
     has_trained = was_forked = false;
-
-    /* A wrapper may run other Pythons before the rank and after it. One that has trained keeps its title. */
-    int32_t owner = page->owner;
-    if (owner == 0 || (page->evidence.trainer == 0 && !evidence_process_lives(owner)))
-        atomic_compare_exchange_strong(&page->owner, &owner, getpid());
+    int32_t owner = 0;
+    if (!atomic_compare_exchange_strong(&page->owner, &owner, getpid()))
+        succeed(owner);
     return true;
 }
 
 bool rank_is_child(void) {
     int32_t owner = rank_page->owner;
-    if (owner == getpid())
-        return false;
-    int32_t ancestor = getppid();
-    for (int i = 0; i < MAX_ANCESTORS && ancestor > 1 && ancestor != owner; i++)
-        ancestor = evidence_glance(ancestor).parent;
-    return was_forked || ancestor == owner;
+    return owner != getpid() && (was_forked || is_or_descends_from(owner));
 }
 
 bool rank_claim_training(void) {
@@ -87,6 +126,6 @@ PulseFailure *rank_begin_failure(FailureKind kind) {
     failure->steps = rank_page->progress.steps + rank_page->progress.beats;
     failure->pid = getpid();
     failure->tid = current_tid();
-    failure->signal = failure->sender = 0;
+    failure->number = failure->sender = 0;
     return failure;
 }

@@ -1,5 +1,3 @@
-#include "hooks/recorder.h"
-
 #include "hooks/sampler.h"
 
 #include <fcntl.h>
@@ -10,12 +8,14 @@
 
 #include "base/thread.h"
 #include "hooks/rank.h"
+#include "hooks/recorder.h"
 
 #define BUSY_INTERVAL (30 * MILLISECOND)
 #define IDLE_INTERVAL (500 * MILLISECOND)
 #define IDLE_AFTER (3 * SECOND)
 #define COST_RATIO 400 /* an interval is at least this many times a sample's CPU time */
 #define PARTING_PATIENCE (500 * MILLISECOND)
+#define SURVIVED_AFTER (10 * SECOND)
 #define PAUSE_PATIENCE (100 * MILLISECOND)
 
 typedef struct {
@@ -26,13 +26,14 @@ typedef struct {
 static struct {
     _Atomic pid_t pid; /* where the thread runs; a forked child has none */
     _Atomic bool reports;
-    _Atomic bool parting;
+    _Atomic bool stopping;
     _Atomic bool reading;
     _Atomic int pauses;
     _Atomic int waiters;
     _Atomic int32_t watched_tid;
     Sequences seen[RECORDERS];
     _Atomic Nanos changed_at;
+    _Atomic Nanos parted_at;
 } sampler;
 
 static void count_progress(Sequences *seen, const Sequences *now) {
@@ -109,9 +110,12 @@ static Nanos thread_cpu_time(void) {
     return used.tv_sec * SECOND + used.tv_nsec;
 }
 
+static bool needs_gil(void) {
+    return recorder_needs_gil(RECORDER_GLOO) || recorder_needs_gil(RECORDER_NCCL);
+}
+
 static Nanos next_interval(Nanos cost, unsigned *seed) {
-    bool slow = !sampler.reports || clock_now() - sampler.changed_at > IDLE_AFTER ||
-                recorder_needs_gil(RECORDER_GLOO) || recorder_needs_gil(RECORDER_NCCL);
+    bool slow = !sampler.reports || clock_now() - sampler.changed_at > IDLE_AFTER || needs_gil();
     Nanos mean = slow ? IDLE_INTERVAL : MIN(MAX(BUSY_INTERVAL, cost * COST_RATIO), IDLE_INTERVAL);
     /* Uneven, or samples could fall in step with the job. */
     return mean / 2 + mean / 1000 * (rand_r(seed) % 1000);
@@ -127,35 +131,64 @@ static bool await_question(Nanos deadline, uint32_t *ticket) {
     return false;
 }
 
+/* Returns false once the process is exiting. */
+static bool read_unless_stopping(bool asked) {
+    sampler.reading = true;
+    bool stopping = sampler.stopping;
+    /* A question is answered even in a pause: creating a group is a common place to hang. */
+    if (!stopping && (asked || sampler.pauses <= 0))
+        read_recorders(asked);
+    sampler.reading = false;
+    return !stopping;
+}
+
+static void update_page(Nanos elapsed) {
+    if (is_waiting())
+        rank_page->progress.waiting += MIN(elapsed, 2 * IDLE_INTERVAL);
+    if (clock_now() - sampler.parted_at > SURVIVED_AFTER)
+        rank_page->evidence.parted = false;
+}
+
 static void *sample(void *unused) {
     pthread_setname_np(pthread_self(), "heeler-sampler");
     unsigned seed = (unsigned)sampler.pid;
     Nanos cost = 0;
-    Nanos used = thread_cpu_time();
-    Nanos sampled_at = clock_now();
-    for (bool last = false; !last;) {
+    for (;;) {
+        Nanos began = clock_now();
         uint32_t ticket;
-        bool asked = await_question(clock_now() + next_interval(cost, &seed), &ticket);
-        sampler.reading = true;
-        last = sampler.parting && (asked || !sampler.reports);
-        /* A question is answered even then: creating a group is a common place to hang. */
-        if (asked || (sampler.pauses == 0 && !sampler.parting))
-            read_recorders(asked);
-        sampler.reading = false;
-
-        Nanos now = clock_now();
-        if (sampler.reports && is_waiting())
-            rank_page->progress.waiting += MIN(now - sampled_at, 2 * IDLE_INTERVAL);
-        sampled_at = now;
-        if (asked) {
-            rank_page->evidence.parted = last;
+        bool asked = await_question(began + next_interval(cost, &seed), &ticket);
+        Nanos used = thread_cpu_time();
+        if (!read_unless_stopping(asked))
+            return unused;
+        if (sampler.reports)
+            update_page(clock_now() - began);
+        if (asked)
             exchange_answer(&rank_page->evidence.collectives_exchange, ticket);
-        }
-        Nanos used_before = used;
-        used = thread_cpu_time();
-        cost += asked ? 0 : (used - used_before - cost) / 8;
+        else
+            cost += (thread_cpu_time() - used - cost) / 8;
     }
-    return unused;
+}
+
+static void write_last(void) {
+    PulseExchange *exchange = &rank_page->evidence.collectives_exchange;
+    if (!sampler.reports)
+        return;
+    sampler.parted_at = clock_now();
+    rank_page->evidence.parted =
+        exchange_await(exchange, exchange_ask(exchange), clock_now() + PARTING_PATIENCE);
+}
+
+static void await_reading(void) {
+    for (Nanos deadline = clock_now() + PAUSE_PATIENCE; sampler.reading && clock_now() < deadline;)
+        poll(NULL, 0, 1);
+}
+
+static void part(void) {
+    if (sampler.pid != getpid() || sampler.stopping)
+        return;
+    write_last();
+    sampler.stopping = true;
+    await_reading();
 }
 
 static void forget_in_child(void) {
@@ -176,7 +209,7 @@ int sampler_start(bool reports) {
     static bool registered;
     /* Registered after PyTorch was loaded, so it runs before PyTorch's destructors. */
     if (!registered)
-        registered = atexit(sampler_part) == 0 && pthread_atfork(NULL, NULL, forget_in_child) == 0;
+        registered = atexit(part) == 0 && pthread_atfork(NULL, NULL, forget_in_child) == 0;
     sampler.pid = getpid();
     sampler.changed_at = clock_now();
     int result = thread_start(NULL, sample, NULL);
@@ -186,11 +219,6 @@ int sampler_start(bool reports) {
             evidence->collectives_exchange.server = 0;
     }
     return result;
-}
-
-static void await_reading(void) {
-    for (Nanos deadline = clock_now() + PAUSE_PATIENCE; sampler.reading && clock_now() < deadline;)
-        poll(NULL, 0, 1);
 }
 
 void sampler_pause(void) {
@@ -207,22 +235,15 @@ void sampler_add_waiters(int change) {
     sampler.changed_at = clock_now();
 }
 
-void sampler_part(void) {
-    if (sampler.pid != getpid() || atomic_exchange(&sampler.parting, true))
-        return;
-    PulseExchange *exchange = &rank_page->evidence.collectives_exchange;
-    if (sampler.reports)
-        exchange_await(exchange, exchange_ask(exchange), clock_now() + PARTING_PATIENCE);
-    else
-        await_reading();
+void sampler_write_for_crash(void) {
+    if (sampler.pid == getpid() && !sampler.stopping)
+        write_last();
 }
 
-void sampler_part_releasing_gil(void) {
-    /* Releasing it lets the script's other threads run on, so that is done only where it must be. */
-    bool needed =
-        sampler.pid == getpid() && (recorder_needs_gil(RECORDER_GLOO) || recorder_needs_gil(RECORDER_NCCL));
-    PyThreadState *state = needed ? PyEval_SaveThread() : NULL;
-    sampler_part();
+void sampler_part(void) {
+    /* Releasing the GIL lets the script's other threads run on, so that is done only where it must be. */
+    PyThreadState *state = sampler.pid == getpid() && needs_gil() ? PyEval_SaveThread() : NULL;
+    part();
     if (state)
         PyEval_RestoreThread(state);
 }

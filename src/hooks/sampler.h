@@ -16,6 +16,9 @@ void sampler_resume(void);
 /* Counts the threads that wait for a send or a receive. */
 void sampler_add_waiters(int change);
 
-/* Has the recorders written for the last time, and waits briefly. Safe in a signal handler. */
+/* Has the recorders written, and waits briefly. The thread goes on, since another handler may yet save the
+ * process. Safe in a signal handler. */
+void sampler_write_for_crash(void);
+
+/* Has the recorders written for the last time, and stops the thread. Call it with the GIL. */
 void sampler_part(void);
-void sampler_part_releasing_gil(void);

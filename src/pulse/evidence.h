@@ -45,7 +45,7 @@ typedef struct {
     uint64_t steps;     /* the rank's steps and beats at that time */
     int32_t pid;
     int32_t tid;
-    int32_t signal;
+    int32_t number;               /* of the signal, or the exit code */
     int32_t sender;               /* who sent the signal, if another process did */
     EVIDENCE_TEXT(32000) details; /* a JSON object: "error", "frames", "context" and so on */
 } PulseFailure;

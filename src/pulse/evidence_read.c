@@ -55,12 +55,14 @@ static json_t *read_failure(const PulsePage *page, const PulseFailure *slot, Fai
     json_auto_t *details = evidence_text_parse(TEXT_PARTS(slot->details));
     evidence_copy_field(failure, details, "thread", JSON_STRING);
     evidence_copy_field(failure, details, "error", JSON_STRING);
-    evidence_copy_field(failure, details, "code", JSON_INTEGER);
+
     evidence_copy_field(failure, details, "frames", JSON_ARRAY);
     evidence_copy_field(failure, details, "main_frames", JSON_ARRAY);
     evidence_copy_field(failure, details, "context", JSON_OBJECT);
     if (kind == FAILURE_SIGNAL)
-        json_set_text(failure, "error", signal_name(slot->signal).text);
+        json_set_text(failure, "error", signal_name(slot->number).text);
+    if (kind == FAILURE_EXIT)
+        json_set_integer(failure, "code", slot->number);
     if (slot->sender > 0)
         json_set_integer(failure, "sender", slot->sender);
     if (slot->time == time)

@@ -42,11 +42,19 @@ def install() -> None:
 def _watch_groups(c10d: Any) -> None:
     global _c10d
     _c10d = c10d
-    observe(c10d, "_new_process_group_helper", before=_creating, after=_created, failed=_not_created)
+    # A layer of its own, in C, so that no fault in the other can leave the sampler paused.
+    pausing: dict[str, Any] = {
+        "before": _native.pause_sampler,
+        "after": _native.resume_sampler,
+        "failed": _native.resume_sampler,
+    }
+    observe(c10d, "_new_process_group_helper", **pausing)
+    observe(c10d, "_new_process_group_helper", before=_creating, after=_created, failed=_joined)
     _observe_public("init_process_group", before=_initialising, after=_joined, failed=_joined)
     _observe_public("destroy_process_group", before=_destroying, after=_destroyed)
     if hasattr(c10d, "split_group"):
-        _observe_public("split_group", before=_native.pause_sampler, after=_split, failed=_not_created)
+        _observe_public("split_group", **pausing)
+        _observe_public("split_group", after=_split)
     observe(c10d.ProcessGroup, "monitored_barrier", after=_barrier_passed, only_type=c10d.ProcessGroup)
     attempt(transfers.install, c10d, _locate_peer)
 
@@ -126,7 +134,6 @@ def _requested_group(args: Arguments, kwargs: Keywords) -> tuple[str, list[int]]
 
 
 def _creating(args: Arguments, kwargs: Keywords) -> None:
-    _native.pause_sampler()
     name, ranks = _requested_group(args, kwargs)
     is_default = not argument(args, kwargs, 2, "global_ranks_in_group")
     if is_default:
@@ -137,19 +144,12 @@ def _creating(args: Arguments, kwargs: Keywords) -> None:
     _set_joining({"name": name, "members": _ranges(ranks), "call": call})
 
 
-def _not_created(args: Arguments, kwargs: Keywords, error: object) -> None:
-    _native.resume_sampler()
-    _set_joining(None)
-
-
 def _created(args: Arguments, kwargs: Keywords, result: tuple[Any, Any]) -> None:
-    _native.resume_sampler()
     _add_group(result[0], _requested_group(args, kwargs)[1])
     _set_joining(None)
 
 
 def _split(args: Arguments, kwargs: Keywords, group: Any) -> None:
-    _native.resume_sampler()
     _add_group(group, list(_c10d._world.pg_group_ranks.get(group, ())))
     _publish()
 
@@ -166,7 +166,9 @@ def _add_group(group: Any, ranks: list[int]) -> None:
         if _backends_made[backend] == 0:
             _connect(backend)
         _backends_made[backend] += 1
-    recorded = int(os.environ.get("TORCH_FR_BUFFER_SIZE", 1)) > 0 and all(map(_has_recorder, ids))
+    recorded = os.environ.get("TORCH_FR_BUFFER_SIZE") != "0" and all(map(_has_recorder, ids))
+    if not (recorded and ids):
+        transfers.count_all_waits(_c10d.Work)
     _groups.pop(name, None)
     _update(name, backend=",".join(backends), members=_ranges(ranks), ids=ids, skewed=not recorded)
     _native.start_sampler(_reports())

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import _thread
+import sys
+
 from .patching import FOLDER, is_the_scripts
 
 TYPE_CHECKING = False
@@ -13,6 +16,10 @@ _ESCAPES = {**{code: f"\\u{code:04x}" for code in range(1, 32)}, 0: "\ufffd", 34
 _MESSAGE_LENGTH = 1500
 _CONTEXT_DEPTH = 4
 _FRAME_LIMITS = (160, 64, 24, 8, 2)
+
+
+# The threads that are inside an exception's __str__, which may itself print or log.
+_asking: set[int] = set()
 
 
 def encode(value: object) -> bytes:
@@ -54,13 +61,20 @@ def frames(frame: FrameType | None, entry: TracebackType | None, limit: int) -> 
     return [{"file": code.co_filename, "line": line, "function": code.co_name} for code, line in places]
 
 
+def is_asking() -> bool:
+    return _thread.get_ident() in _asking
+
+
 def message(value: object) -> str:
     try:
+        _asking.add(_thread.get_ident())
         return str(value)
     except Exception as error:
         if is_the_scripts(error):
             raise
         return "<exception str() failed>"
+    finally:
+        _asking.discard(_thread.get_ident())
 
 
 def shorten(text: str) -> str:
@@ -82,10 +96,14 @@ def exception(error: BaseException | None, limit: int, depth: int = 0) -> dict[s
     if error is None or depth > min(_CONTEXT_DEPTH, limit):
         return None
     entry = error.__traceback__
-    cause = error.__cause__ if error.__cause__ is not None else error.__context__
-    return {
-        "error": headline(error),
-        # A traceback starts where the exception was caught, which may be deep in a library.
-        "frames": frames(entry.tb_frame.f_back if entry else None, entry, limit),
-        "context": exception(cause, limit, depth + 1),
-    }
+    # A traceback starts where the exception was caught, which may be deep in a library.
+    stack = frames(entry.tb_frame.f_back if entry else None, entry, limit)
+    if isinstance(error, SyntaxError) and isinstance(error.filename, str) and type(error.lineno) is int:
+        stack.append({"file": error.filename, "line": error.lineno, "function": "<module>"})
+    return {"error": headline(error), "frames": stack, "context": exception(_cause(error), limit, depth + 1)}
+
+
+def _cause(error: BaseException) -> BaseException | None:
+    if sys.version_info >= (3, 11) and isinstance(error, BaseExceptionGroup):  # noqa: F821
+        return error.exceptions[0]
+    return error.__cause__ if error.__cause__ is not None else error.__context__

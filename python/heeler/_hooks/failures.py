@@ -23,6 +23,7 @@ _LAST_RESORTS = {
     "_wrap": "/torch/multiprocessing/spawn.py",
 }
 _REPEAT_NANOS = 200_000_000
+_SHORTEST_SIGN = 3
 
 # What was recorded last, and when. The exception itself would keep its frames' tensors alive.
 _latest: tuple[object, int] = (None, 0)
@@ -48,6 +49,8 @@ def _record(kind: int, error: object) -> None:
     now = time.monotonic_ns()
     if not isinstance(error, BaseException) or isinstance(error, (SystemExit, GeneratorExit)):
         return
+    if describe.is_asking():
+        return
     # One exception often passes several hooks on its way to the console.
     identity = (_thread.get_native_id(), id(error), _origin(error.__traceback__))
     if kind == _native.LOGGED and identity == _latest[0] and now - _latest[1] < _REPEAT_NANOS:
@@ -62,19 +65,19 @@ def _origin(entry: TracebackType | None) -> object:
     return entry and (entry.tb_frame.f_code, entry.tb_lasti)
 
 
-def _write(kind: int, now: int, build: Callable[[int], dict[str, object]]) -> None:
+def _write(kind: int, now: int, build: Callable[[int], dict[str, object]], code: int = 0) -> None:
     # threading.current_thread() would add an entry for a thread that it does not know.
     thread = getattr(sys.modules.get("threading"), "_active", {}).get(_thread.get_ident())
     name = describe.shorten(thread.name) if thread else "MainThread" if _in_main_thread() else None
     details = describe.encode_within(_native.FAILURE_BYTES, lambda limit: {"thread": name, **build(limit)})
-    _native.record_failure(kind, now, details)
+    _native.record_failure(kind, now, code, details)
 
 
 def _in_main_thread() -> bool:
     return _thread.get_native_id() == os.getpid()
 
 
-def _uncaught(error: BaseException, entry: TracebackType | None) -> None:
+def _uncaught(error: BaseException) -> None:
     # Native code also prints exceptions this way, from under the script's frames, and goes on.
     ended = sys._getframe().f_back is None and _in_main_thread()
     _record(_native.EXCEPTION if ended else _native.LOGGED, error)
@@ -95,21 +98,22 @@ def _exiting(code: object) -> None:
         now,
         lambda limit: {
             "error": error,
-            "code": number,
             "frames": describe.frames(caller, None, limit),
             "context": describe.exception(handled, limit, depth=1),
         },
+        number,
     )
 
 
 def _mentioned(*values: object) -> None:
     """Record the exception being handled if the values show it. Other words in a handler tell nothing."""
     error = sys.exc_info()[1]
-    if error is None:
+    if error is None or describe.is_asking():
         return
     texts = [value for value in values if type(value) is str]
-    signs = (type(error).__name__, describe.message(error)) if texts else ()
-    if any(value is error for value in values) or any(s and s in text for s in signs for text in texts):
+    signs = [type(error).__name__, describe.message(error)] if texts else []
+    quoted = any(sign in text for sign in signs for text in texts if len(sign) >= _SHORTEST_SIGN)
+    if quoted or any(value is error for value in values):
         _record(_native.LOGGED, error)
 
 
@@ -129,9 +133,8 @@ def _watch_tracebacks(traceback: Any) -> None:
     def formatting(args: tuple[Any, ...], kwargs: dict[str, Any] | None) -> None:
         error = argument(args, kwargs, 2, "exc_value")
         entry = getattr(error, "__traceback__", None)
-        caller = sys._getframe().f_back
         # It makes one more of itself for each exception in the chain.
-        if entry is None or (kwargs or {}).get("_seen") is not None or caller is None:
+        if entry is None or (kwargs or {}).get("_seen") is not None:
             return
         catcher = entry.tb_frame.f_code
         fatal = catcher.co_filename.endswith(_LAST_RESORTS.get(catcher.co_name, ()))

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import sys
-
 from . import _native
 from .patching import observe, on_import
 
@@ -18,13 +16,13 @@ def install() -> None:
 
 
 def _watch_optimizers(optimizer: Any) -> None:
-    torch = sys.modules["torch"]
+    pedometer = _native.new_pedometer()
 
     def stepped(optimizer: object, args: object, kwargs: object) -> None:
-        if not torch.compiler.is_compiling():
-            _native.count_step()
+        pedometer.stepped = True
 
-    optimizer.register_optimizer_step_post_hook(stepped)
+    # Registering it would use up a handle's number, and those are pickled with a module that has hooks.
+    optimizer._global_optimizer_post_hooks[-1] = stepped
 
 
 def _watch_loaders(dataloader: Any) -> None:

@@ -21,6 +21,7 @@ _pending: dict[int, tuple[int | None, object]] = {}
 _free: list[int] = []
 _failed: list[int] = []
 _watching_waits = False
+_counting_all_waits = False
 
 
 def install(c10d: Any, locate_peer: Callable[[Any, int], tuple[str, int] | None]) -> None:
@@ -72,6 +73,13 @@ def _watch_waits(work_type: type) -> None:
         observe(work_type, "wait", before=_waiting, after=_finished, failed=_broken, only_type=work_type)
 
 
+def count_all_waits(work_type: type) -> None:
+    """With no flight recorder, a wait that ends is the only sign of a finished collective."""
+    global _counting_all_waits
+    _counting_all_waits = True
+    _watch_waits(work_type)
+
+
 def _release(slot: int) -> None:
     _native.write_transfer(slot, _native.FREE)
     _free.append(slot)
@@ -90,7 +98,7 @@ def _waiting(args: Arguments, kwargs: Keywords) -> None:
 
 
 def _finished(args: Arguments, kwargs: Keywords, result: object) -> None:
-    if id(args[0]) in _pending:
+    if _counting_all_waits or id(args[0]) in _pending:
         _native.count_collective()
         _close(id(args[0]))
         _forget_failed()
