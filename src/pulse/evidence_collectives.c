@@ -1,62 +1,13 @@
 #include "pulse/evidence_collectives.h"
 
+#include <ctype.h>
 #include <string.h>
 
 #include "base/text.h"
+#include "pulse/evidence_entries.h"
 #include "pulse/evidence_text.h"
 
-#define FINISHED_KEPT 6 /* for each group */
-
-/* The recorder sorts its keys, and a quote inside a string is escaped, so these match nothing else. */
-#define ENTRY_START "{\"collective_seq_id\":"
-#define GROUP_ID_KEY "\"pg_id\":"
-#define RETIRED "\"retired\":true"
-
 static const char *const RECORDER_NAMES[RECORDERS] = {[RECORDER_GLOO] = "gloo", [RECORDER_NCCL] = "nccl"};
-
-static const char *find_last(const char *start, const char *end, const char *needle) {
-    while ((end = memrchr(start, needle[0], (size_t)(end - start))))
-        if (text_starts_with(end, needle))
-            return end;
-    return NULL;
-}
-
-static bool is_old_news(const char *entry, size_t length, unsigned *finished_seen) {
-    const char *id = memmem(entry, length, GROUP_ID_KEY, strlen(GROUP_ID_KEY));
-    if (!id || !memmem(entry, length, RETIRED, strlen(RETIRED)))
-        return false;
-    return ++finished_seen[strtoul(id + strlen(GROUP_ID_KEY), NULL, 10) % EVIDENCE_SEQUENCES] > FINISHED_KEPT;
-}
-
-/* Works back from the end: the dump may have lost its start, and most entries are not worth parsing. */
-static json_t *read_entries(const PulseRecorder *recorder) {
-    json_t *entries = json_array();
-    AUTO_BUFFER Buffer dump = {0};
-    if (!evidence_text_copy(TEXT_PARTS(recorder->dump), &dump))
-        return entries;
-    unsigned finished_seen[EVIDENCE_SEQUENCES] = {0};
-    const char *end = dump.data + dump.length;
-    for (const char *entry; (entry = find_last(dump.data, end, ENTRY_START)); end = entry) {
-        size_t length = (size_t)(end - entry);
-        if (!is_old_news(entry, length, finished_seen))
-            json_array_insert_new(entries, 0, json_loadb(entry, length, JSON_DISABLE_EOF_CHECK, NULL));
-    }
-    return entries;
-}
-
-static const char *entry_group(const json_t *entry) {
-    return json_string_value(json_array_get(json_object_get(entry, "process_group"), 0));
-}
-
-static bool entry_finished(const json_t *entry) {
-    return json_get_flag(entry, "retired") || text_equal(json_get_text(entry, "state", ""), "completed");
-}
-
-static const char *entry_operation(const json_t *entry) {
-    const char *name = json_get_text(entry, "profiling_name", "");
-    const char *colon = strchr(name, ':');
-    return colon ? colon + 1 : name;
-}
 
 static json_t *collective_from(const json_t *entry) {
     json_t *collective = json_object();
@@ -116,7 +67,44 @@ static bool add_from_entries(json_t *group, const json_t *entries, int64_t lowes
     return true;
 }
 
-static void add_from_counters(json_t *group, const PulseRecorder *recorder, int64_t id) {
+/* The rank at `place` in text such as "0-3,8", or -1. */
+static int64_t member_at(const char *members, int64_t place) {
+    while (place >= 0 && isdigit((unsigned char)*members)) {
+        char *end;
+        int64_t first = (uint32_t)strtoul(members, &end, 10);
+        int64_t last = *end == '-' ? (uint32_t)strtoul(end + 1, &end, 10) : first;
+        if (place <= last - first)
+            return first + place;
+        place -= MAX(last - first + 1, 0);
+        members = end + (*end == ',');
+    }
+    return -1;
+}
+
+/* On NCCL a wait returns before its transfer ends, so only the recorder knows of one that is stuck. Its
+ * entries are called "send 0->1" and "recv 1<-0", in the group's own ranks. */
+static void add_queued_transfers(const json_t *group, const json_t *entries, json_t *transfers) {
+    size_t i;
+    json_t *entry;
+    json_array_foreach (entries, i, entry) {
+        const char *operation = entry_operation(entry);
+        bool sending = text_starts_with(operation, "send ");
+        const char *arrow = strstr(operation, sending ? "->" : "<-");
+        if (!arrow || entry_finished(entry) ||
+            !text_equal(entry_group(entry), json_get_text(group, "name", "")))
+            continue;
+        json_t *transfer = json_object();
+        json_set_text(transfer, "operation", sending ? "send" : "recv");
+        json_set_integer(transfer, "peer",
+                         member_at(json_get_text(group, "members", ""), strtoll(arrow + 2, NULL, 10)));
+        json_set_text(transfer, "group", entry_group(entry));
+        json_set_flag(transfer, "blocking", false);
+        json_set_flag(transfer, "queued", true);
+        json_array_append_new(transfers, transfer);
+    }
+}
+
+static void add_from_counters(json_t *group, const PulseRecorder *recorder, int64_t id, bool long_idle) {
     uint32_t count = recorder->count;
     GroupSequence found = {0}; /* a group has no counters until its first collective */
     for (uint32_t i = 0; i < MIN(count, EVIDENCE_SEQUENCES); i++)
@@ -126,12 +114,13 @@ static void add_from_counters(json_t *group, const PulseRecorder *recorder, int6
     if (!known || found.started < json_get_integer(group, "started", 0))
         return;
     json_set_integer(group, "started", MAX(found.started, 0));
-    json_set_integer(group, "finished", MAX(found.finished, 0));
+    /* The counter stays behind when the last two finished out of order. */
+    json_set_integer(group, "finished", MAX(long_idle ? found.started : found.finished, 0));
 }
 
 static void add_recorder(const PulseEvidence *evidence, Recorder which, const json_t *known, json_t *rank) {
     const PulseRecorder *recorder = &evidence->recorders[which];
-    json_auto_t *entries = read_entries(recorder);
+    json_auto_t *entries = evidence_entries(recorder, which == RECORDER_NCCL);
     bool ids_hold = ids_agree(entries, known, RECORDER_NAMES[which]);
     bool current = json_get_flag(rank, "collectives_current");
     size_t i;
@@ -139,11 +128,13 @@ static void add_recorder(const PulseEvidence *evidence, Recorder which, const js
     json_array_foreach (known, i, facts) {
         json_t *group = json_array_get(json_object_get(rank, "groups"), i);
         int64_t id = json_get_integer(json_object_get(facts, "ids"), RECORDER_NAMES[which], -1);
+        if (current)
+            add_queued_transfers(group, entries, json_object_get(rank, "transfers"));
         if (current && add_from_entries(group, entries, id, json_object_get(rank, "collectives")))
             continue;
         /* Sends and receives move these counters too, so after one they differ between ranks. */
         if (id >= 0 && ids_hold && !json_get_flag(facts, "skewed"))
-            add_from_counters(group, recorder, id);
+            add_from_counters(group, recorder, id, current && which == RECORDER_GLOO);
     }
 }
 

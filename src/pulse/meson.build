@@ -3,6 +3,7 @@ parts += static_library(
   files(
     'evidence.c',
     'evidence_collectives.c',
+    'evidence_entries.c',
     'evidence_read.c',
     'evidence_text.c',
     'page.c',

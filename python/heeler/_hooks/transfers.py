@@ -26,10 +26,10 @@ _counting_all_waits = False
 
 def install(c10d: Any, locate_peer: Callable[[Any, int], tuple[str, int] | None]) -> None:
     def post(work: Any, group: Any, sending: bool, peer: int, tag: int) -> None:
+        place = locate_peer(group, int(peer))
         if type(work) is not c10d.Work:
             return
         _watch_waits(c10d.Work)
-        place = locate_peer(group, int(peer))
         slot = _free.pop() if place and _free else None
         if place and slot is not None:
             _native.write_transfer(slot, _native.POSTED, sending, place[1], tag, place[0])

@@ -1,0 +1,199 @@
+#include <string.h>
+
+#include "../unit.h"
+#include "pulse/evidence_read.h"
+
+#define GLOO_GROUPS                                                                                \
+    "{\"groups\":[{\"name\":\"0\",\"backend\":\"gloo\",\"members\":\"0-3\",\"ids\":{\"gloo\":0}}," \
+    "{\"name\":\"2\",\"backend\":\"gloo\",\"members\":\"1,3\",\"ids\":{\"gloo\":1}},"              \
+    "{\"name\":\"3\",\"backend\":\"gloo\",\"members\":\"1-2\",\"ids\":{\"gloo\":2},\"skewed\":true}]}"
+#define NCCL_GROUPS \
+    "{\"groups\":[{\"name\":\"5\",\"backend\":\"nccl\",\"members\":\"1-2,6-9\",\"ids\":{\"nccl\":0}}]}"
+
+static PulsePage *page;
+
+static int make_page(void **state) {
+    (void)state;
+    page = aligned_alloc(_Alignof(PulsePage), sizeof *page);
+    memset(page, 0, sizeof *page);
+    page->owner = 100;
+    page->evidence.parted = true;
+    return 0;
+}
+
+static int free_page(void **state) {
+    (void)state;
+    free(page);
+    return 0;
+}
+
+static void write_groups(const char *text) {
+    assert_true(evidence_text_write(TEXT_PARTS(page->evidence.groups), text, strlen(text)));
+}
+
+static void add_entry(Buffer *dump, const char *group, int id, int number, const char *name, bool retired) {
+    buffer_printf(
+        dump,
+        "{\"collective_seq_id\":%d,\"input_dtypes\":[\"Float\"],\"input_sizes\":[[2,3]],\"is_p2p\":%s,"
+        "\"pg_id\":%d,\"process_group\":[\"%s\",\"a {\\\"collective_seq_id\\\":\"],"
+        "\"profiling_name\":\"%s\",\"retired\":%s,\"state\":\"scheduled\"},",
+        number, strchr(name, '-') ? "true" : "false", id, group, name, retired ? "true" : "false");
+}
+
+static void write_dump(Recorder which, const Buffer *dump, size_t skipped) {
+    assert_true(evidence_text_write(TEXT_PARTS(page->evidence.recorders[which].dump), dump->data + skipped,
+                                    dump->length - skipped));
+}
+
+static void set_counters(int id, int started, int finished) {
+    PulseRecorder *recorder = &page->evidence.recorders[RECORDER_GLOO];
+    recorder->groups[recorder->count++] = (GroupSequence){.id = id, .started = started, .finished = finished};
+}
+
+static json_t *read_rank(void) {
+    json_t *rank = json_object();
+    evidence_add_to_rank(page, rank);
+    return rank;
+}
+
+/* Compares one field of each element of a list, as compact JSON. */
+static void assert_column(const char *list, const char *key, const char *expected) {
+    json_auto_t *rank = read_rank();
+    json_auto_t *column = json_array();
+    size_t i;
+    json_t *element;
+    json_array_foreach (json_object_get(rank, list), i, element)
+        json_array_append(column, json_object_get(element, key) ?: json_null());
+    AUTO_BUFFER Buffer text = {0};
+    json_append_to(&text, column, JSON_COMPACT);
+    assert_string_equal(buffer_text(&text), expected);
+}
+
+TEST(keeps_unfinished_collectives_and_the_last_few_of_a_cut_dump) {
+    write_groups(GLOO_GROUPS);
+    AUTO_BUFFER Buffer dump = {0};
+    for (int number = 1; number <= 20; number++)
+        add_entry(&dump, "0", 0, number, "gloo:all_reduce", number != 3);
+    write_dump(RECORDER_GLOO, &dump, 30);
+    assert_column("collectives", "number", "[3,15,16,17,18,19,20]");
+    assert_column("collectives", "finished", "[false,true,true,true,true,true,true]");
+    assert_column("groups", "started", "[20,0,null]");
+    assert_column("groups", "finished", "[2,0,null]");
+}
+
+TEST(gives_a_silent_rank_its_sampled_numbers_and_no_old_entries) {
+    write_groups(GLOO_GROUPS);
+    page->evidence.parted = false;
+    AUTO_BUFFER Buffer dump = {0};
+    add_entry(&dump, "0", 0, 4, "gloo:barrier", false);
+    write_dump(RECORDER_GLOO, &dump, 0);
+    set_counters(0, 90, 89);
+    set_counters(1, 7, 7);
+    set_counters(2, 31, 31);
+    assert_column("collectives", "number", "[]");
+    assert_column("groups", "started", "[90,7,null]");
+    assert_column("groups", "finished", "[89,7,null]");
+}
+
+TEST(distrusts_the_counters_when_an_entry_refutes_the_ids) {
+    write_groups(GLOO_GROUPS);
+    AUTO_BUFFER Buffer dump = {0};
+    add_entry(&dump, "3", 4, 8, "gloo:barrier", true);
+    write_dump(RECORDER_GLOO, &dump, 0);
+    set_counters(1, 7, 7);
+    assert_column("groups", "started", "[null,null,8]");
+}
+
+TEST(ignores_a_destroyed_group_of_the_same_name) {
+    write_groups("{\"groups\":[{\"name\":\"0\",\"ids\":{\"gloo\":1}}]}");
+    AUTO_BUFFER Buffer dump = {0};
+    add_entry(&dump, "0", 0, 50, "gloo:barrier", true);
+    add_entry(&dump, "0", 1, 1, "gloo:broadcast", false);
+    write_dump(RECORDER_GLOO, &dump, 0);
+    assert_column("collectives", "operation", "[\"broadcast\"]");
+    assert_column("groups", "started", "[1]");
+}
+
+TEST(finds_queued_nccl_transfers_and_skips_the_parts_of_finished_batches) {
+    write_groups(NCCL_GROUPS);
+    AUTO_BUFFER Buffer dump = {0};
+    add_entry(&dump, "5", 0, 1, "nccl:all_gather", false);
+    add_entry(&dump, "5", 0, 1, "nccl:send 1->0", false);
+    add_entry(&dump, "5", 0, 2, "nccl:coalesced", true);
+    add_entry(&dump, "5", 0, 2, "nccl:send 1->3", false);
+    add_entry(&dump, "5", 0, 2, "nccl:recv 1<-0", false);
+    write_dump(RECORDER_NCCL, &dump, 0);
+    assert_column("collectives", "finished", "[true,true]");
+    assert_column("transfers", "operation", "[\"send\",\"recv\"]");
+    assert_column("transfers", "peer", "[7,1]");
+}
+
+static PulseFailure *add_failure(FailureKind kind, Nanos time, const char *details) {
+    PulseFailure *failure =
+        &page->evidence.failures[kind * EVIDENCE_RING_SLOTS + page->evidence.failure_counts[kind]++];
+    failure->time = time;
+    evidence_text_write(TEXT_PARTS(failure->details), details, strlen(details));
+    return failure;
+}
+
+TEST(orders_failures_and_survives_torn_ones) {
+    page->evidence.since = 10;
+    add_failure(FAILURE_EXIT, 5, "{\"error\":\"before the rank\"}");
+    add_failure(FAILURE_EXCEPTION, 0, "{\"error\":\"unfinished\"}");
+    add_failure(FAILURE_EXCEPTION, 40, "{\"error\":\"torn\"}")->details.header.version = 3;
+    add_failure(FAILURE_SIGNAL, 30, "")->number = 6;
+    add_failure(FAILURE_LOGGED, 20, "{\"error\":\"first\",\"kind\":\"signal\"}");
+    assert_column("failures", "kind", "[\"logged\",\"signal\",\"exception\"]");
+    assert_column("failures", "error", "[\"first\",\"SIGABRT\",null]");
+}
+
+TEST(reads_a_scribbled_page) {
+    unsigned seed = 1;
+    for (int round = 0; round < 200; round++) {
+        write_groups(round % 2 ? GLOO_GROUPS : NCCL_GROUPS);
+        AUTO_BUFFER Buffer dump = {0};
+        for (int i = 0; i < 10; i++)
+            add_entry(&dump, i % 2 ? "0" : "5", 0, i, i % 4 ? "gloo:barrier" : "nccl:send 0->1", i < 3);
+        for (int i = 0; i < 10; i++)
+            dump.data[(size_t)rand_r(&seed) % dump.length] = (char)rand_r(&seed);
+        write_dump(round % RECORDERS, &dump, 0);
+        char *head = (char *)&page->evidence;
+        for (int i = 0; i < 500; i++)
+            head[(size_t)rand_r(&seed) % offsetof(PulseEvidence, groups)] = (char)rand_r(&seed);
+        page->evidence.recorders[0].count = (uint32_t)rand_r(&seed);
+        page->evidence.failures[round % 80].time = rand_r(&seed);
+        page->evidence.failures[round % 80].details.header.length = (uint32_t)rand_r(&seed) % 40000;
+
+        json_auto_t *rank = read_rank();
+        AUTO_BUFFER Buffer text = {0};
+        json_append_to(&text, rank, JSON_COMPACT);
+        json_auto_t *again = json_loads(buffer_text(&text), 0, NULL);
+        assert_true(json_equal(rank, again));
+    }
+}
+
+TEST(does_not_wait_for_a_process_that_has_gone) {
+    page->evidence.parted = false;
+    page->evidence.collectives_exchange.server = INT32_MAX;
+    write_groups(GLOO_GROUPS);
+    evidence_request(page);
+    evidence_await(page, NEVER);
+    json_auto_t *rank = read_rank();
+    assert_true(json_is_false(json_object_get(rank, "collectives_current")));
+}
+
+#define WITH_PAGE(test) cmocka_unit_test_setup_teardown(test, make_page, free_page)
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        WITH_PAGE(keeps_unfinished_collectives_and_the_last_few_of_a_cut_dump),
+        WITH_PAGE(gives_a_silent_rank_its_sampled_numbers_and_no_old_entries),
+        WITH_PAGE(distrusts_the_counters_when_an_entry_refutes_the_ids),
+        WITH_PAGE(ignores_a_destroyed_group_of_the_same_name),
+        WITH_PAGE(finds_queued_nccl_transfers_and_skips_the_parts_of_finished_batches),
+        WITH_PAGE(orders_failures_and_survives_torn_ones),
+        WITH_PAGE(reads_a_scribbled_page),
+        WITH_PAGE(does_not_wait_for_a_process_that_has_gone),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
