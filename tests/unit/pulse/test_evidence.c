@@ -1,6 +1,7 @@
+#include "../unit.h"
+
 #include <string.h>
 
-#include "../unit.h"
 #include "pulse/evidence_read.h"
 
 #define GLOO_GROUPS                                                                                \
