@@ -204,6 +204,7 @@ static const struct {
     {"THREAD_EXCEPTION", FAILURE_THREAD_EXCEPTION},
     {"EXIT", FAILURE_EXIT},
     {"LOGGED", FAILURE_LOGGED},
+    {"TEARDOWN", FAILURE_TEARDOWN},
     {"FAILURE_BYTES", sizeof((PulseFailure *)NULL)->details.bytes},
     {"FREE", TRANSFER_FREE},
     {"POSTED", TRANSFER_POSTED},

@@ -34,6 +34,7 @@ typedef enum {
     FAILURE_SIGNAL,
     FAILURE_EXIT,
     FAILURE_LOGGED,
+    FAILURE_TEARDOWN,
     FAILURE_KINDS,
 } FailureKind;
 

@@ -191,6 +191,22 @@ static json_t *describe_groups(const json_t *known) {
     return groups;
 }
 
+static void add_joining(const json_t *facts, const PulseEvidence *evidence, json_t *rank) {
+    /* A call that failed explains a death. A rank that lives has gone on to something else. */
+    if (!json_is_object(facts) ||
+        (json_get_flag(facts, "failed") && !evidence->parted && evidence_process_lives(evidence->trainer)))
+        return;
+    json_t *joining = json_object();
+    evidence_copy_field(joining, facts, "name", JSON_STRING);
+    evidence_copy_field(joining, facts, "members", JSON_STRING);
+    evidence_copy_field(joining, facts, "call", JSON_STRING);
+    evidence_copy_field(joining, facts, "failed", JSON_TRUE);
+    Nanos began = json_get_integer(facts, "time", 0);
+    if (began > 0 && !json_get_flag(facts, "failed"))
+        json_set_number(joining, "elapsed_s", nanos_to_seconds(clock_now() - began));
+    json_object_set_new(rank, "joining", joining);
+}
+
 void evidence_add_collectives(const PulseEvidence *evidence, json_t *rank) {
     json_auto_t *written = evidence_text_parse(TEXT_PARTS(evidence->groups));
     const json_t *known = json_object_get(written, "groups");
@@ -199,7 +215,7 @@ void evidence_add_collectives(const PulseEvidence *evidence, json_t *rank) {
     json_set_flag(rank, "collectives_current", json_array_size(known) == 0 || evidence->parted || answered);
     json_object_set_new(rank, "groups", describe_groups(known));
     json_object_set_new(rank, "transfers", read_transfers(evidence));
-    evidence_copy_field(rank, written, "joining", JSON_OBJECT);
+    add_joining(json_object_get(written, "joining"), evidence, rank);
 
     json_t *collectives = json_ensure_array(rank, "collectives");
     for (Recorder which = 0; which < RECORDERS; which++)

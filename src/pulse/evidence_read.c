@@ -13,7 +13,7 @@
 static const char *const KIND_NAMES[FAILURE_KINDS] = {
     [FAILURE_EXCEPTION] = "exception", [FAILURE_THREAD_EXCEPTION] = "thread_exception",
     [FAILURE_SIGNAL] = "signal",       [FAILURE_EXIT] = "exit",
-    [FAILURE_LOGGED] = "logged",
+    [FAILURE_LOGGED] = "logged",       [FAILURE_TEARDOWN] = "teardown",
 };
 
 static bool can_answer(const PulseExchange *exchange) {
@@ -49,6 +49,7 @@ static json_t *read_failure(const PulsePage *page, const PulseFailure *slot, Fai
     json_set_integer(failure, "time", time);
     json_set_integer(failure, "pid", slot->pid);
     json_set_integer(failure, "tid", slot->tid);
+    json_set_integer(failure, "steps", (int64_t)slot->steps);
     json_set_integer(failure, "steps_since",
                      (int64_t)(page->progress.steps + page->progress.beats - slot->steps));
 

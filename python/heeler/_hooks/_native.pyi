@@ -7,6 +7,7 @@ EXCEPTION: int
 THREAD_EXCEPTION: int
 EXIT: int
 LOGGED: int
+TEARDOWN: int
 FAILURE_BYTES: int
 FREE: int
 POSTED: int

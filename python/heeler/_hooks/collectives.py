@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
+import time
 
 from . import _native, describe, failures, transfers
 from .patching import argument, attempt, observe, on_import
@@ -49,8 +50,8 @@ def _watch_groups(c10d: Any) -> None:
         "failed": _native.resume_sampler,
     }
     observe(c10d, "_new_process_group_helper", **pausing)
-    observe(c10d, "_new_process_group_helper", before=_creating, after=_created, failed=_joined)
-    _observe_public("init_process_group", before=_initialising, after=_joined, failed=_joined)
+    observe(c10d, "_new_process_group_helper", before=_creating, after=_created, failed=_not_joined)
+    _observe_public("init_process_group", before=_initialising, after=_joined, failed=_not_joined)
     _observe_public("destroy_process_group", before=_destroying, after=_destroyed)
     if hasattr(c10d, "split_group"):
         _observe_public("split_group", **pausing)
@@ -109,7 +110,7 @@ def _ranges(ranks: list[int]) -> str:
 
 def _set_joining(joining: dict[str, object] | None) -> None:
     global _joining
-    _joining = joining
+    _joining = joining and {**joining, "time": time.monotonic_ns()}
     _publish()
 
 
@@ -126,6 +127,10 @@ def _initialising(args: Arguments, kwargs: Keywords) -> None:
 
 def _joined(args: Arguments, kwargs: Keywords, outcome: object) -> None:
     _set_joining(None)
+
+
+def _not_joined(args: Arguments, kwargs: Keywords, error: object) -> None:
+    _set_joining(_joining and {**_joining, "failed": True})
 
 
 def _requested_group(args: Arguments, kwargs: Keywords) -> tuple[str, list[int]]:
@@ -192,8 +197,7 @@ def _connect(backend: str) -> None:
 
 
 def _destroying(args: Arguments, kwargs: Keywords) -> None:
-    # The peers' errors come next, long before this exception is printed.
-    failures.record_in_flight()
+    failures.record_teardown(argument(args, kwargs, 0, "group") in (None, _c10d.GroupMember.WORLD))
 
 
 def _destroyed(args: Arguments, kwargs: Keywords, result: object) -> None:

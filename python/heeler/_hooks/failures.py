@@ -39,9 +39,11 @@ def install() -> None:
     on_import("torch.utils.data._utils.signal_handling", _watch_workers)
 
 
-def record_in_flight() -> None:
-    """Record the exception that this thread is handling, if there is one."""
+def record_teardown(whole_world: bool) -> None:
+    """The peers' errors come next, long before an exception that is in flight here is printed."""
     _record(_native.LOGGED, sys.exc_info()[1])
+    if whole_world:
+        _record_call(_native.TEARDOWN, "destroy_process_group")
 
 
 def _record(kind: int, error: object) -> None:
@@ -84,25 +86,21 @@ def _uncaught(error: BaseException) -> None:
 
 
 def _exiting(code: object) -> None:
-    now = time.monotonic_ns()
     number = 0 if code is None else code & 0xFF if isinstance(code, int) else 1
     if number == 0 and not _native.is_principal():
         return
     error = f"exit code {number}"
     if code is not None and not isinstance(code, int):
         error = describe.shorten(f"{error}: {describe.message(code)}")
-    caller = sys._getframe().f_back
-    handled = sys.exc_info()[1]
-    _write(
-        _native.EXIT,
-        now,
-        lambda limit: {
-            "error": error,
-            "frames": describe.frames(caller, None, limit),
-            "context": describe.exception(handled, limit, depth=1),
-        },
-        number,
-    )
+    _record_call(_native.EXIT, error, number)
+
+
+def _record_call(kind: int, error: str, code: int = 0) -> None:
+    def build(limit: int) -> dict[str, object]:
+        context = describe.exception(sys.exc_info()[1], limit, depth=1)
+        return {"error": error, "frames": describe.frames(sys._getframe(), None, limit), "context": context}
+
+    _write(kind, time.monotonic_ns(), build, code)
 
 
 def _mentioned(*values: object) -> None:

@@ -34,8 +34,8 @@ def crashed_ranks(job):
     return ranks_of(job.incidents[-1])
 
 
-def live_ranks(lab):
-    why = lab.heeler("why", "--json")
+def live_ranks(lab, job):
+    why = lab.heeler("why", job.pid, "--json")
     assert why.code == 0, why
     return ranks_of(json.loads(why.stdout))
 

@@ -22,7 +22,7 @@ def test_owner_behind_a_wrapper(lab, wrapper):
     )
     job = lab.start("--no-python", "sh", "-c", wrapper)
     job.wait_for_output("ready")
-    [rank] = live_ranks(lab)
+    [rank] = live_ranks(lab, job)
     assert rank["owner"] == int(job.stdout.split()[0])
     assert [failure["kind"] for failure in rank["failures"]] == ["exception"] * ("absent" in wrapper)
 
@@ -33,7 +33,7 @@ def test_orphan_does_not_pose_as_the_rank(lab):
     lab.write("wrap.sh", "mkfifo go\npython train.py 0<>go\necho > go\nsleep 999")
     job = lab.start("--no-python", "sh", "wrap.sh")
     job.wait_for_output("done")
-    assert live_ranks(lab)[0]["owner"] == int(job.stdout.split()[0])
+    assert live_ranks(lab, job)[0]["owner"] == int(job.stdout.split()[0])
 
 
 def test_seed_is_the_ranks_alone(lab):
@@ -41,7 +41,8 @@ def test_seed_is_the_ranks_alone(lab):
         "script.py",
         """
         import os, random, subprocess, sys
-        child = subprocess.check_output([sys.executable, "-c", "import random; print(random.random())"], text=True)
+        draw = "import random; print(random.random())"
+        child = subprocess.check_output([sys.executable, "-c", draw], text=True)
         os.write(1, f"{os.environ['RANK']} {random.random()} {child}".encode())
         """,
     )

@@ -66,7 +66,8 @@ def test_earlier_handler_still_runs(lab):
 def test_native_thread_gives_the_main_threads_stack(lab):
     script, _, rank = crash(
         lab,
-        "libc.pthread_create(ctypes.byref(ctypes.c_ulong()), None, libc.abort, None); time.sleep(99)  # <- culprit",
+        "libc.pthread_create(ctypes.byref(ctypes.c_ulong()), None, libc.abort, None); "
+        "time.sleep(99)  # <- culprit",
     )
     [failure] = rank["failures"]
     assert failure["tid"] != failure["pid"]
@@ -98,6 +99,6 @@ def test_sender_of_a_childs_signal_is_named(lab):
     )
     job = lab.start(script, preexec_fn=no_core_files)
     child = wait_until(lambda: re.search(r"status -6 of (\d+)\n", job.stdout), lambda: job)[1]
-    [rank] = live_ranks(lab)
+    [rank] = live_ranks(lab, job)
     [failure] = of_kind(rank, "signal")
     assert (failure["pid"], failure["sender"]) == (int(child), rank["owner"])

@@ -58,7 +58,8 @@ def test_torch_behaves_the_same_and_its_steps_count(lab):
         for _ in range(4):
             train(), nudge(), plain.step()
         print(sum(compiled["graph_break"].values()), compiled["stats"])
-        print(model.register_forward_hook(print).id, pickle.dumps([dist.init_process_group, plain.state_dict()]))
+        print(model.register_forward_hook(print).id)
+        print(pickle.dumps([dist.init_process_group, plain.state_dict()]))
 
         class Custom(dist.ProcessGroup):
             pass
@@ -102,12 +103,12 @@ def test_collectives_of_ranks_that_hold_the_gil_wait_join_and_stop(lab):
     job = lab.start("--nproc-per-node", "3", script)
 
     def settled():
-        ranks = live_ranks(lab)
+        ranks = live_ranks(lab, job)
         blocked = len(ranks[1].get("transfers", [])) == 2 and ranks[1]["transfers"][1]["blocking"]
         holding = len(ranks[0]["processes"]) > 1 and ranks[0].get("collectives")
         return blocked and holding and ranks[2].get("joining", {}).get("name") == "2" and ranks
 
-    wait_until(lambda: lab.heeler("why", "--json").code == 0, lambda: job)
+    wait_until(lambda: lab.heeler("why", job.pid, "--json").code == 0, lambda: job)
     holder, receiver, joiner = job.wait_for(settled, "three blocked ranks")
     assert all(rank["collectives_current"] for rank in (holder, receiver, joiner))
     assert groups(holder) == [("0", "0-2", 301, 300)]
@@ -117,11 +118,12 @@ def test_collectives_of_ranks_that_hold_the_gil_wait_join_and_stop(lab):
         (t["operation"], t["peer"], t["group"], t["tag"], t["blocking"]) for t in receiver["transfers"]
     ]
     assert transfers == [("recv", -1, "0", 4, False), ("recv", 2, "1", 9, True)]
+    assert joiner["joining"].pop("elapsed_s") > 0
     assert joiner["joining"] == {"name": "2", "members": "0,2", "call": "new_group"}
 
     os.kill(holder["owner"], signal.SIGSTOP)
     wait_until(lambda: process_state(holder["owner"]) == "T", "the stop")
-    stopped = live_ranks(lab)[0]
+    stopped = live_ranks(lab, job)[0]
     assert (stopped["collectives_current"], groups(stopped)) == (False, groups(holder))
 
 
@@ -186,6 +188,9 @@ def test_workers_failures_and_an_exception_in_flight(lab):
         "ValueError: bad batch",
     ]
     assert all(is_at_mark(script, failure) for failure in (raised, crashed, in_flight))
+    [teardown] = of_kind(rank, "teardown")
+    assert teardown["context"]["error"] == in_flight["error"]
+    assert teardown["frames"][-1]["source"].strip() == "dist.destroy_process_group()"
     assert rank["owner"] not in (raised["pid"], crashed["pid"])
     assert "Unexpected segmentation fault encountered in worker" in job.stderr
     assert (groups(rank), rank["groups"][0]["destroyed"]) == ([("0", "0", 1, 1)], True)

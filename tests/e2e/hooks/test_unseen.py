@@ -1,10 +1,12 @@
 """A script cannot tell that the hooks are there."""
 
+import os
 import re
 import sys
+from pathlib import Path
 
 import pytest
-from harness import marked_lines
+from harness import ROOT, marked_lines
 from hooks.evidence import crashed_ranks, is_at_mark, line_in, live_ranks
 
 FINGERPRINT = """
@@ -16,9 +18,10 @@ import json  # The script's own.
 print([name for name in early if not name.startswith("_heeler_hooks")], json.OWN)
 print(sys.argv, sys.path, sys.meta_path, sorted(globals()), __file__, sys.gettrace(), sys.getprofile())
 print([signal.getsignal(n) for n in signal.valid_signals()], faulthandler.is_enabled())
-print(threading.enumerate()[0].name, threading.active_count(), os.listdir("/proc/self/task") == [str(os.getpid())])
+print(threading.enumerate()[0].name, threading.active_count())
+print(os.listdir("/proc/self/task") == [str(os.getpid())])
 print(sorted(os.listdir("/proc/self/fd")), sys.excepthook is sys.__excepthook__, threading.excepthook)
-print(pickle.dumps([sys.exit, os._exit, print, SystemExit(3), logging.Logger.callHandlers]), sys.exit, print)
+print(pickle.dumps([sys.exit, os._exit, print, SystemExit, logging.Logger.callHandlers]), sys.exit, print)
 print(inspect.signature(logging.Logger.callHandlers), inspect.isfunction(logging.Logger.callHandlers))
 for code in None, 3, "text", (1, 2):
     try:
@@ -38,8 +41,11 @@ import failing
 """
 
 
-def other_pythons():
-    return [sys.executable]
+def pythons(*patterns):
+    pyenv = Path(os.environ.get("PYENV_ROOT", Path.home() / ".pyenv"), "versions")
+    folders = [*ROOT.glob(".pythons/*"), *pyenv.glob("*")]
+    found = [folder for folder in sorted(folders) if any(re.fullmatch(p, folder.name) for p in patterns)]
+    return [pytest.param(folder / "bin/python", id=folder.name) for folder in found]
 
 
 def own_words(job):
@@ -47,7 +53,7 @@ def own_words(job):
     return re.sub(r"0x[0-9a-f]+", "0x", job.stdout + job.stderr.split("heeler: crash")[0]).strip()
 
 
-@pytest.mark.parametrize("python", other_pythons())
+@pytest.mark.parametrize("python", [pytest.param(sys.executable, id="own"), *pythons(r"3\.(9|1\d)")])
 def test_script_sees_and_prints_the_same(lab, python):
     lab.write("json.py", "OWN = True")
     failing = lab.write(
@@ -61,6 +67,16 @@ def test_script_sees_and_prints_the_same(lab, python):
     failures = crashed_ranks(hooked)[0]["failures"]
     assert [failure["kind"] for failure in failures] == ["exit"] * 4 + ["thread_exception", "exception"]
     assert is_at_mark(failing, failures[-1])
+
+
+@pytest.mark.parametrize("python", pythons(r"2\.7\.\d+", r"3\.[68]\.\d+", r"3\.\d+t"))
+def test_other_pythons_run_without_the_hooks(lab, python):
+    own = lab.write("site/sitecustomize.py", "print('customized')")
+    job = lab.run(
+        "--no-python", python, "-c", "import sys; print(sys.path[1])", env={"PYTHONPATH": own.parent}
+    )
+    assert (job.code, job.stdout.splitlines()) == (0, ["customized", str(own.parent)])
+    assert len(job.stderr.splitlines()) == python.parents[1].name.endswith("t")
 
 
 def test_users_sitecustomize_runs_once(lab):
@@ -139,8 +155,10 @@ def test_unknown_interpreter_gives_its_stacks_from_inside(lab):
         wait()
         """,
     )
-    lab.start(script).wait_for_output("ready", 2)
-    [process] = live_ranks(lab)[0]["processes"]
+    job = lab.start(script)
+    job.wait_for_output("ready", 2)
+    [process] = live_ranks(lab, job)[0]["processes"]
     assert "a dump inside the process" in process["problem"]
-    lines = [line_in(script, thread["frames"]) for thread in process["threads"] if thread.get("frames")]
+    own_threads = [thread for thread in process["threads"] if thread["name"] != "heeler-stacks"]
+    lines = [line_in(script, thread["frames"]) for thread in own_threads]
     assert lines == 2 * list(marked_lines(script))
