@@ -11,6 +11,7 @@
 #include "base/say.h"
 
 #define OPEN_FILES 32
+#define DESCRIPTORS_PER_OPEN_FILE 64 /* under a low limit, the ranks and the store need them more */
 #define FOLDER_WAIT SECOND
 #define DESCRIPTOR_RETRIES 100
 #define DESCRIPTOR_RETRY_MS 50
@@ -32,6 +33,7 @@ struct Logs {
 
     /* The writer's own. Few files are open at once, so that many ranks need few descriptors. */
     LogFile *open_files[OPEN_FILES];
+    size_t slot_count;
     size_t next_slot;
 };
 
@@ -46,7 +48,7 @@ static int close_slot(Logs *logs, size_t slot) {
 static int ensure_open(LogFile *file, bool may_block) {
     Logs *logs = file->logs;
     for (int tries = 0; file->fd < 0; tries++) {
-        size_t slot = logs->next_slot++ % OPEN_FILES;
+        size_t slot = logs->next_slot++ % logs->slot_count;
         (void)close_slot(logs, slot);
         file->fd = open(file->path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC | O_NOCTTY, 0666);
         if (file->fd >= 0)
@@ -202,6 +204,7 @@ int logs_new(Loop *loop, const char *parent, const char *run_id, bool keep, Writ
              void *context, Logs **result) {
     Logs *logs = xcalloc(1, sizeof *logs);
     logs->keep = keep;
+    logs->slot_count = MIN(OPEN_FILES, 1 + (size_t)getdtablesize() / DESCRIPTORS_PER_OPEN_FILE);
     int failure = writer_new(loop, -1, changed, context, &logs->writer);
     if (failure == 0)
         failure = create_folder(logs, parent, run_id);
