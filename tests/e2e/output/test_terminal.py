@@ -1,0 +1,171 @@
+"""heeler under a real interactive shell, on a real pty."""
+
+import contextlib
+import fcntl
+import os
+import pty
+import re
+import struct
+import termios
+
+import pytest
+from harness import process_state, wait_until
+
+PROMPT = "ready> "
+
+
+class Terminal:
+    def __init__(self, lab):
+        self.fd, slave = pty.openpty()
+        self.resize(33, 101)
+        os.set_blocking(self.fd, False)
+        self.screen = ""
+        self.seen = 0
+        lab.spawn(
+            *("bash", "--norc", "--noprofile", "--noediting", "-i"),
+            env={"PS1": PROMPT, "TERM": "xterm", "HISTFILE": os.devnull, "COLUMNS": None, "LINES": None},
+            stdin=slave,
+            stdout=slave,
+            stderr=slave,
+            start_new_session=True,
+            preexec_fn=lambda: fcntl.ioctl(0, termios.TIOCSCTTY, 0),
+        )
+        os.close(slave)
+        self.expect(PROMPT)
+
+    def resize(self, rows, columns):
+        fcntl.ioctl(self.fd, termios.TIOCSWINSZ, struct.pack("4H", rows, columns, 0, 0))
+
+    def type(self, keys):
+        os.write(self.fd, keys.encode())
+
+    def expect(self, pattern):
+        """Wait for the next match on the screen."""
+
+        def look():
+            with contextlib.suppress(BlockingIOError):
+                self.screen += os.read(self.fd, 1 << 16).decode(errors="replace")
+            return re.compile(pattern, re.DOTALL).search(self.screen, self.seen)
+
+        match = wait_until(look, lambda: f"{pattern!r} in {self.screen[-3000:]!r}")
+        self.seen = match.end()
+        return match
+
+    def exit_code(self):
+        self.expect(PROMPT)
+        self.type("echo code=$?\n")
+        return int(self.expect(r"code=(\d+)\r")[1])
+
+
+@pytest.fixture
+def terminal(lab):
+    terminal = Terminal(lab)
+    yield terminal
+    os.close(terminal.fd)
+
+
+def test_a_worker_sees_a_terminal_that_follows_the_size_and_changes_no_bytes(lab, terminal):
+    lab.write(
+        "size.py",
+        """
+        import os, signal
+
+        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGWINCH])
+        print("terminals", [os.isatty(fd) for fd in range(3)], *os.get_terminal_size(2), "a\\tb\\rc")
+        signal.sigwait([signal.SIGWINCH])
+        print("resized", *os.get_terminal_size(1))
+        """,
+    )
+    terminal.type("heeler run size.py\n")
+    assert terminal.expect("terminals (.*?)\n")[1] == "[True, True, True] 101 33 a\tb\rc\r"
+    terminal.resize(20, 70)
+    assert terminal.expect("resized (.*?)\r")[1] == "70 20"
+    assert terminal.exit_code() == 0
+
+
+def test_only_the_stream_that_goes_to_the_terminal_is_one(lab, terminal):
+    lab.write("which.py", "import os, sys; print('terminals', os.isatty(1), os.isatty(2), file=sys.stderr)")
+    terminal.type("heeler run which.py > file\n")
+    assert terminal.expect("terminals (.*?)\r")[1] == "False True"
+
+
+def test_tqdm_draws_across_the_width_as_it_goes(lab, terminal):
+    lab.write(
+        "bar.py",
+        """
+        from tqdm import tqdm
+
+        for step in tqdm(range(2), mininterval=0, ascii=True, disable=None):
+            if step:
+                input()
+        """,
+    )
+    terminal.type("heeler run bar.py\n")
+    assert len(terminal.expect(r"\r( 50%[^\r]*?\])")[1]) == 100
+    terminal.type("\n")
+    terminal.expect("100%")
+    assert terminal.exit_code() == 0
+
+
+def test_breakpoint_gives_a_working_prompt(lab, terminal):
+    lab.write(
+        "debug.py",
+        "import os\nsecret = 6\nif os.environ['RANK'] == '1':\n    breakpoint()\n    print('on')\n",
+    )
+    terminal.type("heeler run --nproc-per-node 2 debug.py\n")
+    terminal.expect(r"\(Pdb\) ")
+    terminal.type("p secret * 7\n")
+    terminal.expect(r"42\r\n.*\(Pdb\) ")
+    terminal.type("c\n")
+    terminal.expect("on\r\n")
+    assert terminal.exit_code() == 0
+
+
+def test_ctrl_c_reaches_each_rank_once_and_a_second_one_kills(lab, terminal):
+    lab.write(
+        "stubborn.py",
+        """
+        import os, signal, time
+
+        signal.signal(signal.SIGINT, lambda *_: os.write(1, b"interrupted\\n"))
+        print("worker", os.getpid())
+        time.sleep(600)
+        """,
+    )
+    terminal.type("heeler run --nproc-per-node 2 --shutdown-timeout 600 stubborn.py\n")
+    pids = [terminal.expect(r"worker (\d+)\r")[1] for _ in range(2)]
+    terminal.type("\x03")
+    terminal.expect("interrupted\r.*interrupted\r")
+    assert all(process_state(pid) in "RS" for pid in pids)
+    assert terminal.screen.count("interrupted\r") == 2
+    terminal.type("\x03")
+    assert terminal.exit_code() == 130
+    assert [process_state(pid) for pid in pids] == [None, None]
+
+
+def test_ctrl_z_stops_the_whole_tree_and_fg_resumes_it_with_no_false_hang(lab, terminal):
+    lab.write(
+        "steady.py",
+        """
+        import os, subprocess, time
+        import heeler
+
+        child = subprocess.Popen(["sleep", "600"])
+        heeler.beat()
+        print("pids", os.getpid(), child.pid)
+        while not os.path.exists("finish"):
+            heeler.beat()
+            time.sleep(0.05)
+        child.kill()
+        """,
+    )
+    terminal.type("heeler run --nproc-per-node 2 --hang-timeout 5 steady.py\n")
+    pids = [pid for _ in range(2) for pid in terminal.expect(r"pids (\d+) (\d+)\r").groups()]
+    terminal.type("\x1a")
+    terminal.expect(f"Stopped.*{PROMPT}")
+    wait_until(lambda: all(process_state(pid) == "T" for pid in pids), "the tree to stop")
+    terminal.type("sleep 6; fg\n")
+    wait_until(lambda: all(process_state(pid) != "T" for pid in pids), "the tree to go on")
+    (lab.folder / "finish").touch()
+    assert terminal.exit_code() == 0
+    assert "heeler: hang" not in terminal.screen
