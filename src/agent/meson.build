@@ -12,6 +12,8 @@ parts += static_library(
     'ranks.c',
     'report_file.c',
     'sd_notify.c',
+    'secrets.c',
+    'server.c',
     'signals.c',
     'status.c',
     'stopping.c',

@@ -10,8 +10,10 @@ parts += static_library(
     'pace.c',
     'record.c',
     'roster.c',
+    'standing.c',
     'step.c',
     'straggler.c',
+    'timeline.c',
   ),
   kwargs: part,
 )

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "base/text.h"
 #include "pulse/sections_read.h"
 #include "verdict/verdict.h"
 
@@ -10,16 +11,54 @@
 #define KEPT_INCIDENTS 200
 #define KEPT_EARLIEST 20 /* the first failures often explain the later ones */
 #define KEPT_SURVIVORS 1000
+#define SHARED_PACE_RANKS 1024
+/* What an incident keeps once it has lost its snapshot. */
+#define OLD_CULPRITS 16
+#define OLD_GROUPS 8
+#define OLD_GROUP_RANKS 256
+/* A member does not know the job's rhythm. */
+#define OWN_STALL_THRESHOLD (1 * MINUTE)
 
 void record_init(Record *record) {
-    *record =
-        (Record){.incidents = json_array(), .survivors = json_array(), .section_tallies = json_object()};
+    *record = (Record){.incidents = json_array(),
+                       .survivors = json_array(),
+                       .section_tallies = json_object(),
+                       .incident_counts = json_object()};
+    timeline_init(&record->timeline);
 }
 
 void record_release(Record *record) {
     json_decref(record->incidents);
     json_decref(record->survivors);
     json_decref(record->section_tallies);
+    json_decref(record->incident_counts);
+    json_decref(record->adopted_pace);
+    timeline_release(&record->timeline);
+    standings_release(&record->standings);
+}
+
+void record_begin_attempt(Record *record, int attempt, int node_count, int64_t world_size) {
+    timeline_begin_attempt(&record->timeline, attempt, node_count, world_size);
+    standings_begin_attempt(&record->standings, node_count, world_size);
+    json_decref(record->adopted_pace);
+    record->adopted_pace = NULL;
+    record->own_progress = 0;
+}
+
+void record_stop_attempt(Record *record, const char *outcome) {
+    timeline_end_attempt(&record->timeline, outcome ? outcome : "regrouped", !outcome);
+}
+
+void record_note_standings(Record *record, const Node *node, const json_t *message) {
+    standings_note(&record->standings, node, json_object_get(message, "standings"), record->timeline.now);
+}
+
+void record_note_own_sample(Record *record, const json_t *sample) {
+    int64_t progress = json_get_integer(sample, "progress", record->own_progress);
+    if (progress != record->own_progress)
+        timeline_note_progress(&record->timeline, json_get_integer(sample, "steps", 0) > 0,
+                               OWN_STALL_THRESHOLD);
+    record->own_progress = progress;
 }
 
 json_t *incident_without_snapshot(json_t *incident) {
@@ -36,21 +75,51 @@ json_t *report_without_snapshots(json_t *report) {
         json_array_append_new(incidents, incident_without_snapshot(incident));
     json_t *copy = json_copy(report);
     json_object_set_new(copy, "incidents", incidents);
+    if (json_array_size(json_object_get(json_object_get(report, "pace"), "step")) > SHARED_PACE_RANKS)
+        json_object_del(copy, "pace");
     return copy;
 }
 
-void record_add_incident(Record *record, json_t *incident) {
+static void shorten_list(json_t *incident, const char *key, size_t most) {
+    const json_t *all = json_object_get(incident, key);
+    json_t *kept = json_array();
+    for (size_t i = 0; i < json_array_size(all) && json_array_size(kept) < most; i++)
+        if (json_array_size(json_object_get(json_array_get(all, i), "ranks")) <= OLD_GROUP_RANKS)
+            json_array_append(kept, json_array_get(all, i));
+    if (json_array_size(kept) < json_array_size(all))
+        json_set_flag(incident, "abridged", true);
+    json_object_set_new(incident, key, kept);
+}
+
+/* A copy whose size does not depend on the number of ranks. */
+static json_t *abridged(json_t *incident) {
+    json_t *copy = incident_without_snapshot(incident);
+    shorten_list(copy, "culprits", OLD_CULPRITS);
+    shorten_list(copy, "groups", OLD_GROUPS);
+    return copy;
+}
+
+static void keep_incident(Record *record, json_t *incident) {
     json_array_append(record->incidents, incident);
     size_t count = json_array_size(record->incidents);
     if (count > KEPT_SNAPSHOTS) {
         size_t old = count - KEPT_SNAPSHOTS - 1;
-        json_array_set_new(record->incidents, old,
-                           incident_without_snapshot(json_array_get(record->incidents, old)));
+        json_array_set_new(record->incidents, old, abridged(json_array_get(record->incidents, old)));
     }
     if (count > KEPT_INCIDENTS) {
         json_array_remove(record->incidents, KEPT_EARLIEST);
         record->incidents_dropped++;
     }
+}
+
+void record_add_incident(Record *record, json_t *incident) {
+    const char *kind = json_get_text(incident, "kind", "");
+    const char *action = json_get_text(incident, "action", "reported");
+    keep_incident(record, incident);
+    json_set_integer(record->incident_counts, kind,
+                     (json_get_integer(record->incident_counts, kind, 0) & INT32_MAX) + 1);
+    if (!text_equal(action, "reported"))
+        timeline_end_attempt(&record->timeline, kind, text_equal(action, "restarted"));
 }
 
 void record_adopt(Record *record, const json_t *report) {
@@ -62,7 +131,12 @@ void record_adopt(Record *record, const json_t *report) {
     json_t *incident;
     json_array_foreach (json_object_get(report, "incidents"), i, incident)
         if (json_is_object(incident))
-            record_add_incident(record, incident);
+            keep_incident(record, incident);
+    json_object_clear(record->incident_counts);
+    json_object_update(record->incident_counts, json_object_get(report, "incident_counts"));
+    json_decref(record->adopted_pace);
+    record->adopted_pace = json_incref(json_object_get(report, "pace"));
+    timeline_adopt(&record->timeline, report);
 }
 
 json_t *record_amend_last_incident(Record *record) {
@@ -91,7 +165,30 @@ json_t *record_to_report(const Record *record, const char *outcome, int exit_cod
         sections_summarise(record->section_tallies), "incidents", json_copy(record->incidents));
     if (record->incidents_dropped)
         json_set_integer(report, "incidents_dropped", record->incidents_dropped);
+    json_object_set_new(report, "incident_counts", json_copy(record->incident_counts));
+    timeline_add_to_report(&record->timeline, outcome, report);
+    json_t *pace = standings_to_pace(&record->standings);
+    if (pace || record->adopted_pace)
+        json_object_set_new(report, "pace", pace ? pace : json_incref(record->adopted_pace));
     return report;
+}
+
+json_t *record_to_status(const Record *record) {
+    const Timeline *timeline = &record->timeline;
+    json_t *status =
+        json_pack("{ss sf si si sI so}", "state", timeline_state(timeline), "started", timeline->started,
+                  "restarts", record->restarts, "nodes", record->standings.node_count, "world_size",
+                  (json_int_t)record->standings.world_size, "ranks",
+                  timeline->attempt || timeline->stage == SPENT_SHUTDOWN
+                      ? standings_to_ranks(&record->standings, timeline->now)
+                      : json_array());
+    const json_t *last = json_array_get(record->incidents, json_array_size(record->incidents) - 1);
+    if (last)
+        json_object_set_new(status, "last_incident",
+                            json_pack("{sO* sO* sO*}", "kind", json_object_get(last, "kind"), "summary",
+                                      json_object_get(last, "summary"), "time",
+                                      json_object_get(last, "time")));
+    return status;
 }
 
 uint64_t incident_place(const json_t *incident) {

@@ -1,6 +1,7 @@
 parts += static_library(
   'report',
   files(
+    'exposition.c',
     'saved.c',
     'text.c',
     'trail.c',
