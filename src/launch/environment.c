@@ -41,13 +41,10 @@ static void warn_of_no_hooks(const LaunchConfig *config, const char *reason) {
             reason, config->seeded ? ", or seed their generators" : "");
 }
 
-/* PyTorch has two names for one size, and some of its paths read only one, with a default of 0. */
+/* PyTorch warns in each rank if the size's older name is set, so that one is left to the user. */
 static void size_flight_recorder(StringList *environment) {
-    const char *size = getenv("TORCH_FR_BUFFER_SIZE");
-    size = size ? size : getenv("TORCH_NCCL_TRACE_BUFFER_SIZE");
-    size = size ? size : FLIGHT_RECORDER_ENTRIES;
-    set_unless_set(environment, "TORCH_FR_BUFFER_SIZE", size);
-    set_unless_set(environment, "TORCH_NCCL_TRACE_BUFFER_SIZE", size);
+    if (!environment_get(environment, "TORCH_NCCL_TRACE_BUFFER_SIZE"))
+        set_unless_set(environment, "TORCH_FR_BUFFER_SIZE", FLIGHT_RECORDER_ENTRIES);
 }
 
 static void add_hooks(const LaunchConfig *config, StringList *environment) {

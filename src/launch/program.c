@@ -158,6 +158,11 @@ int program_check_script(const char *script, Error *error) {
     if (access(script, R_OK) == 0)
         return 0;
     int cause = errno;
+    AUTO_FREE char *program = strchr(script, '/') ? NULL : search(script);
+    if (program && is_absent(-cause))
+        return error_set(error, EXIT_NOT_FOUND,
+                         "there is no script %s here; to run the program %s, add --no-python", script,
+                         program);
     return error_set(error, is_absent(-cause) ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN, "cannot run %s: %s", script,
                      strerror(cause));
 }

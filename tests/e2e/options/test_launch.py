@@ -31,6 +31,7 @@ def lone_heeler(lab):
     ("arguments", "variables", "code", "message"),
     [
         (["missing.py"], {}, 127, "cannot run missing.py: No such file"),
+        (["python", "rank0.py"], {}, 127, "add --no-python"),
         (["--run-path", "missing.py"], {}, 127, "cannot run missing.py: No such file"),
         (["rank$local_rank.py"], {}, 127, "cannot run rank1.py: No such file"),
         (["rank0.py"], {"PYTHON_EXEC": "/missing/python"}, 127, "PYTHON_EXEC: cannot run /missing/python"),
@@ -84,12 +85,17 @@ def test_a_job_that_cannot_have_hooks_is_warned_once_and_runs(lab):
 
 
 def test_hooks_go_first_and_only_once(lab):
-    variables = environments(lab, PYTHONPATH="mine:/outer/heeler/_site", TORCH_FR_BUFFER_SIZE=7)[0]
+    variables = environments(lab, PYTHONPATH="mine:/outer/heeler/_site")[0]
     hooks, *others = variables["PYTHONPATH"].split(":")
     assert Path(hooks, "sitecustomize.py").exists()
     assert others == ["mine"]
     assert Path(variables["HEELER_EXECUTABLE"]).samefile(HEELER)
-    assert variables["TORCH_FR_BUFFER_SIZE"] == variables["TORCH_NCCL_TRACE_BUFFER_SIZE"] == "7"
+
+
+@pytest.mark.parametrize("given", [{}, {"TORCH_FR_BUFFER_SIZE": "7"}, {"TORCH_NCCL_TRACE_BUFFER_SIZE": "7"}])
+def test_the_flight_recorder_is_sized_only_if_the_user_did_not(lab, given):
+    sizes = {k: v for k, v in environments(lab, **given)[0].items() if k.endswith("_BUFFER_SIZE")}
+    assert sizes == (given or {"TORCH_FR_BUFFER_SIZE": "256"})
 
 
 def test_no_hooks_undoes_those_of_an_outer_job(lab):
