@@ -123,6 +123,7 @@ static json_t *look_at(Request *request) {
         .sample_gap = request->sample,
         .deadline = request->timeout ? clock_now() + request->sample + request->timeout : NEVER,
         .claims = true,
+        .skip_sockets = !request->json,
     };
     json_auto_t *trees = probe_trees(request->pids, request->count, &options);
     for (size_t i = 0; i < request->count; i++)

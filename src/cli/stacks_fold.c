@@ -50,8 +50,11 @@ json_t *stacks_fold(const json_t *processes) {
     json_t *groups = json_array();
     const char *key;
     json_t *group;
-    json_object_foreach (by_stack, key, group)
-        json_array_append(groups, group);
+    size_t with_frames = 0;
+    json_object_foreach (by_stack, key, group) {
+        bool has_frames = json_array_size(json_object_get(group, "frames")) > 0;
+        json_array_insert(groups, has_frames ? with_frames++ : json_array_size(groups), group);
+    }
     return groups;
 }
 

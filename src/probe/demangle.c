@@ -9,6 +9,7 @@
 
 #define MAX_SYMBOL 2048 /* the demangler's use of the stack grows with the name */
 #define MAX_NAME 400
+#define LONG_NAME 100
 
 static char *(*cxa_demangle)(const char *name, char *buffer, size_t *length, int *status);
 
@@ -31,6 +32,20 @@ static void drop_parameters(char *name) {
     }
 }
 
+/* Leaves "<...>" for the arguments of templates, which in a long name bury the function's own. */
+static char *without_template_arguments(const char *name) {
+    Buffer brief = {0};
+    int depth = 0;
+    for (const char *at = name; *at; at++) {
+        if (*at == '<' && depth++ == 0)
+            buffer_append_text(&brief, "<...");
+        depth -= *at == '>' && depth > 0;
+        if (depth == 0)
+            buffer_append(&brief, at, 1);
+    }
+    return buffer_take(&brief);
+}
+
 char *demangle(const char *symbol) {
     /* Go's names have dots of their own, so only the compilers' known suffixes go. */
     static const char *const SUFFIXES[] = {"@",          ".cold",     ".isra",  ".part",
@@ -48,7 +63,9 @@ char *demangle(const char *symbol) {
     pthread_once(&once, load_once);
     int status;
     AUTO_FREE char *readable = cxa_demangle ? cxa_demangle(plain, NULL, NULL, &status) : NULL;
-    if (readable)
-        drop_parameters(readable);
-    return xstrndup(readable ? readable : plain, MAX_NAME);
+    if (!readable)
+        return xstrndup(plain, MAX_NAME);
+    drop_parameters(readable);
+    AUTO_FREE char *brief = strlen(readable) > LONG_NAME ? without_template_arguments(readable) : NULL;
+    return xstrndup(brief ? brief : readable, MAX_NAME);
 }

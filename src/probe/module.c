@@ -1,9 +1,11 @@
 #include "probe/module.h"
 
+#include <elf.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 
 #include "base/alloc.h"
@@ -16,6 +18,8 @@
 typedef struct {
     Elf *elf;
     ElfImage image;
+    Elf *segments; /* the same file, with its section headers hidden */
+    void *segments_bytes;
 } ElfFile;
 
 struct Module {
@@ -49,7 +53,26 @@ static AddressKey key_of(uint64_t address) {
 static void file_close(ElfFile *file) {
     if (file->elf)
         libdw.elf_end(file->elf);
+    if (file->segments)
+        libdw.elf_end(file->segments);
+    if (file->segments_bytes)
+        munmap(file->segments_bytes, file->image.size);
     *file = (ElfFile){0};
+}
+
+/* Going by sections, libdw overlooks the index of unwinding rules where that follows them, as in libtorch,
+ * and then parses every rule. Going by segments it finds the index. */
+static void hide_sections(ElfFile *file, int fd) {
+    Elf64_Ehdr *header = mmap(NULL, file->image.size, PROT_READ, MAP_PRIVATE, fd, 0);
+    if (header == MAP_FAILED)
+        return;
+    file->segments_bytes = header;
+    if (mprotect(header, sizeof *header, PROT_READ | PROT_WRITE) < 0)
+        return;
+    header->e_shoff = 0;
+    header->e_shnum = 0;
+    header->e_shstrndx = 0;
+    file->segments = libdw.elf_memory((char *)header, file->image.size);
 }
 
 static bool file_open(ElfFile *file, const char *path) {
@@ -59,7 +82,9 @@ static bool file_open(ElfFile *file, const char *path) {
     AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK);
     file->elf = fd < 0 ? NULL : libdw.elf_begin(fd, ELF_COMMAND_READ_MMAP, NULL);
     file->image.bytes = file->elf ? libdw.elf_rawfile(file->elf, &file->image.size) : NULL;
-    if (!file->image.bytes)
+    if (file->image.bytes)
+        hide_sections(file, fd);
+    else
         file_close(file);
     return file->elf != NULL;
 }
@@ -80,7 +105,7 @@ static void copy_vdso(Module *module, const Target *target, const Mapping *mappi
     size_t size = MIN(mapping->end - mapping->start, MAX_VDSO);
     module->copy = xmalloc(size);
     if (memory_read(target->memory, mapping->start, module->copy, size))
-        module->file = (ElfFile){libdw.elf_memory(module->copy, size), {module->copy, size}};
+        module->file = (ElfFile){.elf = libdw.elf_memory(module->copy, size), .image = {module->copy, size}};
 }
 
 static void open_separate_symbols(Module *module, const Target *target) {
@@ -101,7 +126,9 @@ static void module_open(Module *module, const Target *target, const Mapping *map
         copy_vdso(module, target, mapping);
     else if (mapping->path[0] == '/' && open_mapped_file(module, target, mapping))
         open_separate_symbols(module, target);
-    if (module->file.elf)
+    if (module->file.segments)
+        module->cfi = libdw.dwarf_getcfi_elf(module->file.segments);
+    if (module->file.elf && !module->cfi)
         module->cfi = libdw.dwarf_getcfi_elf(module->file.elf);
 }
 

@@ -18,9 +18,7 @@
  */
 typedef struct {
     atomic_int users;
-    NativeFrames native;
-    bool claims;
-    Nanos sample_gap;
+    ProbeOptions options; /* without `memory_fds`, which is the caller's */
     Nanos second_look;
     SocketTables sockets;
     ModuleCache modules;
@@ -49,7 +47,8 @@ static json_t *with_problem(json_t *document, const char *problem) {
 static void look_again(Subject *subject, const Survey *survey) {
     /* A reader that started late, or had to wait its turn for want of threads, still needs some gap. */
     Nanos seen_at = subject->threads[subject->thread_count - 1].seen_at;
-    struct timespec until = errand_timespec(MAX(survey->second_look, seen_at + survey->sample_gap / 8));
+    struct timespec until =
+        errand_timespec(MAX(survey->second_look, seen_at + survey->options.sample_gap / 8));
     while (clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &until, NULL) == EINTR)
         continue;
     subject_measure_cpu(subject);
@@ -67,16 +66,19 @@ static void read_live_process(Errand *errand, Subject *subject, const Assignment
     else if (opened != -ESRCH && opened != -ENOENT)
         subject_set_problem(subject, error.text);
     subject_read_waits(subject, &survey->sockets);
-    json_t *claim = survey->claims ? claim_read(&subject->target) : NULL;
+    if (!survey->options.skip_sockets)
+        subject_read_sockets(subject, &survey->sockets);
+    json_t *claim = survey->options.claims ? claim_read(&subject->target) : NULL;
     if (claim)
         json_object_set_new(subject->document, "claim", claim);
 
-    if (survey->sample_gap > 0) {
+    if (survey->options.sample_gap > 0) {
         errand_offer(errand, json_deep_copy(subject->document));
         look_again(subject, survey);
     }
-    if (opened == 0 && (survey->native == NATIVE_FRAMES_ALL ||
-                        (survey->native == NATIVE_FRAMES_WITHOUT_PYTHON && !subject->has_python_frames))) {
+    if (opened == 0 &&
+        (survey->options.native == NATIVE_FRAMES_ALL ||
+         (survey->options.native == NATIVE_FRAMES_WITHOUT_PYTHON && !subject->has_python_frames))) {
         errand_offer(errand, with_problem(json_deep_copy(subject->document), NATIVE_LATE));
         subject_read_native(subject, &survey->modules);
     }
@@ -118,13 +120,9 @@ json_t *probe_trees(const pid_t *roots, size_t count, const ProbeOptions *option
     }
 
     Survey *survey = xmalloc(sizeof *survey);
-    *survey = (Survey){1,
-                       options->native,
-                       options->claims,
-                       options->sample_gap,
-                       clock_now() + options->sample_gap,
-                       SOCKET_TABLES_INITIALIZER,
+    *survey = (Survey){1, *options, clock_now() + options->sample_gap, SOCKET_TABLES_INITIALIZER,
                        MODULE_CACHE_INITIALIZER};
+    survey->options.memory_fds = NULL;
     AUTO_FREE Errand **errands = xcalloc(all.count + 1, sizeof(Errand *));
     for (size_t i = 0; i < all.count; i++)
         errands[i] = start_reading(survey, &all.items[i], options->memory_fds);

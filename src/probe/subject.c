@@ -134,6 +134,9 @@ void subject_read_waits(Subject *subject, SocketTables *sockets) {
         if (wait)
             json_object_set_new(thread->document, "waits_for", wait);
     }
+}
+
+void subject_read_sockets(Subject *subject, SocketTables *sockets) {
     json_auto_t *addresses = sockets_local_addresses(sockets, &subject->target);
     if (json_array_size(addresses) > 0)
         json_object_set(subject->document, "sockets", addresses);

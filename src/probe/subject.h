@@ -36,8 +36,9 @@ json_t *subject_identity(const ProcessInfo *info);
 /* Lists the threads and their states. Does not touch the process's memory, so it does not block. */
 void subject_read_threads(Subject *subject);
 
-/* The command line, the sockets, and what each thread waits for. */
+/* The command line, and what each thread waits for. */
 void subject_read_waits(Subject *subject, SocketTables *sockets);
+void subject_read_sockets(Subject *subject, SocketTables *sockets);
 
 /* Python's frames, exceptions and names of threads. Needs the memory to be open. */
 void subject_read_python(Subject *subject);
