@@ -39,7 +39,7 @@ static void survey_leave(Survey *survey) {
 }
 
 static json_t *with_problem(json_t *document, const char *problem) {
-    if (!json_object_get(document, "problem"))
+    if (problem && !json_object_get(document, "problem"))
         json_set_text(document, "problem", problem);
     return document;
 }
@@ -55,16 +55,21 @@ static void look_again(Subject *subject, const Survey *survey) {
     subject_measure_movement(subject);
 }
 
-/* Offers what it has before each step that may block. */
+/* Comes before each step that may block, with what to say if that step never ends. */
+static void offer_so_far(Errand *errand, const Subject *subject, const char *problem) {
+    errand_offer(errand, with_problem(json_deep_copy(subject->document), problem));
+}
+
 static void read_live_process(Errand *errand, Subject *subject, const Assignment *assignment) {
     Survey *survey = assignment->survey;
-    errand_offer(errand, with_problem(json_deep_copy(subject->document), LATE));
+    offer_so_far(errand, subject, LATE);
     Error error;
     int opened = target_open_memory(&subject->target, assignment->memory_fd, &error);
     if (opened == 0)
         subject_read_python(subject);
     else if (opened != -ESRCH && opened != -ENOENT)
         subject_set_problem(subject, error.text);
+    offer_so_far(errand, subject, LATE);
     subject_read_waits(subject, &survey->sockets);
     if (!survey->options.skip_sockets)
         subject_read_sockets(subject, &survey->sockets);
@@ -73,13 +78,13 @@ static void read_live_process(Errand *errand, Subject *subject, const Assignment
         json_object_set_new(subject->document, "claim", claim);
 
     if (survey->options.sample_gap > 0) {
-        errand_offer(errand, json_deep_copy(subject->document));
+        offer_so_far(errand, subject, NULL);
         look_again(subject, survey);
     }
     if (opened == 0 &&
         (survey->options.native == NATIVE_FRAMES_ALL ||
          (survey->options.native == NATIVE_FRAMES_WITHOUT_PYTHON && !subject->has_python_frames))) {
-        errand_offer(errand, with_problem(json_deep_copy(subject->document), NATIVE_LATE));
+        offer_so_far(errand, subject, NATIVE_LATE);
         subject_read_native(subject, &survey->modules);
     }
 }

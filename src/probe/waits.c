@@ -125,27 +125,32 @@ static json_t *wait_on_child(const BlockedThread *thread, pid_t wanted) {
     return wait_new("child", NULL, children.count == 1 ? children.pids[0] : 0);
 }
 
-/* In /proc/locks, the waiters follow the holder, marked "->". */
-static pid_t holder_of_lock(pid_t waiter) {
+/* In /proc/locks, the waiters follow the holder, marked "->". Before Linux 5.14 `inode` is not known and is
+ * -1, and then a process that waits for two holders gets neither. */
+static pid_t holder_of_lock(pid_t waiter, int64_t inode) {
     AUTO_FREE char *locks = proc_read("/proc/locks");
     pid_t holder = 0;
+    pid_t found = 0;
     for (char *rest = locks; rest;) {
         const char *row = strsep(&rest, "\n");
         const char *arrow = strstr(row, "->");
-        char pid[16];
-        if (sscanf(arrow ? arrow : row, "%*s %*s %*s %*s %15s", pid) != 1)
+        char pid_text[16];
+        char inode_text[24];
+        if (sscanf(arrow ? arrow : row, "%*s %*s %*s %*s %15s %*[^:]:%*[^:]:%23s", pid_text, inode_text) != 2)
             continue;
+        pid_t pid = (pid_t)strtol(pid_text, NULL, 10);
         if (!arrow)
-            holder = (pid_t)strtol(pid, NULL, 10);
-        else if (strtol(pid, NULL, 10) == waiter)
-            return holder;
+            holder = pid;
+        else if (pid == waiter && (inode < 0 || strtoll(inode_text, NULL, 10) == inode))
+            found = found == 0 || found == holder ? holder : -1;
     }
-    return 0;
+    return found;
 }
 
 static json_t *wait_on_file_lock(const Target *target, int fd) {
     AUTO_FREE char *path = proc_read_link(target_path(target, "fd/%d", fd).text);
-    return wait_new("file_lock", path, holder_of_lock(target->pid));
+    AUTO_FREE char *info = proc_read(target_path(target, "fdinfo/%d", fd).text);
+    return wait_new("file_lock", path, holder_of_lock(target->pid, proc_field_integer(info, "ino:", -1)));
 }
 
 /* A wait on one descriptor is a wait on that, and so is a wait on several pipes from one child. */

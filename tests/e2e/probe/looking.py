@@ -50,7 +50,7 @@ def look_until(pid, condition, *options, sample=0):
         seen[0] = look(pid, *options, sample=sample)
         return condition(seen[0])
 
-    wait_until(attempt, lambda: f"a different state than {json.dumps(seen[0], indent=1)}", timeout=60)
+    wait_until(attempt, lambda: f"a different state than {seen[0]}", timeout=60)
     return seen[0]
 
 

@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from harness import marked_lines, process_state
+from harness import process_state
 from probe.looking import (
     EACH_BUILD,
     PROGRAMS,
@@ -45,7 +45,7 @@ def test_a_cpp_worker_has_names_lines_and_inlined_calls(lab, flags):
         "Loader::read_shard",
     ]
     assert [frame["source"].partition("(")[0] for frame in own[:2]] == ["train::next_batch", "Loader"]
-    assert {own[-1]["line"]} == marked_lines(SOURCE)
+    assert "read(never_written" in SOURCE.read_text().splitlines()[own[-1]["line"] - 1]
     assert all(frame["native"] and frame["module"] == str(worker) for frame in own)
     assert in_order(["train::interrupted", "train::handler", "pause"], functions(threads["interrupted"]))
     assert in_order(["train::impatient", "epoll_wait"], functions(threads["impatient"]))
@@ -121,3 +121,13 @@ def test_without_libdw_python_frames_remain(lab):
     command = lab.heeler("stacks", "--native", program.pid, env={"LD_LIBRARY_PATH": lab.folder / "broken"})
     assert "<string>:1 in <module>" in command.stdout
     assert "install libdw1" in command.stdout
+
+
+def test_halting_loses_no_signal_and_interrupts_no_wait(lab):
+    worker = lab.folder / "restless"
+    subprocess.run(["gcc", "-O2", "-pthread", PROGRAMS / "restless.c", "-o", worker], check=True)
+    program, _ = start(lab, worker)
+    for _ in range(40):
+        assert functions(by_name(look(program.pid))["signalled"]), program
+    program.signal(signal.SIGTERM)
+    assert program.wait().code == 0, program

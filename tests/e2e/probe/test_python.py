@@ -57,9 +57,12 @@ def test_frames_equal_faulthandlers(lab, python):
     for name, thread in by_name(process).items():
         ident, tid = told["threads"][name]
         assert thread["tid"] == tid
-        # faulthandler alone shows a stub that checks the result of __init__.
+        seen = [[escaped(file), line, escaped(function)] for file, line, function in places(thread)]
+        # Some releases of faulthandler give up at the stub that checks __init__'s result. Others show it.
         wanted = [frame for frame in stacks[ident] if frame[0] != "__init__"]
-        assert [[escaped(file), line, escaped(function)] for file, line, function in places(thread)] == wanted
+        assert wanted == (seen[-len(wanted) :] if wanted[0][2] == "__init__" else seen)
+        if name != "MainThread":
+            assert places(thread)[:-1] == told["callers"][name]
         assert thread["frames"][-1]["source"] == "os.read(NEVER_WRITTEN, 1)"
         assert "holds_gil" not in thread
 
@@ -172,7 +175,8 @@ SLEEPER = "import time\ndef rest(): print(0, flush=True); time.sleep(999)\nrest(
 
 def test_an_interpreter_that_is_deleted_and_mapped_twice(lab):
     copy = shutil.copy(Path("/usr/bin/python3").resolve(), lab.folder / "trainer")
-    prelude = "import mmap, os, sys; m = mmap.mmap(os.open(sys.executable, 0), 0, prot=5); os.unlink(sys.executable)\n"
+    prelude = "import mmap, os, sys; m = mmap.mmap(os.open(sys.executable, 0), 0, prot=5)\n"
+    prelude += "os.unlink(sys.executable)\n"
     program, _ = start(lab, copy, "-c", prelude + SLEEPER)
     assert functions(look(program.pid)["threads"][0]) == ["<module>", "rest"]
 

@@ -51,8 +51,8 @@ def test_equal_stacks_are_folded_and_text_cannot_steer_the_terminal(lab):
 
 
 def test_a_threads_id_stands_for_its_process(lab):
-    source = "import threading as t; w = t.Thread(target=t.Event().wait); w.start(); print(w.native_id, flush=True)"
-    program, tid = start(lab, sys.executable, "-c", source)
+    source = "import threading as t; w = t.Thread(target=t.Event().wait); w.start(); print(w.native_id)"
+    program, tid = start(lab, sys.executable, "-uc", source)
     assert look_until(tid, all_blocked)["pid"] == program.pid
 
 

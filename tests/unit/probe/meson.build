@@ -1,1 +1,1 @@
-names = []
+names = ['access', 'hostile', 'names', 'oom', 'ranks']

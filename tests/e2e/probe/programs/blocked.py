@@ -34,11 +34,22 @@ def address(pair):
     return f"[{pair[0]}]:{pair[1]}" if ":" in pair[0] else f"{pair[0]}:{pair[1]}"
 
 
-def holder_of(function, path):
-    source = f"import fcntl, time; f = open({path!r}, 'w'); fcntl.{function}(f, fcntl.LOCK_EX); print(flush=True); time.sleep(999)"
-    holder = subprocess.Popen([sys.executable, "-Sc", source], stdout=subprocess.PIPE)
+HOLDER = """
+import fcntl, sys, time
+file = open(sys.argv[1], "w")
+getattr(fcntl, sys.argv[1])(file, fcntl.LOCK_EX)
+print(flush=True)
+time.sleep(999)
+"""
+
+
+def wait_for_lock(function):
+    holder = subprocess.Popen([sys.executable, "-Sc", HOLDER, function], stdout=subprocess.PIPE)
     holder.stdout.readline()
-    return holder
+    kept.append(holder)
+    path, lock = os.path.abspath(function), getattr(fcntl, function)
+    fd = os.open(path, os.O_WRONLY)
+    block(function, lambda: lock(fd, fcntl.LOCK_EX), kind="file_lock", target=path, pid=holder.pid)
 
 
 os.mkfifo("shard é.tar")
@@ -78,16 +89,8 @@ block(
     pid=captured.pid,
 )
 
-for function in ("flock", "lockf"):
-    path = os.path.abspath(function)
-    kept.append(holder_of(function, path))
-    block(
-        function,
-        lambda lock=getattr(fcntl, function), path=path: lock(os.open(path, os.O_WRONLY), fcntl.LOCK_EX),
-        kind="file_lock",
-        target=path,
-        pid=kept[-1].pid,
-    )
+wait_for_lock("flock")
+wait_for_lock("lockf")
 
 sockets = [address(each.getsockname()) for each in (kept[1], kept[2], kept[4], kept[5])]
 print(json.dumps({"threads": expected, "sockets": sockets}), flush=True)

@@ -8,12 +8,17 @@ import os
 import signal
 import sys
 import threading
+import traceback
 
 NEVER_WRITTEN, _ = os.pipe()
 arrived = threading.Semaphore(0)
+callers = {}
 
 
 def park(*_):
+    callers[threading.current_thread().name] = [
+        [frame.filename, frame.lineno, frame.name] for frame in traceback.extract_stack()[:-1]
+    ]
     arrived.release()
     os.read(NEVER_WRITTEN, 1)
 
@@ -118,5 +123,8 @@ for shape in shapes:
     arrived.acquire()
 faulthandler.register(signal.SIGUSR1)
 threads = {thread.name: [thread.ident, thread.native_id] for thread in threading.enumerate()}
-print(json.dumps({"version": "{}.{}.{}".format(*sys.version_info), "threads": threads}), flush=True)
+print(
+    json.dumps({"version": "{}.{}.{}".format(*sys.version_info), "threads": threads, "callers": callers}),
+    flush=True,
+)
 park()

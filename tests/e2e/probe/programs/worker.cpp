@@ -18,7 +18,7 @@ volatile int sink;
 struct Loader {
     // alloca makes the frame depend on the frame pointer, which the kernel does not tell.
     KEPT void read_shard(int size) {
-        sink = (int)read(never_written[0], alloca(size), 1); // <- culprit
+        sink = (int)read(never_written[0], alloca(size), 1);
     }
 };
 
