@@ -1,5 +1,6 @@
 #include "cluster/cluster.h"
 
+#include <errno.h>
 #include <string.h>
 
 #include "base/alloc.h"
@@ -9,6 +10,9 @@
 #include "cluster/role.h"
 
 #define LOOKUP_RETRY_DELAY (500 * MILLISECOND)
+/* A leader that was killed holds its port until it has ended its ranks. */
+#define PORT_PATIENCE (2 * SECOND)
+#define PORT_RETRY_DELAY (20 * MILLISECOND)
 
 struct Cluster {
     Loop *loop;
@@ -21,6 +25,7 @@ struct Cluster {
     Nanos opened;
     Timer timer;
     Lookup *lookup;
+    AddressList addresses; /* of the config's host */
     bool told_of_lookup;
 
     Listener *listener;
@@ -32,6 +37,7 @@ struct Cluster {
 
     Dialer *dialer;
     Link *leader;
+    bool may_lead;
 };
 
 static int compare_peer(const void *peer, const void *member) {
@@ -123,19 +129,38 @@ static void fail(void *context, const char *reason) {
     cluster->callbacks->failed(cluster->context, reason);
 }
 
-static void take_role(Cluster *cluster, const AddressList *addresses) {
+static void announce_role(Cluster *cluster) {
     const ClusterConfig *config = cluster->config;
-    Error error;
-    if (role_take(config, addresses, &cluster->role, &error) < 0) {
-        fail(cluster, error.text);
-        return;
-    }
     if (cluster->role.fd >= 0)
         cluster->listener = listener_new(&cluster->links, fd_take(&cluster->role.fd));
     if (cluster->role.leads && !config->alone && !config->token)
-        say("this job has no token, so anyone who reaches port %d can join or stop it; see --token-file",
+        say("warning: this job has no token, so anyone who reaches port %d can join or stop it; see "
+            "--token-file",
             cluster->role.port);
     cluster->callbacks->ready(cluster->context, cluster->role.leads);
+}
+
+static void take_role(void *context) {
+    Cluster *cluster = context;
+    Nanos now = clock_now();
+    Error error;
+    int result = role_take(cluster->config, &cluster->addresses, &cluster->role, &error);
+    if (result == -EADDRINUSE && !cluster->config->alone && now < cluster->opened + PORT_PATIENCE)
+        loop_set_timer(cluster->loop, &cluster->timer, now + PORT_RETRY_DELAY, take_role, cluster);
+    else if (result < 0)
+        fail(cluster, error.text);
+    else
+        announce_role(cluster);
+}
+
+static bool on_unanswered(void *context) {
+    Cluster *cluster = context;
+    Error error;
+    if (!cluster->may_lead || !cluster->role.found_port_taken ||
+        role_take(cluster->config, &cluster->addresses, &cluster->role, &error) < 0 || !cluster->role.leads)
+        return true;
+    announce_role(cluster);
+    return false;
 }
 
 static void look_up_host(void *context);
@@ -162,11 +187,12 @@ static void on_host_resolved(void *context, const AddressList *addresses) {
     Cluster *cluster = context;
     const ClusterConfig *config = cluster->config;
     cluster->lookup = NULL;
+    cluster->addresses = *addresses;
     if (addresses->count == 0 && !config->alone && config->leadership == LEADS_IF_LOCAL &&
         !host_names_this_machine(config->host))
         on_host_unresolved(cluster, addresses->problem);
     else
-        take_role(cluster, addresses);
+        take_role(cluster);
 }
 
 static void look_up_host(void *context) {
@@ -178,12 +204,11 @@ static void look_up_host(void *context) {
 static void begin(void *context) {
     Cluster *cluster = context;
     const ClusterConfig *config = cluster->config;
-    AddressList addresses = {0};
     if (credentials_init(&cluster->links.credentials, config->token, config->alone) < 0)
         fail(cluster, "cannot use the token: libsodium did not start");
     else if (!config->host || config->leadership == LEADS_NEVER ||
-             address_parse(config->host, config->port, &addresses))
-        take_role(cluster, &addresses);
+             address_parse(config->host, config->port, &cluster->addresses))
+        take_role(cluster);
     else
         look_up_host(cluster);
 }
@@ -200,12 +225,18 @@ Cluster *cluster_open(Loop *loop, const ClusterConfig *config, const ClusterCall
 }
 
 void cluster_dial(Cluster *cluster) {
-    static const DialerCallbacks callbacks = {on_dialed, fail};
+    static const DialerCallbacks callbacks = {on_dialed, on_unanswered, fail};
     if (!cluster->dialer)
         cluster->dialer = dialer_new(cluster->loop, cluster->role.master_address, cluster->config->port,
                                      &callbacks, cluster);
     cluster_drop(cluster, PEER_LEADER);
+    cluster->may_lead = false;
     dialer_start(cluster->dialer);
+}
+
+void cluster_dial_or_lead(Cluster *cluster) {
+    cluster_dial(cluster);
+    cluster->may_lead = true;
 }
 
 const char *cluster_dial_problem(const Cluster *cluster) {

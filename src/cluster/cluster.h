@@ -45,6 +45,10 @@ Cluster *cluster_open(Loop *loop, const ClusterConfig *config, const ClusterCall
 /* Keeps trying to reach the leader until it does. */
 void cluster_dial(Cluster *cluster);
 
+/* The same, but where it found the port of its own host taken and that comes free, `ready` is called again
+ * and this node leads. The holder may have been a leader on its way out. */
+void cluster_dial_or_lead(Cluster *cluster);
+
 /* Why the leader has not been reached yet, and the likely cause, in a sentence that names its address. */
 const char *cluster_dial_problem(const Cluster *cluster);
 

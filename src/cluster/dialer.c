@@ -32,6 +32,7 @@ struct Dialer {
     Lookup *lookup;
 
     Nanos started;
+    Nanos settled; /* a connection that ends sooner counts as a failed try */
     int fd;
     bool ping_next;
     int store_sightings;
@@ -133,6 +134,7 @@ static void on_connect_done(void *context, uint32_t events) {
         &dialer->problem, 0,
         "%s takes the connection but does not answer: the leader is frozen, or something else has the port",
         dialer->endpoint.text);
+    dialer->settled = clock_now() + LONGEST_DELAY;
     dialer->callbacks->connected(dialer->context, fd);
 }
 
@@ -151,7 +153,8 @@ static int start_connecting(Dialer *dialer, const Address *address) {
 static void try_next_address(void *context) {
     Dialer *dialer = context;
     if (dialer->next_address >= dialer->addresses.count) {
-        retry_later(dialer);
+        if (dialer->callbacks->unanswered(dialer->context))
+            retry_later(dialer);
         return;
     }
     int result = start_connecting(dialer, &dialer->addresses.items[dialer->next_address++]);
@@ -199,11 +202,16 @@ void dialer_stop(Dialer *dialer) {
 
 void dialer_start(Dialer *dialer) {
     dialer_stop(dialer);
-    dialer->started = clock_now();
     dialer->ping_next = false;
     dialer->store_sightings = 0;
     error_set(&dialer->problem, 0, "cannot reach the leader at %s: %s", dialer->endpoint.text,
               dialer->addresses.count ? likely_cause(ETIMEDOUT) : "no name server has answered");
+    Nanos now = clock_now();
+    if (now < dialer->settled) {
+        retry_later(dialer);
+        return;
+    }
+    dialer->started = now;
     loop_set_timer(dialer->loop, &dialer->timer, 0, start_round, dialer);
 }
 

@@ -6,6 +6,7 @@
 
 typedef struct {
     void (*connected)(void *context, int fd);
+    bool (*unanswered)(void *context);                 /* no address answered; returns whether to try again */
     void (*failed)(void *context, const char *reason); /* trying again is of no use */
 } DialerCallbacks;
 

@@ -47,6 +47,7 @@ int role_take(const ClusterConfig *config, const AddressList *addresses, Role *r
     const char *master_address = own_master_address(config, addresses);
     int fd = open_port(config, master_address, config->port);
     if (fd == -EADDRINUSE && config->leadership == LEADS_IF_LOCAL) {
+        role->found_port_taken = true;
         if (!config->alone)
             return 0;
         /* Jobs may share a rendezvous endpoint under torchrun, and this one has nobody to meet there. */

@@ -7,7 +7,8 @@
 
 typedef struct {
     bool leads;
-    int fd; /* the listening socket, or -1 */
+    bool found_port_taken; /* or else it would lead */
+    int fd;                /* the listening socket, or -1 */
     int port;
     const char *master_address;
 } Role;

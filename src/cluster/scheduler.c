@@ -64,12 +64,16 @@ static int read_master_variables(SchedulerPlacement *placement, Error *error) {
     return variable("MASTER_PORT") ? read_integer("MASTER_PORT", 1, UINT16_MAX, &placement->port, error) : 0;
 }
 
-/* The shell of `srun --pty` is a task too, but what is typed there runs on one node. */
-static bool srun_started_this(void) {
+static bool is_in_slurm_step(void) {
     const char *step = variable("SLURM_STEP_ID");
     int64_t number;
     return step && text_parse_integer(step, 0, FIRST_SPECIAL_STEP - 1, &number) == 0 &&
-           variable("SLURM_JOB_ID") && variable("SLURM_STEP_NODELIST") && !variable("SLURM_PTY_PORT");
+           variable("SLURM_JOB_ID");
+}
+
+/* The shell of `srun --pty` is a task too, but what is typed there runs on one node. */
+static bool srun_started_this(void) {
+    return is_in_slurm_step() && variable("SLURM_STEP_NODELIST") && !variable("SLURM_PTY_PORT");
 }
 
 static int locate_in_slurm(SchedulerPlacement *placement, Error *error) {
@@ -200,6 +204,7 @@ int scheduler_place(int nodes_given, SchedulerPlacement *placement, Error *error
     *placement = (SchedulerPlacement){0};
     if (variable("SLURM_JOB_ID"))
         placement->warning_signals = UINT64_C(1) << (SIGUSR1 - 1) | UINT64_C(1) << (SIGUSR2 - 1);
+    placement->ranks_get_warnings = is_in_slurm_step();
     /* A job inside a worker inherits variables that describe the job around it. */
     if (variable("TORCHELASTIC_RUN_ID"))
         return 0;

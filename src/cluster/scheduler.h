@@ -1,6 +1,7 @@
 /* What Slurm, mpirun or Kubernetes says about the job, for the options that the user did not give. */
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
 
 #include "base/error.h"
@@ -21,6 +22,7 @@ typedef struct {
 
     /* Signals that announce the time limit, with or without `scheduler`: bit N - 1 for signal N. */
     uint64_t warning_signals;
+    bool ranks_get_warnings; /* Slurm signals every process of a step, but a batch script alone */
 } SchedulerPlacement;
 
 /* Reads the process's environment. `nodes_given` is the user's --nnodes (its maximum), or 0. Where that

@@ -150,7 +150,7 @@ TEST(a_store_client_is_handed_over_unread) {
     AddressList port;
     assert_true(address_parse("127.0.0.1", member.config.port, &port));
     AUTO_CLOSE int client = socket(AF_INET, SOCK_STREAM, 0);
-    assert_int_equal(connect(client, &port.items[0].any, address_size(&port.items[0])), 0);
+    assert_true(client >= 0 && connect(client, &port.items[0].any, address_size(&port.items[0])) == 0);
     assert_int_equal(write(client, "\0abc", 4), 4);
     RUN_UNTIL(leader.store_client > 0)
     char bytes[8];
