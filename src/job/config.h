@@ -33,6 +33,8 @@ typedef struct {
     Nanos grace;              /* 0 kills at once */
     Nanos shutdown_timeout;   /* 0 kills at once */
     uint64_t handled_signals; /* bit N - 1 for signal N */
+    uint64_t warning_signals; /* the same, for those by which a scheduler announces the time limit */
+    bool ranks_get_warnings;  /* from the scheduler itself, so heeler must not send them a second one */
 
     int max_restarts;
     Nanos restart_backoff;
@@ -48,3 +50,7 @@ static inline bool job_handles_signal(const JobConfig *config, int number) {
 
 /* How often progress is sampled and passed on: a tenth of the shortest limit, within bounds. */
 Nanos job_pulse_gap(const JobConfig *config);
+
+static inline bool job_is_warned_by(const JobConfig *config, int number) {
+    return number >= 1 && number <= 64 && (config->warning_signals >> (number - 1) & 1);
+}

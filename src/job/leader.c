@@ -1,10 +1,20 @@
 /* Routes the leader's events, and speaks to the members. */
+#include <signal.h>
+
 #include "base/alloc.h"
 #include "base/duration.h"
+#include "base/signal_name.h"
 #include "job/leader_state.h"
+#include "job/wire_report.h"
 
 /* A snapshot grows with the ranks, and goes to every node. Past this product the leader alone keeps it. */
 #define SNAPSHOT_SHARING_LIMIT 8192
+
+enum {
+    LOCAL = 1,
+    REMOTE = 2,
+    IN_ATTEMPT_ONLY = 4
+};
 
 Leader *leader_new(const JobConfig *config, Nanos now) {
     Leader *leader = xcalloc(1, sizeof *leader);
@@ -43,34 +53,21 @@ void leader_send(Leader *leader, const Node *node, json_t *message) {
     actions_send(leader->actions, &node->peer, 1, message);
 }
 
-static void send_to_those(Leader *leader, bool (*chosen)(const Node *), json_t *message) {
+static void send_to_those(Leader *leader, unsigned audience, json_t *message) {
     AUTO_FREE int *peers = xcalloc(leader->roster.count, sizeof *peers);
     size_t count = 0;
-    for (size_t i = 0; i < leader->roster.count; i++)
-        if (chosen(leader->roster.nodes[i]))
-            peers[count++] = leader->roster.nodes[i]->peer;
+    for (size_t i = 0; i < leader->roster.count; i++) {
+        const Node *node = leader->roster.nodes[i];
+        bool takes_part = audience & IN_ATTEMPT_ONLY ? node->in_attempt : !node->contender;
+        if (takes_part && audience & (node->peer == PEER_LOCAL ? LOCAL : REMOTE))
+            peers[count++] = node->peer;
+    }
     actions_send(leader->actions, peers, count, message);
-}
-
-static bool is_in_attempt(const Node *node) {
-    return node->in_attempt;
-}
-
-static bool is_in_job(const Node *node) {
-    return !node->contender;
-}
-
-static bool is_local(const Node *node) {
-    return node->peer == PEER_LOCAL;
-}
-
-static bool is_remote(const Node *node) {
-    return is_in_job(node) && !is_local(node);
 }
 
 void leader_send_to_attempt(Leader *leader, json_t *message) {
     json_set_integer(message, "attempt", leader->attempt);
-    send_to_those(leader, is_in_attempt, message);
+    send_to_those(leader, LOCAL | REMOTE | IN_ATTEMPT_ONLY, message);
 }
 
 void leader_note(Leader *leader, const char *format, ...) {
@@ -81,56 +78,81 @@ void leader_note(Leader *leader, const char *format, ...) {
     va_end(arguments);
     json_t *note = message_new("note");
     json_set_text(note, "text", buffer_text(&text));
-    send_to_those(leader, is_in_job, note);
+    send_to_those(leader, LOCAL | REMOTE, note);
 }
 
-static void send_report(Leader *leader, const char *outcome, int exit_code, json_t *incident_to_show) {
-    json_t *report = record_to_report(&leader->record, outcome, exit_code);
-    json_t *message = message_new("report");
+static void send_report(Leader *leader, unsigned audience, json_t *message, json_t *report) {
+    if (leader->roster.count > 1) {
+        bool is_large = leader->lineup.world_size * (int64_t)leader->roster.count > SNAPSHOT_SHARING_LIMIT;
+        json_auto_t *shared = is_large ? report_without_snapshots(report) : json_incref(report);
+        json_t *copy = json_copy(message);
+        json_object_set_new(copy, "report", report_pack(shared));
+        send_to_those(leader, audience | REMOTE, copy);
+    }
     json_object_set_new(message, "report", report);
-    if (incident_to_show)
-        json_object_set_new(message, "show", incident_without_snapshot(incident_to_show));
-
-    json_t *shared = json_copy(message);
-    if (leader->lineup.world_size * (int64_t)leader->roster.count > SNAPSHOT_SHARING_LIMIT)
-        json_object_set_new(shared, "report", report_without_snapshots(report));
-    send_to_those(leader, is_remote, shared);
-    send_to_those(leader, is_local, message);
+    send_to_those(leader, audience | LOCAL, message);
 }
 
-void leader_publish(Leader *leader, json_t *incident_to_show) {
-    send_report(leader, "running", 0, incident_to_show);
+void leader_send_with_report(Leader *leader, json_t *order) {
+    send_report(leader, IN_ATTEMPT_ONLY, order, record_to_report(&leader->record, "running", 0));
 }
 
-void leader_end(Leader *leader, const char *outcome, int exit_code, json_t *incident_to_show) {
+static void publish(Leader *leader, const char *outcome, int exit_code, bool show) {
+    leader->has_newcomers = false;
+    send_report(leader, 0, json_pack("{ss sb}", "type", "report", "show", show),
+                record_to_report(&leader->record, outcome, exit_code));
+}
+
+void leader_publish(Leader *leader, bool show) {
+    publish(leader, "running", 0, show);
+}
+
+void leader_end(Leader *leader, const char *outcome, int exit_code, bool show) {
     leader->phase = PHASE_ENDED;
-    send_report(leader, outcome, exit_code, incident_to_show);
+    for (size_t i = 0; i < leader->roster.count;) {
+        const Node *node = leader->roster.nodes[i];
+        if (node->contender)
+            admit_refuse_rival(leader, leader->roster.by_rank[node->node_rank]);
+        else
+            i++;
+    }
+    publish(leader, outcome, exit_code, show);
 }
 
-static void lose_node(Leader *leader, Node *node, const char *reason, Nanos fence) {
-    if (node->in_attempt && !node->stopped && !node->finished)
+void leader_lose_node(Leader *leader, Node *node, const char *reason, Nanos fence) {
+    if (node->in_attempt && !node->stopped && !node->finished && fence > 0)
         gather_fence(leader, node, leader->event->now + fence);
     if (node->in_attempt)
         attempt_lose_node(leader, node, reason);
+    leader->accounted -= node->accounted;
     roster_remove(&leader->roster, node);
 }
 
 static void lose_silent_nodes(Leader *leader) {
-    Nanos timeout = leader->config->node_timeout;
-    for (size_t i = leader->roster.count; timeout && i-- > 0;) {
+    for (size_t i = leader->roster.count; i-- > 0;) {
         Node *node = leader->roster.nodes[i];
-        if (is_local(node) || leader->event->now - node->last_heard < timeout)
+        if (node->peer == PEER_LOCAL || !node->timeout ||
+            leader->event->now - node->last_heard < node->timeout)
             continue;
-        AUTO_FREE char *reason = xformat("silent for %s", duration_format(timeout).text);
+        AUTO_FREE char *reason = xformat("silent for %s", duration_format(node->timeout).text);
         actions_add(leader->actions, ACTION_DROP, node->peer, NULL);
-        /* Its lease was renewed no later than we last heard it, so by now it has begun to stop. */
-        lose_node(leader, node, reason, node->grace);
+        /* Its lease was renewed no later than we last heard it, so it has run out. */
+        leader_lose_node(leader, node, reason, node->stop_time);
     }
+}
+
+/* If it is alive, it finds the link closed by its next pulse. */
+static void lose_closed_node(Leader *leader, Node *node, const char *cause) {
+    AUTO_FREE char *reason = !node->leaving ? xstrdup(cause)
+                             : node->signal == SIGKILL
+                                 ? xstrdup("heeler was killed there")
+                                 : xformat("told to stop by %s", signal_name(node->signal).text);
+    leader_lose_node(leader, node, reason, node->stop_time);
 }
 
 static void hear(Leader *leader, Node *node, const json_t *message) {
     node->last_heard = leader->event->now;
-    if (message_is(message, "pulse") && !is_local(node)) {
+    if (message_is(message, "pulse") && node->peer != PEER_LOCAL) {
         json_t *ack = message_new("ack");
         json_set_integer(ack, "sent", json_get_integer(message, "sent", 0));
         leader_send(leader, node, ack);
@@ -140,10 +162,8 @@ static void hear(Leader *leader, Node *node, const json_t *message) {
     else if (node->in_attempt)
         attempt_hear(leader, node, message);
     else if (message_is(message, "leaving"))
-        roster_mark_leaving(&leader->roster, node);
-    /* The holder of a rank is alive and staying, so whoever else asked for it is a duplicate. */
-    if (node->rival_peer && !node->leaving)
-        gather_refuse_rival(leader, node);
+        roster_mark_leaving(&leader->roster, node, (int)message_integer(message, "signal", 1, 64));
+    admit_check_rival(leader, node);
 }
 
 static void change_store(Leader *leader) {
@@ -162,10 +182,11 @@ static void handle(Leader *leader, const JobEvent *event) {
     else if (event->kind == EVENT_MESSAGE && node)
         hear(leader, node, event->data);
     else if (event->kind == EVENT_MESSAGE && message_is(event->data, "hello"))
-        gather_admit(leader, event->data);
+        admit_node(leader, event->data);
+    else if (event->kind == EVENT_MESSAGE)
+        actions_add(leader->actions, ACTION_DROP, event->peer, NULL);
     else if (event->kind == EVENT_LINK_CLOSED && node)
-        /* If it is alive, it finds the link closed by its next pulse. */
-        lose_node(leader, node, node->leaving ? "told to stop" : event->text, PULSE_GAP_MAX + node->grace);
+        lose_closed_node(leader, node, event->text);
 }
 
 void leader_step(Leader *leader, const JobEvent *event, JobActions *actions) {

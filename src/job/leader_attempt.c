@@ -2,6 +2,7 @@
 #include "base/alloc.h"
 #include "base/duration.h"
 #include "base/exit_code.h"
+#include "base/signal_name.h"
 #include "base/text.h"
 #include "job/leader_state.h"
 
@@ -15,6 +16,7 @@ static void send_start(Leader *leader, Node *node) {
     json_set_integer(start, "attempt", leader->attempt);
     json_set_integer(start, "restarts", leader->record.restarts);
     json_set_integer(start, "max_restarts", leader->config->max_restarts);
+    json_set_integer(start, "blames", node->blames);
     json_set_integer(start, "node_rank", node->node_rank);
     json_set_integer(start, "node_count", leader->lineup.node_count);
     json_set_integer(start, "first_rank", node->first_rank);
@@ -26,38 +28,61 @@ static void send_start(Leader *leader, Node *node) {
     leader_send(leader, node, start);
 }
 
+static bool may_restart(const Leader *leader, int exit_code) {
+    return leader->record.restarts < leader->config->max_restarts &&
+           !leader->config->no_restart_on[exit_code] && !leader->warning;
+}
+
+void attempt_leave_out(Leader *leader, const Node *spare) {
+    json_t *order = message_new("spare");
+    json_set_integer(order, "attempt", leader->attempt);
+    json_set_integer(order, "node_count", MAX(leader->lineup.node_count, leader->former_node_count));
+    json_set_integer(order, "blames", spare->blames);
+    json_set_flag(order, "last_chance", !may_restart(leader, EXIT_SUPERVISOR));
+    leader_send(leader, spare, order);
+}
+
 void attempt_start(Leader *leader) {
     leader->lineup = roster_choose(&leader->roster);
     if (leader->lineup.world_size > MAX_RANKS) {
         leader_note(leader, "the job would have %lld ranks, and the limit is %d",
                     (long long)leader->lineup.world_size, MAX_RANKS);
-        leader_end(leader, "failed", EXIT_SUPERVISOR, NULL);
+        leader_end(leader, "failed", EXIT_SUPERVISOR, false);
         return;
     }
     leader->phase = PHASE_RUNNING;
     leader->attempt++;
     leader->present = leader->unfinished = leader->unstopped = leader->lineup.node_count;
-    leader->leaving = leader->limited = 0;
+    leader->leaving = leader->limited = leader->warning = 0;
     leader->ending = (Ending){0};
     json_array_clear(leader->lost_nodes);
     pace_begin_attempt(&leader->pace, leader->config, leader->event->now);
     stragglers_begin_attempt(&leader->stragglers, (size_t)leader->lineup.world_size, leader->event->now);
 
+    if (leader->has_newcomers && json_array_size(leader->record.incidents) > 0)
+        leader_publish(leader, false);
     actions_add(leader->actions, ACTION_RESET_STORE, 0, NULL);
     /* The leader's own node comes last, since starting its ranks keeps it busy. */
-    for (size_t i = leader->roster.count; i-- > 0;)
-        if (leader->roster.nodes[i]->in_attempt)
-            send_start(leader, leader->roster.nodes[i]);
+    for (size_t i = leader->roster.count; i-- > 0;) {
+        Node *node = leader->roster.nodes[i];
+        if (node->in_attempt)
+            send_start(leader, node);
+        else if (!node->contender && !node->leaving)
+            attempt_leave_out(leader, node);
+    }
 }
 
-void attempt_stop(Leader *leader, const char *how, const char *outcome, int exit_code) {
+static json_t *begin_stopping(Leader *leader, const char *how, const char *outcome, int exit_code) {
     inquiry_abandon(leader);
     leader->phase = PHASE_STOPPING;
     leader->ending.outcome = outcome;
     leader->ending.exit_code = exit_code;
-    json_t *stop = message_new("stop");
-    json_set_text(stop, "how", how);
-    leader_send_to_attempt(leader, stop);
+    return json_pack("{ss ss ss* si}", "type", "stop", "how", how, "outcome", outcome, "exit_code",
+                     exit_code);
+}
+
+void attempt_stop(Leader *leader, const char *how, const char *outcome, int exit_code) {
+    leader_send_to_attempt(leader, begin_stopping(leader, how, outcome, exit_code));
 }
 
 static void count_repeats(Leader *leader, json_t *incident) {
@@ -93,15 +118,15 @@ static void blame_node(Leader *leader, const json_t *incident) {
 
 void attempt_fail(Leader *leader, json_t *incident) {
     int exit_code = (int)message_integer(incident, "exit_code", 1, 255);
-    bool restart =
-        leader->record.restarts < leader->config->max_restarts && !leader->config->no_restart_on[exit_code];
+    bool restart = may_restart(leader, exit_code);
+    /* After a warning, ranks exit on purpose, and the slower ones are still saving their work. */
+    const char *how = leader->warning && leader->inquiry.look == LOOK_CRASH ? "wait" : "kill";
     json_set_text(incident, "action", restart ? "restarted" : "stopped");
     count_repeats(leader, incident);
     blame_node(leader, incident);
     record_add_incident(&leader->record, incident);
     leader->ending.has_incident = true;
-    attempt_stop(leader, "kill", restart ? NULL : "failed", exit_code);
-    leader_publish(leader, NULL);
+    leader_send_with_report(leader, begin_stopping(leader, how, restart ? NULL : "failed", exit_code));
     actions_add(leader->actions, ACTION_NOTIFY, 0, incident_without_snapshot(incident));
 }
 
@@ -111,7 +136,7 @@ static Nanos restart_delay(const Leader *leader) {
            << MIN(MAX(leader->failures_before_a_step - 1, 0), MAX_BACKOFF_DOUBLINGS);
 }
 
-static json_t *complete_incident(Leader *leader) {
+static void complete_incident(Leader *leader) {
     const Ending *ending = &leader->ending;
     json_t *incident = record_amend_last_incident(&leader->record);
     json_set_text(incident, "action", ending->outcome ? "stopped" : "restarted");
@@ -123,7 +148,6 @@ static json_t *complete_incident(Leader *leader) {
                             json_pack("{si si sf}", "number", ++leader->record.restarts, "limit",
                                       leader->config->max_restarts, "delay_s",
                                       nanos_to_seconds(restart_delay(leader))));
-    return incident;
 }
 
 static void conclude(Leader *leader) {
@@ -133,16 +157,17 @@ static void conclude(Leader *leader) {
         ending->outcome = "failed";
         ending->exit_code = ending->has_incident ? ending->exit_code : EXIT_SUPERVISOR;
     }
-    json_t *incident = ending->has_incident ? complete_incident(leader) : NULL;
+    if (ending->has_incident)
+        complete_incident(leader);
     for (size_t i = 0; i < leader->roster.count; i++)
         leader->roster.nodes[i]->in_attempt = false;
     if (ending->outcome) {
-        leader_end(leader, ending->outcome, ending->exit_code, incident);
+        leader_end(leader, ending->outcome, ending->exit_code, ending->has_incident);
         return;
     }
-    if (incident)
-        leader_publish(leader, incident);
-    gather_begin(leader, incident ? restart_delay(leader) : 0);
+    if (ending->has_incident)
+        leader_publish(leader, true);
+    gather_begin(leader, ending->has_incident ? restart_delay(leader) : 0);
 }
 
 static void hear_progress(Leader *leader, Node *node, const json_t *sample) {
@@ -203,10 +228,25 @@ static void hear_stopped(Leader *leader, Node *node, const json_t *message) {
 static void hear_leaving(Leader *leader, Node *node, const json_t *message) {
     if (node->leaving)
         return;
-    roster_mark_leaving(&leader->roster, node);
+    roster_mark_leaving(&leader->roster, node, (int)message_integer(message, "signal", 1, 64));
     if (leader->leaving++ == 0)
-        leader->stop_signal = (int)message_integer(message, "signal", 1, 64);
+        leader->stop_signal = node->signal;
     inquiry_excuse(leader, node);
+}
+
+static void hear_warned(Leader *leader, const json_t *message) {
+    if (leader->warning)
+        return;
+    leader->warning = (int)message_integer(message, "signal", 1, 64);
+    leader_note(leader, "%s announces the time limit: the ranks have it too, and will not be restarted",
+                signal_name(leader->warning).text);
+}
+
+static void hear_failed(Leader *leader, const json_t *message) {
+    if (leader->warning && json_get_flag(message, "of_warning"))
+        attempt_stop(leader, "wait", "interrupted", EXIT_SIGNAL_BASE + leader->warning);
+    else
+        inquiry_begin(leader, LOOK_CRASH);
 }
 
 static void hear_unable(Leader *leader, const Node *node, const json_t *message) {
@@ -231,7 +271,9 @@ void attempt_hear(Leader *leader, Node *node, const json_t *message) {
     if (message_is(message, "pulse"))
         hear_pulse(leader, node, message);
     else if (message_is(message, "failed"))
-        inquiry_begin(leader, LOOK_CRASH);
+        hear_failed(leader, message);
+    else if (message_is(message, "warned"))
+        hear_warned(leader, message);
     else if (message_is(message, "finished"))
         mark_finished(leader, node);
     else if (message_is(message, "unable"))

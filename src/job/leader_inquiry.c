@@ -128,7 +128,7 @@ static json_t *assemble_snapshot(Leader *leader) {
 
 static void report_only(Leader *leader, json_t *incident) {
     record_add_incident(&leader->record, incident);
-    leader_publish(leader, incident);
+    leader_publish(leader, true);
     actions_add(leader->actions, ACTION_NOTIFY, 0, incident_without_snapshot(incident));
 }
 

@@ -62,7 +62,8 @@ struct Leader {
     Phase phase;
     Roster roster;
     Record record;
-    int attempt; /* the last one started; -1 before any */
+    bool has_newcomers; /* who have not been sent the record */
+    int attempt;        /* the last one started; -1 before any */
     Lineup lineup;
     int store_port;
     bool agent_store;
@@ -73,7 +74,7 @@ struct Leader {
     Nanos not_before;   /* the back-off */
     Nanos due;
     int former_node_count; /* under a leader that was lost, as those who rejoin tell it */
-    int rejoined;
+    int accounted;         /* of those, how many are back */
     Fence *fences;
     size_t fence_count;
     size_t fence_capacity;
@@ -85,6 +86,7 @@ struct Leader {
     int leaving;
     int limited;
     int stop_signal; /* that the first leaving node got */
+    int warning;     /* the signal that announced the time limit, or 0 */
 
     Pace pace;
     Stragglers stragglers;
@@ -101,18 +103,29 @@ struct Leader {
 void leader_send(Leader *leader, const Node *node, json_t *message);
 void leader_send_to_attempt(Leader *leader, json_t *message);
 void leader_note(Leader *leader, const char *format, ...) PRINTF_LIKE(2, 3);
-void leader_publish(Leader *leader, json_t *incident_to_show);
-void leader_end(Leader *leader, const char *outcome, int exit_code, json_t *incident_to_show);
+
+/* These send the report so far. `show` puts its last incident on each console. */
+void leader_send_with_report(Leader *leader, json_t *order);
+void leader_publish(Leader *leader, bool show);
+void leader_end(Leader *leader, const char *outcome, int exit_code, bool show);
+
+/* Frees the node. Its processes may still be running for `fence`. */
+void leader_lose_node(Leader *leader, Node *node, const char *reason, Nanos fence);
+
+/* leader_admit.c */
+void admit_node(Leader *leader, const json_t *hello);
+void admit_check_rival(Leader *leader, Node *holder);
+void admit_refuse_rival(Leader *leader, Node *holder);
 
 /* leader_gather.c */
 void gather_begin(Leader *leader, Nanos delay);
-void gather_admit(Leader *leader, const json_t *hello);
-void gather_refuse_rival(Leader *leader, Node *holder);
 void gather_fence(Leader *leader, const Node *node, Nanos until);
+void gather_lift_fence(Leader *leader, int64_t instance);
 void gather_check(Leader *leader);
 
 /* leader_attempt.c */
 void attempt_start(Leader *leader);
+void attempt_leave_out(Leader *leader, const Node *spare);
 void attempt_stop(Leader *leader, const char *how, const char *outcome, int exit_code);
 void attempt_fail(Leader *leader, json_t *incident);
 void attempt_hear(Leader *leader, Node *node, const json_t *message);

@@ -3,10 +3,13 @@ parts += static_library(
   files(
     'config.c',
     'leader.c',
+    'leader_admit.c',
     'leader_attempt.c',
     'leader_gather.c',
     'leader_inquiry.c',
     'member.c',
+    'member_link.c',
+    'member_tree.c',
     'pace.c',
     'record.c',
     'roster.c',
@@ -14,6 +17,7 @@ parts += static_library(
     'step.c',
     'straggler.c',
     'timeline.c',
+    'wire_report.c',
   ),
   kwargs: part,
 )

@@ -7,6 +7,7 @@
 #include "job/step.h"
 
 #define HOSTS_NAMED 6
+#define RANKS_NAMED 256
 
 void roster_init(Roster *roster, const JobConfig *config) {
     *roster = (Roster){.config = config};
@@ -51,6 +52,13 @@ Node *roster_find(const Roster *roster, int peer) {
     return at < roster->count && roster->nodes[at]->peer == peer ? roster->nodes[at] : NULL;
 }
 
+Node *roster_find_instance(const Roster *roster, int64_t instance, int first_peer) {
+    for (size_t i = position_of(roster, first_peer); i < roster->count; i++)
+        if (roster->nodes[i]->instance == instance)
+            return roster->nodes[i];
+    return NULL;
+}
+
 static bool is_available(const Node *node) {
     return !node->contender && !node->leaving;
 }
@@ -85,6 +93,7 @@ void roster_remove(Roster *roster, Node *node) {
     roster->available -= is_available(node);
     if (node->contender) {
         roster->by_rank[node->node_rank]->rival_peer = 0;
+        roster->by_rank[node->node_rank]->refuse_rival_at = 0;
     } else if (roster_is_fixed(roster)) {
         roster->by_rank[node->node_rank] = NULL;
         if (node->rival_peer)
@@ -93,7 +102,8 @@ void roster_remove(Roster *roster, Node *node) {
     node_free(node);
 }
 
-void roster_mark_leaving(Roster *roster, Node *node) {
+void roster_mark_leaving(Roster *roster, Node *node, int signal) {
+    node->signal = signal;
     roster->available -= is_available(node);
     node->leaving = true;
 }
@@ -156,23 +166,27 @@ Lineup roster_choose(Roster *roster) {
 
 void roster_describe_missing(const Roster *roster, Buffer *out) {
     size_t count = (size_t)(roster_nodes_needed(roster) - roster->available);
-    if (roster_is_fixed(roster)) {
-        AUTO_FREE int *missing = xcalloc((size_t)roster->config->max_nodes, sizeof *missing);
-        count = 0;
-        for (int rank = 0; rank < roster->config->max_nodes; rank++)
-            if (!roster->by_rank[rank] || roster->by_rank[rank]->leaving)
-                missing[count++] = rank;
-        buffer_printf(out, "node%s ", text_plural(count));
-        text_append_ranges(out, missing, count);
-    } else {
+    if (!roster_is_fixed(roster)) {
         buffer_printf(out, "%zu more node%s", count, text_plural(count));
+        return;
     }
-    buffer_printf(out, " (%d of %d here", roster->available, roster_nodes_needed(roster));
+    AUTO_FREE int *missing = xcalloc((size_t)roster->config->max_nodes, sizeof *missing);
+    count = 0;
+    for (int rank = 0; rank < roster->config->max_nodes; rank++)
+        if (!roster->by_rank[rank] || roster->by_rank[rank]->leaving)
+            missing[count++] = rank;
+    buffer_printf(out, "node%s ", text_plural(count));
+    text_append_ranges(out, missing, MIN(count, (size_t)RANKS_NAMED));
+    if (count > RANKS_NAMED)
+        buffer_printf(out, " and %zu more", count - RANKS_NAMED);
+}
+
+void roster_describe_present(const Roster *roster, int wanted, Buffer *out) {
+    buffer_printf(out, "%d of %d here", roster->available, wanted);
     for (size_t i = 0, named = 0; i < roster->count && named <= HOSTS_NAMED; i++) {
         if (!is_available(roster->nodes[i]))
             continue;
         buffer_printf(out, "%s%s", named ? ", " : ": ", named < HOSTS_NAMED ? roster->nodes[i]->host : "...");
         named++;
     }
-    buffer_append_text(out, ")");
 }

@@ -14,14 +14,18 @@ typedef struct {
     char *host;
     int64_t instance; /* the same when this agent comes back over a new link */
     int workers;
-    Nanos grace;
-    int node_rank; /* asked for, or kept from the last attempt; -1 for none */
+    Nanos timeout;   /* of silence; 0 for none */
+    Nanos stop_time; /* that it needs to end its ranks, once it could know that it is lost */
+    int node_rank;   /* asked for, or kept from the last attempt; -1 for none */
     int first_rank;
     int blames;
     Nanos last_heard;
-    int rival_peer; /* a newcomer that asked for this node's rank, or 0 */
+    int rival_peer;        /* a newcomer that asked for this node's rank, or 0 */
+    Nanos refuse_rival_at; /* if this node is heard then or later; 0 until it is heard at all */
+    int signal;            /* that told it to leave */
 
     bool contender; /* is such a newcomer, and holds no place until the holder is lost */
+    bool accounted; /* it has come back from the last attempt of a leader that was lost */
     bool in_attempt;
     bool finished; /* its ranks all ended with 0 */
     bool stopped;  /* its tree is empty */
@@ -49,12 +53,15 @@ int roster_nodes_needed(const Roster *roster);
 
 Node *roster_find(const Roster *roster, int peer);
 
+/* Searches the nodes from `first_peer` up. */
+Node *roster_find_instance(const Roster *roster, int64_t instance, int first_peer);
+
 /* Copies `node`, and takes its `host`. Where its fixed rank is held, it is added as a contender. */
 Node *roster_add(Roster *roster, const Node *node);
 
 /* Frees the node. A contender for its rank takes its place. */
 void roster_remove(Roster *roster, Node *node);
-void roster_mark_leaving(Roster *roster, Node *node);
+void roster_mark_leaving(Roster *roster, Node *node, int signal);
 
 typedef struct {
     int node_count;
@@ -64,5 +71,8 @@ typedef struct {
 /* Chooses the next attempt's nodes, and sets their `in_attempt`, `node_rank` and `first_rank`. */
 Lineup roster_choose(Roster *roster);
 
-/* Appends "node 2", "nodes 1,3-4" or "2 more nodes", and who is here. */
+/* Appends "node 2", "nodes 1,3-4" or "2 more nodes". */
 void roster_describe_missing(const Roster *roster, Buffer *out);
+
+/* Appends "2 of 4 here: gpu1, gpu2". */
+void roster_describe_present(const Roster *roster, int wanted, Buffer *out);

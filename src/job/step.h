@@ -6,12 +6,13 @@
  *   failed    a rank ended badly                    finished  every rank ended with 0
  *   unable    the ranks could not be started        captured  its part of a snapshot
  *   stopped   the attempt's processes have gone     leaving   was told to stop by a signal
- *   why       passes on a user's question
+ *   why       passes on a user's question           warned    was warned of the time limit
  * From the leader:
  *   welcome, refuse   answer hello                  ack       answers pulse, and renews the member's lease
- *   start, capture, stop   orders                   note      a line for the console
- *   report    the job's report, an incident to show, and whether this is the end
- *   answer    answers why
+ *   start, capture    orders                        note      a line for the console
+ *   stop      an order, with the incident and what follows, so that a member can act on it alone
+ *   report    the job's report, whether to show its last incident, and whether this is the end
+ *   answer    answers why                           spare     the attempt runs without this node
  *
  * A JSON value is never changed once it is in an action, so it can be shared, also with other threads. */
 #pragma once
@@ -52,16 +53,16 @@ typedef struct {
 } JobEvent;
 
 typedef enum {
-    ACTION_SEND,        /* `data` to `peers`; from a member, to the leader */
-    ACTION_DROP,        /* close the link to `number`; from a member, to the leader */
-    ACTION_RESET_STORE, /* leader */
-    ACTION_DIAL,
+    ACTION_SEND,         /* `data` to `peers`; from a member, to the leader */
+    ACTION_DROP,         /* close the link to `number`; from a member, to the leader */
+    ACTION_RESET_STORE,  /* leader */
+    ACTION_DIAL,         /* with `number` 1, this node may lead instead if the port comes free */
     ACTION_START,        /* the ranks; `data` is the leader's start message */
     ACTION_CAPTURE,      /* take snapshot `number`; `data` is the leader's capture message */
     ACTION_KILL,         /* send signal `number` to the whole tree, and SIGKILL after the grace */
     ACTION_KILL_NOW,     /* SIGKILL, also in the middle of another way of stopping */
-    ACTION_ASK_TO_STOP,  /* send signal `number` to the ranks alone, and give them the shutdown timeout */
-    ACTION_SIGNAL_RANKS, /* send signal `number` to the ranks alone, and let them run on */
+    ACTION_ASK_TO_STOP,  /* send signal `number` (0: none) to the ranks, and give them the shutdown timeout */
+    ACTION_SIGNAL_RANKS, /* send signal `number` (0: none) to the ranks, and, and let them run on */
     ACTION_LINGER,       /* give what the ranks left behind the shutdown timeout */
     ACTION_SAY,          /* `data` is a string */
     ACTION_SHOW,         /* the incident in `data` */

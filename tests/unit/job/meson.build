@@ -1,1 +1,2 @@
-names = []
+names = ['simulation', 'wire_report']
+helpers = files('invariants.c', 'world.c')

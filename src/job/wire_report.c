@@ -1,0 +1,92 @@
+#include "job/wire_report.h"
+
+#include "job/config.h"
+#include "job/record.h"
+
+/* Bounds what one message can make a node allocate. */
+#define MAX_UNPACKED_RANKS (INT64_C(16) * MAX_RANKS)
+
+typedef void GroupChange(json_t *group, int64_t *budget);
+
+static json_t *change_incident(json_t *incident, GroupChange *change, int64_t *budget) {
+    json_t *groups = json_object_get(incident, "groups");
+    if (!json_is_array(groups))
+        return json_incref(incident);
+    json_t *changed = json_array();
+    size_t i;
+    json_t *group;
+    json_array_foreach (groups, i, group) {
+        json_t *copy = json_copy(group);
+        change(copy, budget);
+        json_array_append_new(changed, copy);
+    }
+    json_t *copy = json_copy(incident);
+    json_object_set_new(copy, "groups", changed);
+    return copy;
+}
+
+static json_t *change_groups(json_t *report, GroupChange *change) {
+    int64_t budget = MAX_UNPACKED_RANKS;
+    json_t *changed = json_array();
+    json_t *incidents = json_object_get(report, "incidents");
+    /* The latest first, in case the budget runs out. */
+    for (size_t i = json_array_size(incidents); i-- > 0;)
+        json_array_insert_new(changed, 0, change_incident(json_array_get(incidents, i), change, &budget));
+    json_t *copy = json_copy(report);
+    json_object_set_new(copy, "incidents", changed);
+    return copy;
+}
+
+/* "ranks": [0, 1, 2, 5] becomes {"runs": [0, 3, 5, 1]}: each run's first rank and its length. */
+static void pack_group(json_t *group, int64_t *budget) {
+    const json_t *ranks = json_object_get(group, "ranks");
+    size_t count = json_array_size(ranks);
+    if (count == 0 || (int64_t)count > *budget)
+        return;
+    *budget -= (int64_t)count;
+    json_t *runs = json_array();
+    for (size_t first = 0, end = 0; first < count; first = end) {
+        json_int_t rank = json_integer_value(json_array_get(ranks, first)) % MAX_RANKS;
+        for (end++; end < count; end++)
+            if (json_integer_value(json_array_get(ranks, end)) != rank + (json_int_t)(end - first))
+                break;
+        json_array_append_new(runs, json_integer(rank));
+        json_array_append_new(runs, json_integer((json_int_t)(end - first)));
+    }
+    json_object_set_new(group, "ranks", json_pack("{so}", "runs", runs));
+}
+
+static void unpack_group(json_t *group, int64_t *budget) {
+    const json_t *runs = json_object_get(json_object_get(group, "ranks"), "runs");
+    if (!runs)
+        return;
+    json_t *ranks = json_array();
+    for (size_t i = 0; i + 1 < json_array_size(runs); i += 2) {
+        json_int_t rank = json_integer_value(json_array_get(runs, i));
+        json_int_t left = json_integer_value(json_array_get(runs, i + 1));
+        for (; left > 0 && rank < MAX_RANKS && *budget > 0; left--, --*budget)
+            json_array_append_new(ranks, json_integer(rank++));
+    }
+    json_object_set_new(group, "ranks", ranks);
+}
+
+json_t *report_pack(json_t *report) {
+    return change_groups(report, pack_group);
+}
+
+json_t *report_pack_within(json_t *report, size_t limit) {
+    json_auto_t *brief = report_without_snapshots(report);
+    json_t *packed = report_pack(brief);
+    json_t *incidents = json_object_get(packed, "incidents");
+    size_t size = json_dumpb(packed, NULL, 0, JSON_COMPACT);
+    while (size + sizeof "\"incidents_dropped\":2147483647," > limit && json_array_size(incidents) > 0) {
+        size -= json_dumpb(json_array_get(incidents, 0), NULL, 0, JSON_COMPACT) + 1;
+        json_array_remove(incidents, 0);
+        json_set_integer(packed, "incidents_dropped", json_get_integer(packed, "incidents_dropped", 0) + 1);
+    }
+    return packed;
+}
+
+json_t *report_unpack(json_t *packed) {
+    return json_is_object(packed) ? change_groups(packed, unpack_group) : NULL;
+}

@@ -1,0 +1,14 @@
+/* A report as it travels between nodes. Lists of ranks go as ranges, since a report that grew with the job
+ * and went to every node would cost the leader the square of the job's size. */
+#pragma once
+
+#include "base/json.h"
+
+/* These return a new reference, and share what they do not change. */
+json_t *report_pack(json_t *report);
+
+/* Leaves out the snapshots, and then the oldest incidents until the text fits in `limit` bytes. */
+json_t *report_pack_within(json_t *report, size_t limit);
+
+/* Returns NULL unless `packed` is an object. */
+json_t *report_unpack(json_t *packed);

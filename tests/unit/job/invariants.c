@@ -1,0 +1,125 @@
+/* What must hold in every simulated job. */
+#include "../unit.h"
+
+#include <stdio.h>
+
+#include "base/text.h"
+#include "world.h"
+
+void require(const World *world, bool condition, const char *what) {
+    if (condition)
+        return;
+    (void)fflush(stdout);
+    fail_msg("at %.3f s, it is not so that %s. To see why, run this test with SEED=%llu",
+             nanos_to_seconds(world->now), what, (unsigned long long)world->seed);
+}
+
+static const Agent *leader_of(const World *world, const Agent *agent) {
+    return agent->leader ? agent : agent->wire ? world->wires[agent->wire].leader : NULL;
+}
+
+static Attempt *find_attempt(World *world, const Agent *leader, const json_t *start) {
+    int number = (int)json_get_integer(start, "attempt", -1);
+    for (int i = 0; i < world->attempt_count; i++)
+        if (world->attempts[i].leader == leader && world->attempts[i].number == number)
+            return &world->attempts[i];
+    require(world, world->attempt_count < MAX_ATTEMPTS, "the number of attempts is bounded");
+    world->attempts[world->attempt_count] = (Attempt){
+        .leader = leader,
+        .number = number,
+        .restarts = (int)json_get_integer(start, "restarts", -1),
+        .node_count = (int)json_get_integer(start, "node_count", -1),
+    };
+    return &world->attempts[world->attempt_count++];
+}
+
+/* A frozen host runs nothing, and can learn that it was given up only after it has woken. */
+static void check_alone(const World *world, const Agent *starter, const Attempt *attempt) {
+    for (int i = 0; i < world->agent_count; i++) {
+        const Agent *other = &world->agents[i];
+        require(world, !other->attempt || other->attempt == attempt || other->froze || starter->froze,
+                "two attempts never run at once");
+    }
+}
+
+static void check_continuity(const World *world, const Agent *agent, const Attempt *attempt, int node_rank) {
+    const Attempt *last = agent->last_attempt;
+    if (!last)
+        return;
+    bool same_leader = last->leader == attempt->leader;
+    bool is_next = attempt->number == last->number + 1;
+    if (same_leader)
+        require(world,
+                attempt->restarts >= last->restarts &&
+                    attempt->restarts - last->restarts <= attempt->number - last->number,
+                "the restart count rises by one at most for each attempt");
+    else if (agent->config.node_rank >= 0)
+        require(world, attempt->restarts >= last->restarts && attempt->number > last->number,
+                "a leader that comes back goes on counting");
+    if (is_next && attempt->node_count == last->node_count && same_leader && agent->wire == agent->last_wire)
+        require(world, node_rank == agent->last_node_rank, "survivors keep their node ranks");
+}
+
+Attempt *check_start(World *world, Agent *agent, const json_t *start) {
+    const JobConfig *config = &agent->config;
+    Attempt *attempt = find_attempt(world, leader_of(world, agent), start);
+    int node_rank = (int)json_get_integer(start, "node_rank", -1);
+    require(world, !agent->attempt, "a node runs one attempt at a time");
+    require(world, json_get_integer(start, "restarts", -1) == attempt->restarts,
+            "there is one restart count");
+    require(world, attempt->restarts <= config->max_restarts, "restarts stay within the limit");
+    require(world, attempt->node_count >= config->min_nodes && attempt->node_count <= config->max_nodes,
+            "the job's size is within --nnodes");
+    require(world,
+            node_rank >= 0 && node_rank < attempt->node_count && !(attempt->ranks_taken >> node_rank & 1),
+            "each node has a rank of its own");
+    require(world, config->node_rank < 0 || config->node_rank == node_rank, "a fixed rank is kept");
+    check_alone(world, agent, attempt);
+    check_continuity(world, agent, attempt, node_rank);
+    attempt->ranks_taken |= 1U << node_rank;
+    agent->last_attempt = attempt;
+    agent->last_node_rank = node_rank;
+    agent->last_wire = agent->wire;
+    return attempt;
+}
+
+void check_refusal(const World *world, const Agent *agent) {
+    bool has_twin = false;
+    for (int i = 0; i < world->agent_count; i++) {
+        const Agent *other = &world->agents[i];
+        has_twin |= other != agent && other->config.node_rank == agent->config.node_rank &&
+                    (other->alive || other->exit_code >= 0);
+    }
+    require(world, has_twin && agent->config.node_rank >= 0, "only a duplicate is refused");
+}
+
+static void check_report(const World *world, const Agent *agent) {
+    require(world, json_get_integer(agent->report, "exit_code", -1) == agent->exit_code,
+            "the report has the exit code");
+    int64_t restarted = 0;
+    size_t i;
+    const json_t *incident;
+    json_array_foreach (json_object_get(agent->report, "incidents"), i, incident)
+        restarted += text_equal(json_get_text(incident, "action", ""), "restarted");
+    require(world, restarted == json_get_integer(agent->report, "restarts", -1),
+            "the report has an incident for each restart");
+}
+
+static bool stayed_in_job(const World *world, const Agent *agent) {
+    const Agent *leader = world->leader;
+    return !leader->disturbed && !agent->disturbed && agent->last_attempt &&
+           agent->last_attempt->leader == leader;
+}
+
+void check_ending(const World *world) {
+    for (int i = 0; i < world->agent_count; i++) {
+        const Agent *agent = &world->agents[i];
+        require(world, !agent->alive, "every node ends");
+        if (agent->exit_code >= 0)
+            check_report(world, agent);
+        if (!stayed_in_job(world, agent))
+            continue;
+        require(world, agent->exit_code == world->leader->exit_code, "all nodes exit with the same code");
+        require(world, json_equal(agent->report, world->leader->report), "all nodes write the same report");
+    }
+}

@@ -1,0 +1,224 @@
+/* Thousands of jobs with random faults. SEED=N replays one and prints it; SCHEDULES=N runs more. */
+#include "../unit.h"
+
+#include <signal.h>
+#include <stdio.h>
+
+#include "base/exit_code.h"
+#include "world.h"
+
+#define SIGNAL_BIT(number) (UINT64_C(1) << ((number) - 1))
+#define LONGEST_JOB (10 * MINUTE)
+
+enum {
+    SCHEDULES = 2000
+};
+
+typedef void Fault(World *world, Agent *victim);
+
+static bool is_awake(const World *world, const Agent *agent) {
+    return agent->alive && agent->frozen_until <= world->now;
+}
+
+static void replace(World *world, const Agent *lost, Nanos soonest) {
+    if (world_random(world, 4) == 0)
+        return;
+    world_run(world, world->now + soonest + world_random(world, 3 * SECOND));
+    if (!lost->leader || !world->leader->alive)
+        world_start_agent(world, lost->config.node_rank, lost->leader != NULL);
+}
+
+static void crash_rank(World *world, Agent *victim) {
+    world_end_rank(world, victim, 0);
+}
+
+/* A leader that comes back knows only what it is told, so it must not be back before anyone could tell it. */
+static Nanos leader_absence(const World *world, const Agent *lost) {
+    bool all_reachable = true;
+    for (int i = 0; i < world->agent_count; i++)
+        all_reachable &= world->agents[i].cut_until <= world->now - SECOND || !world->agents[i].cut_until;
+    bool meets_a_survivor = all_reachable && world->config.min_nodes == world->config.max_nodes;
+    return !lost->leader || meets_a_survivor ? 0 : SIM_NODE_TIMEOUT + SIM_GRACE + SECOND;
+}
+
+static void kill_agent(World *world, Agent *victim) {
+    victim->disturbed = true;
+    world_end_agent(world, victim);
+    replace(world, victim, leader_absence(world, victim));
+}
+
+static void pull_plug(World *world, Agent *victim) {
+    victim->cut_until = NEVER;
+    kill_agent(world, victim);
+}
+
+static void cut_off(World *world, Agent *victim) {
+    victim->disturbed = true;
+    Nanos until = world_random(world, 4) ? world->now + world_random(world, 3 * SIM_NODE_TIMEOUT) : NEVER;
+    victim->cut_until = MAX(victim->cut_until, until);
+}
+
+static void reset_link(World *world, Agent *victim) {
+    victim->disturbed = true;
+    if (victim->wire)
+        world_reset_wire(world, victim->wire);
+}
+
+static void freeze(World *world, Agent *victim) {
+    Nanos length = world_random(world, 4 * SIM_NODE_TIMEOUT);
+    victim->disturbed = victim->froze = true;
+    victim->frozen_until = world->now + length;
+    victim->time_frozen += length;
+}
+
+static void send_term(World *world, Agent *agent) {
+    agent->disturbed = true;
+    world_tell_member(world, agent, (JobEvent){.kind = EVENT_SIGNAL, .number = SIGTERM});
+}
+
+static void drain(World *world, Agent *victim) {
+    send_term(world, victim);
+    while (victim->leader && victim->alive && world->now < LONGEST_JOB)
+        world_run(world, world->now + SECOND);
+    replace(world, victim, leader_absence(world, victim));
+}
+
+static void cancel_job(World *world, Agent *victim) {
+    (void)victim;
+    for (int i = world->agent_count; i-- > 0; world_run(world, world->now + world_random(world, SECOND / 10)))
+        if (is_awake(world, &world->agents[i]))
+            send_term(world, &world->agents[i]);
+}
+
+static void warn_of_time_limit(World *world, Agent *victim) {
+    if (world_random(world, 2))
+        world_end_rank(world, victim, SIGUSR1);
+    for (int i = 0; i < world->agent_count; i++)
+        if (is_awake(world, &world->agents[i]))
+            world_tell_member(world, &world->agents[i], (JobEvent){.kind = EVENT_WARNING, .number = SIGUSR1});
+}
+
+/* A spare, a node to grow with, or a duplicate. */
+static void add_node(World *world, Agent *victim) {
+    if (victim->config.node_rank >= 0)
+        victim->disturbed = true;
+    world_start_agent(world, victim->config.node_rank, false)->disturbed = victim->config.node_rank >= 0;
+}
+
+static const struct {
+    const char *name;
+    Fault *strike;
+} FAULTS[] = {
+    {"crash", crash_rank},
+    {"crash", crash_rank},
+    {"kill", kill_agent},
+    {"power cut", pull_plug},
+    {"partition", cut_off},
+    {"partition", cut_off},
+    {"reset", reset_link},
+    {"freeze", freeze},
+    {"drain", drain},
+    {"cancel", cancel_job},
+    {"warning", warn_of_time_limit},
+    {"new node", add_node},
+};
+
+static void start_job(World *world, uint64_t seed) {
+    *world = (World){.seed = seed, .random = seed * 0x9E3779B97F4A7C15U, .verbose = getenv("SEED") != NULL};
+    bool fixed = world_random(world, 3) == 0;
+    int most = 2 + (int)world_random(world, 3);
+    int least = fixed ? most : 1 + (int)world_random(world, most);
+    world->longest_delay = world_random(world, 2) ? MILLISECOND : 300 * MILLISECOND;
+    world->config = (JobConfig){
+        .run_id = "simulated",
+        .host = "host",
+        .workers = 1,
+        .min_nodes = least,
+        .max_nodes = most,
+        .join_timeout = 9 * SECOND,
+        .last_call = SECOND,
+        .node_timeout = SIM_NODE_TIMEOUT,
+        .stop_signal = SIGTERM,
+        .grace = SIM_GRACE,
+        .shutdown_timeout = 6 * SECOND,
+        .handled_signals = SIGNAL_BIT(SIGTERM),
+        .warning_signals = SIGNAL_BIT(SIGUSR1),
+    };
+    world->config.max_restarts = (int)world_random(world, 4);
+    world->config.restart_backoff = world_random(world, 2) * SECOND;
+    int count = fixed ? most : least + (int)world_random(world, most - least + 2);
+    int first = (int)world_random(world, count);
+    for (int i = 0; i < count; i++) {
+        int rank = (first + i) % count;
+        world_start_agent(world, fixed ? rank : -1, rank == 0);
+        world_run(world, world->now + world_random(world, SECOND / 4));
+    }
+}
+
+static void strike_at_random(World *world) {
+    world_run(world, world->now + world_random(world, world_random(world, 2) ? 5 * SECOND : SECOND));
+    Agent *victim = &world->agents[world_random(world, world->agent_count)];
+    size_t fault = (size_t)world_random(world, COUNT_OF(FAULTS));
+    if (!is_awake(world, victim))
+        return;
+    if (world->verbose)
+        printf("%7.3f %s at %td\n", nanos_to_seconds(world->now), FAULTS[fault].name, victim - world->agents);
+    FAULTS[fault].strike(world, victim);
+}
+
+static void finish_job(World *world) {
+    world_run(world, LONGEST_JOB);
+    check_ending(world);
+}
+
+static uint64_t number_from(const char *variable, uint64_t fallback) {
+    const char *text = getenv(variable);
+    return text ? strtoull(text, NULL, 10) : fallback;
+}
+
+TEST(the_invariants_hold_whatever_goes_wrong) {
+    uint64_t first = number_from("SEED", 1);
+    uint64_t count = getenv("SEED") ? 1 : number_from("SCHEDULES", SCHEDULES);
+    int endings[256] = {0};
+    int recovered = 0;
+    int leaders_rejoined = 0;
+    for (uint64_t seed = first; seed < first + count; seed++) {
+        AUTO(world_release) World world;
+        start_job(&world, seed);
+        const Agent *first_leader = world.leader;
+        for (int64_t faults = 1 + world_random(&world, 5); faults > 0; faults--)
+            strike_at_random(&world);
+        finish_job(&world);
+        endings[(uint8_t)world.leader->exit_code]++;
+        bool restarted = json_get_integer(world.leader->report, "restarts", 0) > 0;
+        recovered += restarted && world.leader->exit_code == 0;
+        leaders_rejoined += restarted && world.leader->exit_code == 0 && world.leader != first_leader;
+    }
+    if (count < SCHEDULES)
+        return;
+    /* The schedules must go on reaching every kind of ending, or they prove little. */
+    assert_true(recovered > SCHEDULES / 10 && leaders_rejoined > SCHEDULES / 200);
+    assert_true(endings[1] && endings[EXIT_SUPERVISOR] && endings[EXIT_SIGNAL_BASE + SIGTERM] &&
+                endings[EXIT_SIGNAL_BASE + SIGUSR1]);
+}
+
+TEST(delay_alone_never_harms_a_job) {
+    for (uint64_t seed = 1; seed <= SCHEDULES / 10 && !getenv("SEED"); seed++) {
+        AUTO(world_release) World world;
+        start_job(&world, seed);
+        finish_job(&world);
+        for (int i = 0; i < world.agent_count; i++) {
+            const json_t *incidents = json_object_get(world.agents[i].report, "incidents");
+            require(&world, world.agents[i].exit_code == 0 && !json_array_size(incidents),
+                    "a healthy job succeeds");
+        }
+    }
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(the_invariants_hold_whatever_goes_wrong),
+        cmocka_unit_test(delay_alone_never_harms_a_job),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
