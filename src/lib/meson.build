@@ -69,6 +69,7 @@ if python.found()
     '_native',
     files(
       'python/alarms.c',
+      'python/bare_jumps.c',
       'python/delivery.c',
       'python/frames.c',
       'python/interrupt.c',

@@ -51,6 +51,8 @@ static void read_environment(void) {
         error_set(&problem, 0, DEADLINES_VARIABLE ": %s", cause.text);
     if (deadlines_parse_list(&from_environment, list, &cause) < 0)
         error_set(&problem, 0, DEADLINE_VARIABLE ": %s", cause.text);
+    if (from_environment.count)
+        own_page(); /* now, so that children forked before the first section record their names in it */
 }
 
 static void take_tables(void) {
@@ -68,6 +70,7 @@ const char *limits_refresh(void) {
 }
 
 int limits_set(const char *name, Nanos limit, Error *error) {
+    own_page();
     take_tables();
     int result = deadlines_set(&from_program, name, limit, error);
     drop_lock();

@@ -13,7 +13,7 @@
 #define SECTION_THREADS 256 /* live threads of one rank and its children that have used a section */
 #define SECTION_SLOTS 32    /* sections open at once in one thread */
 #define SECTION_NAMES 1024
-#define SECTION_BUCKETS 448 /* eight to each doubling, from 1 ns to past DURATION_MAX */
+#define SECTION_BUCKETS 448 /* eight to each doubling, from 1 ns to nine years */
 #define SECTION_READY UINT32_C(0x53454354)
 
 /* The time that an exception has to end a section, before the section is overdue. */

@@ -146,6 +146,14 @@ Alarm *alarms_find_expired(bool (*matches)(const Alarm *alarm, const void *conte
     return alarm;
 }
 
+void alarm_repeat_soon(Alarm *alarm) {
+    take_lock();
+    alarm->retry_gap = 0;
+    alarm->retry_at = clock_now() + MILLISECOND;
+    pthread_cond_signal(&changed);
+    drop_lock();
+}
+
 void alarm_pass_to_courier(Alarm *alarm) {
     take_lock();
     alarm->by_signal = false;

@@ -33,6 +33,9 @@ void alarm_cancel(Alarm *alarm);
 /* Of the expired alarms that `matches` accepts, the one whose deadline came first, or NULL. */
 Alarm *alarms_find_expired(bool (*matches)(const Alarm *alarm, const void *context), const void *context);
 
+/* Has it ring again in a moment. */
+void alarm_repeat_soon(Alarm *alarm);
+
 /* Hands an alarm to the courier, now and from now on. */
 void alarm_pass_to_courier(Alarm *alarm);
 

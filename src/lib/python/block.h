@@ -13,6 +13,7 @@ typedef struct Block {
     Alarm alarm; /* first, so that an Alarm is its Block */
     /* The GIL guards the rest. */
     int references;
+    Nanos first_postponed_at;
     bool closed;
     bool parked;             /* expired while suspended, so the supervisor is not shown the limit */
     bool cancel_requested;   /* of `task` */

@@ -11,8 +11,11 @@
 
 #include "base/duration.h"
 #include "lib/own_page.h"
+#include "lib/python/bare_jumps.h"
 #include "lib/python/frames.h"
 #include "lib/python/interrupt.h"
+
+#define LONGEST_POSTPONEMENT SECOND
 
 static PyObject *helpers; /* the module heeler._delivery */
 static PyObject *signal_handler;
@@ -84,6 +87,16 @@ static void answer(Block *block) {
     forget_task(block);
 }
 
+/* Waits for a better place to raise, though not for ever: a loop with no call in it has no other. */
+static bool postpone(Block *block) {
+    if (!block->first_postponed_at)
+        block->first_postponed_at = clock_now();
+    if (!is_owed(block) || clock_now() - block->first_postponed_at > LONGEST_POSTPONEMENT)
+        return false;
+    alarm_repeat_soon(&block->alarm);
+    return true;
+}
+
 static bool wants_signal(const Alarm *alarm, const void *context UNUSED) {
     return alarm->by_signal && !alarm->answered;
 }
@@ -96,6 +109,8 @@ static PyObject *handle_signal(PyObject *module UNUSED, PyObject *arguments) {
             answer(block);
         } else if (block->frame && !frame_is_on_stack(block->frame, innermost)) {
             alarm_pass_to_courier(alarm);
+        } else if (bare_jump_is_here(innermost) && postpone(block)) {
+            break;
         } else if (is_owed(block)) {
             answer(block);
             raise_timeout(block);
@@ -110,7 +125,10 @@ static bool is_posted_to(const Alarm *alarm, const void *thread) {
 }
 
 /* An asynchronous exception can only be a class. This is that class's __new__, and gives the real Timeout. */
-static PyObject *claim_timeout(PyObject *module UNUSED, PyObject *arguments UNUSED) {
+static PyObject *claim_timeout(PyObject *module UNUSED, PyObject *arguments) {
+    /* Before 3.11 the interpreter calls the class once more, with what it gave the first time. */
+    if (PyTuple_Size(arguments) == 2)
+        return new_reference(PyTuple_GetItem(arguments, 1));
     unsigned long thread = PyThread_get_thread_ident();
     AUTO_RELEASE Block *block = hold(alarms_find_expired(is_posted_to, &thread));
     if (!block)
@@ -120,8 +138,10 @@ static PyObject *claim_timeout(PyObject *module UNUSED, PyObject *arguments UNUS
 }
 
 static void post(Block *block, unsigned long thread) {
+    if (bare_jump_may_be_next(thread) && postpone(block))
+        return;
     /* A thread has room for one. The alarm rings again. */
-    if (alarms_find_expired(is_posted_to, &thread))
+    if (!is_owed(block) || alarms_find_expired(is_posted_to, &thread))
         return;
     answer(block);
     block->posted_to = thread;

@@ -20,6 +20,7 @@ int frames_start(void) {
     bool made = names && (relay_names = PyFrozenSet_New(names)) &&
                 (f_back = PyUnicode_InternFromString("f_back")) &&
                 (f_code = PyUnicode_InternFromString("f_code")) &&
+
                 (co_flags = PyUnicode_InternFromString("co_flags")) &&
                 (co_name = PyUnicode_InternFromString("co_name"));
     return made ? 0 : -1;
@@ -48,7 +49,7 @@ static bool is_relay(PyObject *frame) {
     return name && PySet_Contains(relay_names, name) == 1;
 }
 
-static void step_out(PyObject **frame) {
+void frame_step_out(PyObject **frame) {
     AUTO_DECREF PyObject *inner = *frame;
     *frame = attribute(inner, f_back);
 }
@@ -57,7 +58,7 @@ static void step_out(PyObject **frame) {
  */
 PyObject *frames_find_suspendable(void) {
     AUTO_DECREF PyObject *frame = new_reference((PyObject *)PyEval_GetFrame());
-    for (; frame; step_out(&frame)) {
+    for (; frame; frame_step_out(&frame)) {
         if (is_relay(frame))
             continue;
         if (!has_flag(frame, GENERATOR | COROUTINE | ASYNC_GENERATOR))
@@ -76,18 +77,30 @@ bool frame_is_asynchronous(PyObject *frame) {
 bool frame_is_on_stack(PyObject *frame, PyObject *innermost) {
     AUTO_DECREF PyObject *found = new_reference(innermost);
     while (found && found != frame)
-        step_out(&found);
+        frame_step_out(&found);
     return found != NULL;
 }
 
-unsigned long frame_find_thread(PyObject *frame) {
+static PyObject *all_stacks(void) {
     PyObject *current_frames = PySys_GetObject("_current_frames");
-    AUTO_DECREF PyObject *stacks = current_frames ? PyObject_CallObject(current_frames, NULL) : NULL;
+    PyObject *stacks = current_frames ? PyObject_CallObject(current_frames, NULL) : NULL;
+    PyErr_Clear();
+    return stacks;
+}
+
+PyObject *frames_of_thread(unsigned long thread) {
+    AUTO_DECREF PyObject *stacks = all_stacks();
+    AUTO_DECREF PyObject *key = PyLong_FromUnsignedLong(thread);
+    PyErr_Clear();
+    return stacks && key ? new_reference(PyDict_GetItem(stacks, key)) : NULL;
+}
+
+unsigned long frame_find_thread(PyObject *frame) {
+    AUTO_DECREF PyObject *stacks = all_stacks();
     PyObject *thread;
     PyObject *innermost;
     for (Py_ssize_t at = 0; stacks && PyDict_Next(stacks, &at, &thread, &innermost);)
         if (frame_is_on_stack(frame, innermost))
             return PyLong_AsUnsignedLong(thread);
-    PyErr_Clear();
     return 0;
 }

@@ -13,5 +13,11 @@ PyObject *frames_find_suspendable(void);
 bool frame_is_asynchronous(PyObject *frame);
 bool frame_is_on_stack(PyObject *frame, PyObject *innermost);
 
+/* Replaces the reference with one to the frame's caller, or NULL. */
+void frame_step_out(PyObject **frame);
+
+/* A thread's innermost frame, or NULL. A new reference. */
+PyObject *frames_of_thread(unsigned long thread);
+
 /* The identifier of the thread that is running the frame, or 0. */
 unsigned long frame_find_thread(PyObject *frame);

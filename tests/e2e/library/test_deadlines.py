@@ -43,6 +43,7 @@ def test_a_bad_file_is_refused_with_its_line(lab):
 @pytest.mark.parametrize(
     ("method", "warning"),
     [("fork", "heeler: warning: no section used the limit set for 'laod', 'svae'\n"), ("spawn", "")],
+    ids=["fork", "spawn"],
 )
 def test_unused_names_are_reported_once_and_only_when_known(lab, method, warning):
     script = lab.write(

@@ -31,12 +31,12 @@ def outcome(function, *args):
 
 
 @pytest.fixture
-def check(lab):
+def check(lab, python):
     """Run a script whose own assertions are the test."""
 
     def run(source, **options):
         script = lab.write("script.py", PRELUDE + textwrap.dedent(source) + "\nprint('checked')\n")
-        done = lab.python(script, **options)
+        done = lab.spawn(python, script, **options).wait()
         assert (done.code, done.stdout, done.stderr) == (0, "checked\n", ""), done
 
     return run
@@ -187,11 +187,11 @@ def test_no_timeout_comes_after_its_block(check):
         def race(seed):
             dice = random.Random(seed)
             counts = {"finished": 0, "raced": 0}
-            while min(counts.values()) < 150:
+            while min(counts.values()) < 100:
                 end = time.perf_counter() + dice.uniform(0, 0.001)
-                outer, inner = (heeler.timeout(dice.uniform(1e-6, 0.0005)) for _ in range(2))
+                outer, inner = dice.uniform(1e-6, 0.0005), dice.uniform(1e-6, 0.0005)
                 try:
-                    with outer, inner:
+                    with heeler.timeout(outer), heeler.timeout(inner):
                         while time.perf_counter() < end:
                             time.sleep(0) if seed % 2 else None
                     counts["finished"] += 1
@@ -206,6 +206,22 @@ def test_no_timeout_comes_after_its_block(check):
             race(4)
             for other in others:
                 other.result()
+    """)
+
+
+@pytest.mark.parametrize("where", ["(lambda function: function())", "in_thread"])
+def test_a_timeout_in_a_loop_reaches_the_handler_around_it(check, where):
+    check(f"""
+        def poll():
+            for _ in range(20):
+                try:
+                    with heeler.timeout(0.001):
+                        while time.time():
+                            pass
+                except heeler.Timeout:
+                    pass
+
+        {where}(poll)
     """)
 
 

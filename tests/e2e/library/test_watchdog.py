@@ -22,8 +22,8 @@ threading.Thread(target=waits_elsewhere, daemon=True).start()
 
 @pytest.fixture
 def start(lab):
-    return lambda source, **options: lab.spawn(
-        sys.executable, lab.write("script.py", PRELUDE + textwrap.dedent(source)), **options
+    return lambda source, python=sys.executable, **options: lab.spawn(
+        python, lab.write("script.py", PRELUDE + textwrap.dedent(source)), **options
     )
 
 
@@ -42,8 +42,8 @@ def test_it_writes_all_stacks_calls_back_and_repeats(start):
     assert "in forgets_to_beat" in done.stderr
 
 
-def test_it_needs_no_gil(start):
-    running = start("heeler.Watchdog(0.2)\nhold_the_gil_for_ever()")
+def test_it_needs_no_gil(start, python):
+    running = start("heeler.Watchdog(0.2)\nhold_the_gil_for_ever()", python)
     running.wait_for_output("in hold_the_gil_for_ever", count=2)
     assert "in waits_elsewhere" in running.stderr
     assert "a thread is holding the GIL" in running.stderr

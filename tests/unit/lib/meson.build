@@ -1,1 +1,1 @@
-names = []
+names = ['deadlines']

@@ -1,0 +1,106 @@
+"""libheeler as the wheel ships it, through the examples."""
+
+import os
+import shlex
+import signal
+import subprocess
+from pathlib import Path
+
+import pytest
+from harness import ROOT
+
+import heeler
+
+LIBRARY = Path(heeler.pkg_config_path()).parent / "libheeler.so.0"
+
+
+def output_of(*command):
+    environment = {**os.environ, "PKG_CONFIG_PATH": heeler.pkg_config_path()}
+    return subprocess.run(command, env=environment, stdout=subprocess.PIPE, text=True, check=True).stdout
+
+
+def build(compiler, source, folder):
+    flags = shlex.split(output_of("pkg-config", "--cflags", "--libs", "heeler"))
+    program = folder / source.stem
+    output_of(
+        compiler, "-Wall", "-Wextra", "-Wpedantic", "-Werror", source, *flags, "-pthread", "-o", program
+    )
+    return program
+
+
+@pytest.fixture(scope="module")
+def steps(tmp_path_factory):
+    return build("cc", ROOT / "examples/c/steps.c", tmp_path_factory.mktemp("c"))
+
+
+def test_only_the_header_is_exported_and_it_is_versioned():
+    names = set(output_of("nm", "-D", "--defined-only", "--format=just-symbols", LIBRARY).split())
+    functions = {name.removesuffix("@@HEELER_0.1") for name in names - {"HEELER_0.1"}}
+    assert functions.isdisjoint(names)
+    header = (ROOT / "include/heeler.h").read_text()
+    assert all(f"{name}(" in header for name in functions)
+    assert len(functions) == header.count("\nHEELER_API ")
+    assert "[libheeler.so.0]" in output_of("readelf", "-d", LIBRARY)
+    assert not {"exit", "_exit", "abort"} & {
+        name.partition("@")[0]
+        for name in output_of("nm", "-D", "-u", "--format=just-symbols", LIBRARY).split()
+    }
+
+
+def test_c_without_the_supervisor(lab, steps):
+    done = lab.spawn(steps).wait()
+    assert (done.code, done.stdout, done.stderr) == (0, "done\n", "")
+    done = lab.spawn(steps, env={"HEELER_DEADLINE": "compute=1ms,svae=1"}).wait()
+    assert "step 9 was late" in done.stdout
+    assert done.stderr == "heeler: warning: no section used the limit set for 'svae'\n"
+    done = lab.spawn(steps, env={"HEELER_DEADLINES": "missing"}).wait()
+    assert done.code == 2
+    assert "cannot read the deadline file missing: No such file" in done.stderr
+
+
+def test_an_overdue_c_section_stops_the_job(lab, steps):
+    job = lab.run("--no-python", "--deadline", "save=100ms", steps, "hang")
+    assert job.code == 124, job
+    assert job.incidents[-1]["kind"] == "deadline"
+    assert "save" in job.stderr
+    assert job.report["sections"]["compute"]["count"] == 10
+
+
+def test_cpp_watchdog(lab):
+    watched = build("c++", ROOT / "examples/c/watched.cpp", lab.folder)
+    done = lab.spawn(watched).wait()
+    assert (done.code, done.stdout, done.stderr) == (0, "done\n", "")
+    done = lab.spawn(watched, "hang", env={"HEELER_WATCHDOG_TIMEOUT": "0.3"}).wait()
+    assert done.code == -signal.SIGTERM
+    assert f"thread {done.pid} (watched)" in done.stderr
+    assert done.stderr.endswith("giving up\n")
+
+
+def test_beats_make_no_system_call(lab):
+    source = lab.write(
+        "strict.c",
+        """
+        #include <heeler.h>
+        #include <linux/seccomp.h>
+        #include <sys/prctl.h>
+        #include <sys/syscall.h>
+        #include <unistd.h>
+
+        int main(void) {
+            heeler_watchdog *watchdog = heeler_watchdog_start(0, -1, 0, NULL, NULL);
+            heeler_beat();
+            if (prctl(PR_SET_SECCOMP, SECCOMP_MODE_STRICT) < 0)
+                return 77;
+            for (int step = 0; step < 100000; step++) {
+                heeler_beat();
+                heeler_beat_step(step);
+                heeler_watchdog_beat(watchdog);
+            }
+            syscall(SYS_exit, 0);
+        }
+        """,
+    )
+    job = lab.run("--no-python", build("cc", source, lab.folder))
+    if job.code == 77:
+        pytest.skip("strict seccomp is not available under this container's own filter")
+    assert job.code == 0, job
