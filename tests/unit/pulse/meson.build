@@ -1,1 +1,1 @@
-names = ['evidence']
+names = ['evidence', 'sections']
