@@ -55,8 +55,9 @@ def __dir__() -> "list[str]":
 
 @atexit.register
 def _warn_about_unused_limits() -> None:
-    # Only forked children share the record of names, so with spawned ones no process has the whole of it.
-    if any(f"multiprocessing.popen_{method}" in sys.modules for method in ("spawn_posix", "forkserver")):
+    # The children that these start keep their own record of names, so no process has the whole of it.
+    launchers = "multiprocessing.popen_spawn_posix", "multiprocessing.popen_forkserver", "heeler._job"
+    if any(launcher in sys.modules for launcher in launchers):
         return
     multiprocessing = sys.modules.get("multiprocessing")
     if multiprocessing is None or multiprocessing.parent_process() is None:

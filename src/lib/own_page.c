@@ -65,6 +65,10 @@ PulsePage *own_page(void) {
     return page ? page : attach();
 }
 
+void own_page_look_again(void) {
+    current = NULL;
+}
+
 bool own_page_is_supervised(void) {
     return own_page() && supervised;
 }

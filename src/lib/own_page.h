@@ -10,6 +10,9 @@
 PulsePage *own_page(void);
 bool own_page_is_supervised(void);
 
+/* Has the next use look for the page in the environment again, as the first use after a fork does. */
+void own_page_look_again(void);
+
 /* When the supervisor last saw the job resume from suspension, or 0. */
 Nanos own_page_resumed_at(void);
 

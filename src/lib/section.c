@@ -7,7 +7,9 @@
 static SectionThread *own_record(PulsePage *page) {
     static _Thread_local SectionThread *record;
     static _Thread_local unsigned generation;
-    if (!record || generation != own_generation()) {
+    static _Thread_local const PulsePage *claimed_in;
+    if (!record || generation != own_generation() || claimed_in != page) {
+        claimed_in = page;
         record = sections_claim_thread(&page->sections);
         generation = own_generation();
     }

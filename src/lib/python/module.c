@@ -3,6 +3,7 @@
 
 #include "heeler.h"
 #include "lib/own_page.h"
+#include "lib/section_limits.h"
 
 /* The same in 3.9, though the limited API's headers name it only from 3.10. */
 #ifndef METH_FASTCALL
@@ -43,10 +44,17 @@ static PyObject *rank(PyObject *module UNUSED, PyObject *nothing UNUSED) {
     return PyLong_FromLong(own_rank());
 }
 
+static PyObject *reattach(PyObject *module UNUSED, PyObject *nothing UNUSED) {
+    own_page_look_again();
+    limits_refresh();
+    return new_reference(Py_None);
+}
+
 static PyMethodDef FUNCTIONS[] = {
     {"beat", (PyCFunction)(void (*)(void))beat, METH_FASTCALL | METH_KEYWORDS,
      "beat($module, /, step=None)\n--\n\nTell the supervisor of progress, and of the step's number if "
      "given."},
+    {"reattach", reattach, METH_NOARGS, NULL},
     {"rank", rank, METH_NOARGS, NULL},
     {0},
 };

@@ -127,3 +127,18 @@ def test_heeler_beat_outside_a_job(lab):
         assert (done.code, done.stdout, done.stderr) == (0, "", "")
     done = lab.heeler("beat", "seven")
     assert (done.code, done.stderr) == (2, "heeler: the step is a whole number from 0, not 'seven'\n")
+
+
+def test_a_process_can_be_given_its_page_late(lab):
+    source = """
+        import os, heeler
+
+        page = os.environ.pop("HEELER_PAGE")
+        heeler.beat(1)
+        os.environ["HEELER_PAGE"] = page
+        heeler._native.reattach()
+        with heeler.section("late"):
+            pass
+    """
+    job = lab.run("--no-hooks", lab.write("train.py", source))
+    assert job.report["sections"]["late"]["count"] == 1, job
