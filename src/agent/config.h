@@ -11,6 +11,8 @@ typedef struct {
     LaunchConfig launch;
     OutputConfig output;
     ClusterConfig cluster;
+    bool warm;
+    StringList preload;        /* modules for the warm process to import */
     const char *report_path;   /* NULL if none was named */
     const char *on_incident;   /* a shell command, or NULL */
     StringList deadline_names; /* sections that options gave a limit, to warn of those never used */

@@ -123,6 +123,7 @@ void run_options_release(AgentConfig *config) {
     free(config->output.console_ranks);
     string_list_release(&config->output.stdout_filters);
     string_list_release(&config->output.stderr_filters);
+    string_list_release(&config->preload);
     string_list_release(&config->deadline_names);
     string_list_release(&config->texts);
     *config = (AgentConfig){0};

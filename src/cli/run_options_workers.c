@@ -1,4 +1,5 @@
 /* The options of `heeler run` that say what the workers are. */
+#include <ctype.h>
 #include <errno.h>
 
 #include "base/text.h"
@@ -74,6 +75,35 @@ static int set_no_hooks(Settings *settings, UNUSED const char *value, UNUSED Err
     return 0;
 }
 
+static int set_warm(Settings *settings, UNUSED const char *value, UNUSED Error *error) {
+    settings->config->warm = true;
+    return 0;
+}
+
+/* Letters beyond ASCII are left for Python to judge. */
+static bool is_module_name(const char *name) {
+    bool at_start = true;
+    for (const unsigned char *c = (const unsigned char *)name; *c; c++) {
+        bool is_letter = isalpha(*c) || *c == '_' || *c >= 0x80;
+        if (!is_letter && (at_start || (!isdigit(*c) && *c != '.')))
+            return false;
+        at_start = *c == '.';
+    }
+    return !at_start;
+}
+
+static int set_preload(Settings *settings, const char *value, Error *error) {
+    StringList *modules = &settings->config->preload;
+    size_t first = modules->count;
+    value_split(value, modules);
+    for (size_t i = first; i < modules->count; i++)
+        if (!is_module_name(modules->items[i]))
+            return error_set(error, -EINVAL,
+                             "expected the names of modules, as in transformers,torch._dynamo");
+    settings->config->warm = true;
+    return 0;
+}
+
 const Option RUN_WORKER_OPTIONS[] = {
     {"nproc-per-node", "N|auto|gpu|cpu", "1", set_workers, "Workers on this node", OPTION_TORCHRUN, 0},
     {"module", NULL, NULL, set_module, "SCRIPT is a module, as in python -m", OPTION_TORCHRUN, 'm'},
@@ -86,6 +116,8 @@ const Option RUN_WORKER_OPTIONS[] = {
      OPTION_TORCHRUN | OPTION_NO_VARIABLE, 0},
     {"seed", "N", NULL, set_seed, "Seed rank r's generators with N + r", 0, 0},
     {"no-hooks", NULL, NULL, set_no_hooks, "Put nothing into the workers", 0, 0},
+    {"warm", NULL, NULL, set_warm, "Import heavy modules once; fork workers from there", 0, 0},
+    {"preload", "MODULE,...", NULL, set_preload, "Import these there too; implies --warm", OPTION_REPEATS, 0},
     {0},
 };
 

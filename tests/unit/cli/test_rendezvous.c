@@ -1,5 +1,6 @@
 #include "../unit.h"
 
+#include <signal.h>
 #include <string.h>
 
 #include "base/alloc.h"
@@ -66,6 +67,11 @@ TEST(the_scheduler_fills_only_what_is_missing) {
     assert_refused("PMI_SIZE=2 PMI_RANK=1 MPI_LOCALNRANKS=1 x", "give --master-addr");
 }
 
+TEST(a_handled_signal_is_not_a_warning_of_the_time_limit) {
+    const AgentConfig *config = parsed("SLURM_JOB_ID=7 --signals-to-handle SIGUSR1 x");
+    assert_int_equal(config->job.warning_signals, 1 << (SIGUSR2 - 1));
+}
+
 TEST(run_ids_are_torchruns) {
     assert_string_equal(parsed("--master-port 7 x")->job.run_id, "none");
     assert_string_equal(parsed("--rdzv-id mine x")->output.run_id, "mine");
@@ -106,6 +112,7 @@ int main(void) {
         cmocka_unit_test(static_nodes_follow_node_zero),
         cmocka_unit_test(dynamic_nodes_meet_at_the_endpoint),
         cmocka_unit_test(the_scheduler_fills_only_what_is_missing),
+        cmocka_unit_test(a_handled_signal_is_not_a_warning_of_the_time_limit),
         cmocka_unit_test(run_ids_are_torchruns),
         cmocka_unit_test(timeouts_come_from_the_conf),
         cmocka_unit_test(a_job_that_could_never_form_is_refused),

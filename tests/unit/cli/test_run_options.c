@@ -80,6 +80,19 @@ TEST(lists_are_read_whole) {
     assert_int_equal(config->job.handled_signals, 1 << (SIGUSR1 - 1));
 }
 
+TEST(preloading_implies_a_warm_start) {
+    assert_false(parsed("x")->warm);
+    assert_true(parsed("HEELER_WARM=1 x")->warm);
+    const AgentConfig *config = parsed("--preload torch._dynamo,h5py --preload mine x");
+    assert_true(config->warm);
+    assert_list(&config->preload, "torch._dynamo|h5py|mine");
+    const char *names[] = {"a-b", "a..b", ".a", "a.", "a.1b", "a,,b", "a/b.py"};
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        AUTO_FREE char *line = xformat("--preload %s x", names[i]);
+        assert_refused(line, "the names of modules");
+    }
+}
+
 TEST(deadlines_reach_workers_as_variables) {
     const AgentConfig *config =
         parsed("HEELER_DEADLINE=old=1 --deadline load=10 --deadline save=2m,load=5 x");
@@ -162,6 +175,7 @@ int main(void) {
         cmocka_unit_test(options_end_at_the_script),
         cmocka_unit_test(variables_may_be_empty_or_off),
         cmocka_unit_test(lists_are_read_whole),
+        cmocka_unit_test(preloading_implies_a_warm_start),
         cmocka_unit_test(deadlines_reach_workers_as_variables),
         cmocka_unit_test(a_token_is_read_as_people_save_it),
         cmocka_unit_test(a_mistake_is_named),
