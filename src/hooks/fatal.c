@@ -6,6 +6,7 @@
 #include <poll.h>
 #include <pthread.h>
 #include <signal.h>
+#include <spawn.h>
 #include <stdio.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
@@ -47,17 +48,6 @@ static char *decimal(Decimal *room, int number) {
     return start;
 }
 
-/* Not fork, whose handlers take the allocator's locks: the crash may have left them held. */
-static pid_t spawn(char **arguments, char **environment) {
-    pid_t child =
-        vfork(); // NOLINT(clang-analyzer-security.insecureAPI.vfork): posix_spawn is not signal-safe
-    if (child == 0) {
-        execve(arguments[0], arguments, environment);
-        _exit(127);
-    }
-    return child;
-}
-
 static pid_t start_last_words(const PulseFailure *failure) {
     if (!executable[0])
         return -1;
@@ -68,9 +58,11 @@ static pid_t start_last_words(const PulseFailure *failure) {
     char *arguments[] = {executable, "_last-words",
                          decimal(&slot, (int)(failure - rank_page->evidence.failures)),
                          decimal(&descriptor, memory), NULL};
-    pid_t child = spawn(arguments, (char *[]){page_variable, NULL});
-    if (child > 0)
-        prctl(PR_SET_PTRACER, child, 0, 0, 0);
+    /* Not fork, whose handlers take the allocator's locks: the crash may have left them held. */
+    pid_t child;
+    if (posix_spawn(&child, executable, NULL, NULL, arguments, (char *[]){page_variable, NULL}) != 0)
+        return -1;
+    prctl(PR_SET_PTRACER, child, 0, 0, 0);
     return child;
 }
 

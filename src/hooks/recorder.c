@@ -4,6 +4,7 @@
 #include <setjmp.h>
 #include <signal.h>
 #include <string.h>
+#include <unwind.h>
 
 #include "hooks/guest.h"
 #include "hooks/rank.h"
@@ -61,6 +62,23 @@ static void unblock_faults(void) {
     pthread_sigmask(SIG_UNBLOCK, &faults, NULL);
 }
 
+/* C's way to say `catch (...)`: the unwinder asks this about each exception that reaches call_catching(),
+ * first to find a handler, and again once the C++ frames' destructors have run. */
+__attribute__((used)) static _Unwind_Reason_Code catch_all(int version, _Unwind_Action actions) {
+    (void)version;
+    if (actions & _UA_SEARCH_PHASE)
+        return _URC_HANDLER_FOUND;
+    siglongjmp(escape, 1);
+}
+
+/* A dump throws if a thread's name is not valid UTF-8, and an uncaught exception would abort the job. */
+__attribute__((noinline)) static void call_catching(DumpFunction *dump, bool with_entries,
+                                                    CxxString *result) {
+    __asm__ volatile(".cfi_personality 0x1b, catch_all"); /* 0x1b: a signed offset of four bytes */
+    *result = dump(with_entries, false);
+    __asm__ volatile(""); /* keeps this frame from being left by a tail call */
+}
+
 /* PyTorch walks its table of groups without a lock, and a group's first collective leaves a null pointer
  * there for some nanoseconds. A dump that meets it is abandoned, and the job goes on. */
 static char *dump_natively(Recorder which, bool with_entries) {
@@ -75,7 +93,8 @@ static char *dump_natively(Recorder which, bool with_entries) {
         return NULL;
     }
     dumping_tid = tid;
-    CxxString dump = sources[which].dump(with_entries, false);
+    CxxString dump;
+    call_catching(sources[which].dump, with_entries, &dump);
     dumping_tid = 0;
     if (dump.length < sizeof dump.short_text)
         return NULL;

@@ -68,6 +68,9 @@ static void publish(PulseRecorder *recorder, const Sequences *now, const char *d
 static void read_recorders(bool with_entries) {
     for (Recorder which = 0; which < RECORDERS; which++) {
         AUTO_FREE char *dump = recorder_dump(which, with_entries);
+        /* One with no entries then takes the place of the last, which would pass for new. */
+        if (!dump && with_entries)
+            dump = recorder_dump(which, false);
         if (!dump)
             continue;
         Sequences now;

@@ -123,6 +123,7 @@ static void add_recorder(const PulseEvidence *evidence, Recorder which, const js
     json_auto_t *entries = evidence_entries(recorder, which == RECORDER_NCCL);
     bool ids_hold = ids_agree(entries, known, RECORDER_NAMES[which]);
     bool current = json_get_flag(rank, "collectives_current");
+    bool others_went_on = current && which == RECORDER_GLOO && json_array_size(entries) > 0;
     size_t i;
     json_t *facts;
     json_array_foreach (known, i, facts) {
@@ -134,7 +135,7 @@ static void add_recorder(const PulseEvidence *evidence, Recorder which, const js
             continue;
         /* Sends and receives move these counters too, so after one they differ between ranks. */
         if (id >= 0 && ids_hold && !json_get_flag(facts, "skewed"))
-            add_from_counters(group, recorder, id, current && which == RECORDER_GLOO);
+            add_from_counters(group, recorder, id, others_went_on);
     }
 }
 

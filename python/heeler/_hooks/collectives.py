@@ -176,7 +176,8 @@ def _add_group(group: Any, ranks: list[int]) -> None:
         transfers.count_all_waits(_c10d.Work)
     _groups.pop(name, None)
     _update(name, backend=",".join(backends), members=_ranges(ranks), ids=ids, skewed=not recorded)
-    _native.start_sampler(_reports())
+    if ids:
+        _native.start_sampler(_reports())
 
 
 def _has_recorder(backend: str) -> bool:

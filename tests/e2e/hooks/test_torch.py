@@ -196,6 +196,22 @@ def test_workers_failures_and_an_exception_in_flight(lab):
     assert (groups(rank), rank["groups"][0]["destroyed"]) == ([("0", "0", 1, 1)], True)
 
 
+def test_dump_that_throws_does_no_harm(lab):
+    script = write(
+        lab,
+        """
+        dist.init_process_group("gloo")
+        ctypes.CDLL(None).prctl(15, b"half a letter \\xc3")  # PR_SET_NAME
+        dist.barrier()
+        until(lambda: counters()["collectives"] == 1)
+        sys.exit(3)
+        """,
+    )
+    job = lab.run(script)
+    [rank] = crashed_ranks(job)
+    assert (job.code, groups(rank), rank["collectives"]) == (3, [("0", "0", 1, 1)], [])
+
+
 def test_child_that_trains_is_heard_also_without_the_recorders_symbols(lab):
     """The hooks start after torch was imported, as under a fork server."""
     script = write(
