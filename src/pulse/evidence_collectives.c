@@ -186,6 +186,7 @@ static json_t *describe_groups(const json_t *known) {
         evidence_copy_field(group, facts, "name", JSON_STRING);
         evidence_copy_field(group, facts, "backend", JSON_STRING);
         evidence_copy_field(group, facts, "members", JSON_STRING);
+        evidence_copy_field(group, facts, "timeout_s", JSON_REAL);
         evidence_copy_field(group, facts, "destroyed", JSON_TRUE);
         json_array_append_new(groups, group);
     }

@@ -43,6 +43,7 @@ def install() -> None:
 def _watch_groups(c10d: Any) -> None:
     global _c10d
     _c10d = c10d
+    _size_old_recorder()
     # A layer of its own, in C, so that no fault in the other can leave the sampler paused.
     pausing: dict[str, Any] = {
         "before": _native.pause_sampler,
@@ -58,6 +59,14 @@ def _watch_groups(c10d: Any) -> None:
         _observe_public("split_group", after=_split)
     observe(c10d.ProcessGroup, "monitored_barrier", after=_barrier_passed, only_type=c10d.ProcessGroup)
     attempt(transfers.install, c10d, _locate_peer)
+
+
+def _size_old_recorder() -> None:
+    """A PyTorch with no recorder for gloo reads the size under an old name, of which newer ones warn."""
+    old_name, size = "TORCH_NCCL_TRACE_BUFFER_SIZE", os.environ.get("TORCH_FR_BUFFER_SIZE")
+    is_old = not hasattr(sys.modules["torch"]._C._distributed_c10d, "_dump_fr_trace")
+    if is_old and size and old_name not in os.environ:
+        os.putenv(old_name, size)
 
 
 def _observe_public(name: str, **callbacks: Any) -> None:
@@ -150,16 +159,16 @@ def _creating(args: Arguments, kwargs: Keywords) -> None:
 
 
 def _created(args: Arguments, kwargs: Keywords, result: tuple[Any, Any]) -> None:
-    _add_group(result[0], _requested_group(args, kwargs)[1])
+    _add_group(result[0], _requested_group(args, kwargs)[1], argument(args, kwargs, 7, "timeout"))
     _set_joining(None)
 
 
 def _split(args: Arguments, kwargs: Keywords, group: Any) -> None:
-    _add_group(group, list(_c10d._world.pg_group_ranks.get(group, ())))
+    _add_group(group, list(_c10d._world.pg_group_ranks.get(group, ())), argument(args, kwargs, 2, "timeout"))
     _publish()
 
 
-def _add_group(group: Any, ranks: list[int]) -> None:
+def _add_group(group: Any, ranks: list[int], timeout: Any) -> None:
     name = _c10d._world.pg_names.get(group)
     if name is None or (name in _groups and not _groups[name].get("destroyed")):
         return
@@ -175,7 +184,15 @@ def _add_group(group: Any, ranks: list[int]) -> None:
     if not (recorded and ids):
         transfers.count_all_waits(_c10d.Work)
     _groups.pop(name, None)
-    _update(name, backend=",".join(backends), members=_ranges(ranks), ids=ids, skewed=not recorded)
+    seconds = timeout.total_seconds() if timeout is not None else None
+    _update(
+        name,
+        backend=",".join(backends),
+        members=_ranges(ranks),
+        timeout_s=seconds,
+        ids=ids,
+        skewed=not recorded,
+    )
     if ids:
         _native.start_sampler(_reports())
 

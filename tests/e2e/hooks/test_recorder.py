@@ -1,4 +1,4 @@
-"""The sampler against a stand-in for NCCL's flight recorder, which has the declaration in PyTorch's header."""
+"""The sampler against a stand-in for NCCL's flight recorder, declared as in PyTorch's header."""
 
 from hooks.evidence import COUNTERS, crashed_ranks
 

@@ -5,8 +5,8 @@ import resource
 import signal
 
 import pytest
-from harness import marked_lines, wait_until
-from hooks.evidence import crashed_ranks, is_at_mark, line_in, live_ranks, of_kind
+from harness import wait_until
+from hooks.evidence import crashed_ranks, is_at_mark, live_ranks, of_kind
 
 PRELUDE = """
 import ctypes, faulthandler, mmap, os, signal, threading, time
@@ -71,8 +71,7 @@ def test_native_thread_gives_the_main_threads_stack(lab):
     )
     [failure] = rank["failures"]
     assert failure["tid"] != failure["pid"]
-    assert not failure.get("frames")
-    assert line_in(script, failure["main_frames"]) in marked_lines(script)
+    assert is_at_mark(script, failure)
 
 
 def test_missing_executable_only_loses_the_frames(lab):

@@ -112,6 +112,7 @@ def test_collectives_of_ranks_that_hold_the_gil_wait_join_and_stop(lab):
     holder, receiver, joiner = job.wait_for(settled, "three blocked ranks")
     assert all(rank["collectives_current"] for rank in (holder, receiver, joiner))
     assert groups(holder) == [("0", "0-2", 301, 300)]
+    assert holder["groups"][0]["timeout_s"] == 1800
     assert unfinished(holder) == [("0", 301, "all_reduce", [[2, 3]], ["Long"])]
     assert groups(receiver) == groups(joiner) == [("0", "0-2", 300, 300), ("1", "1-2", 1, 1)]
     transfers = [
