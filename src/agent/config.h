@@ -12,9 +12,11 @@ typedef struct {
     OutputConfig output;
     ClusterConfig cluster;
     bool warm;
-    StringList preload;        /* modules for the warm process to import */
-    const char *report_path;   /* NULL if none was named */
-    const char *on_incident;   /* a shell command, or NULL */
+    StringList preload;       /* modules for the warm process to import */
+    const char *report_path;  /* NULL if none was named */
+    const char *on_incident;  /* a shell command, or NULL */
+    const char *metrics_host; /* NULL for no metrics */
+    int metrics_port;
     StringList deadline_names; /* sections that options gave a limit, to warn of those never used */
     StringList texts;          /* owns the strings above that are not in argv or the environment */
 } AgentConfig;

@@ -1,5 +1,6 @@
 /* The options of `heeler run` that say when a job is stuck, and who is told. */
 #include <errno.h>
+#include <string.h>
 #include <sys/stat.h>
 
 #include "base/alloc.h"
@@ -75,6 +76,22 @@ static int set_on_incident(Settings *settings, const char *value, UNUSED Error *
     return 0;
 }
 
+static int set_metrics(Settings *settings, const char *value, Error *error) {
+    AgentConfig *config = settings->config;
+    if (!*value || text_equal(value, "off"))
+        return 0;
+    bool names_host = strchr(value, ':') && value[0] != ':';
+    AUTO_FREE char *endpoint = names_host ? xstrdup(value) : xformat("127.0.0.1:%s", value + (*value == ':'));
+    char *host;
+    config->metrics_port = NOT_GIVEN;
+    int result = value_endpoint(endpoint, &host, &config->metrics_port, error);
+    if (result == 0)
+        config->metrics_host = settings_keep(settings, host);
+    if (result < 0 || config->metrics_port == NOT_GIVEN)
+        return error_set(error, -EINVAL, "expected a port, as in 9400, 0.0.0.0:9400 or [::1]:9400");
+    return 0;
+}
+
 const Option RUN_HANG_OPTIONS[] = {
     {"stall-after", "D|auto", "auto", set_stall_after, "Report a stall, and let the job run on", 0, 0},
     {"hang-timeout", "D|auto", "off", set_hang_timeout, "Stop after this long without progress", 0, 0},
@@ -83,5 +100,6 @@ const Option RUN_HANG_OPTIONS[] = {
     {"deadlines", "FILE|off", NULL, set_deadlines, "A table of such limits, or none at all", 0, 0},
     {"report", "FILE", NULL, set_report, "Write the JSON report here", 0, 0},
     {"on-incident", "COMMAND", NULL, set_on_incident, "Run this, with each incident on its input", 0, 0},
+    {"metrics", "[HOST:]PORT", "off", set_metrics, "Serve Prometheus metrics; loopback by default", 0, 0},
     {0},
 };

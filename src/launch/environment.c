@@ -78,8 +78,9 @@ void environment_for_job(const LaunchConfig *config, StringList *environment) {
     string_list_add_all(environment, environ);
     environment_unset(environment, "HEELER_TOKEN");
     environment_unset(environment, "HEELER_SEED");
-    /* A job that a worker starts would write over this job's report. */
+    /* A job that a worker starts would write over this job's report, and find its port taken. */
     environment_unset(environment, "HEELER_REPORT");
+    environment_unset(environment, "HEELER_METRICS");
     add_option_variables(config, environment);
 
     environment_set(environment, "ROLE_NAME", "%s", config->role);

@@ -118,6 +118,12 @@ def test_the_token_never_reaches_a_worker(lab):
     assert "-secret" not in str(environments(lab, "--token-file", token_file, HEELER_TOKEN="named-secret"))
 
 
+def test_a_job_inside_a_worker_inherits_no_report_and_no_port(lab):
+    assert not {"HEELER_REPORT", "HEELER_METRICS"} & set(
+        environments(lab, HEELER_REPORT="r", HEELER_METRICS=0)[0]
+    )
+
+
 def test_deadlines_reach_workers_wherever_they_go(lab):
     table = lab.write("limits", "save = 10m\n")
     variables = environments(lab, "--deadlines", "limits", "--deadline", "a=1h", "--deadline", "b=2h")[1]

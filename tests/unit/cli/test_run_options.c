@@ -93,6 +93,15 @@ TEST(preloading_implies_a_warm_start) {
     }
 }
 
+TEST(metrics_stay_on_loopback_unless_a_host_is_named) {
+    assert_null(parsed("x")->metrics_host);
+    assert_string_equal(parsed("--metrics 9400 x")->metrics_host, "127.0.0.1");
+    const AgentConfig *config = parsed("--metrics [::]:9400 x");
+    assert_string_equal(config->metrics_host, "::");
+    assert_int_equal(config->metrics_port, 9400);
+    assert_refused("--metrics [::1] x", "expected a port");
+}
+
 TEST(deadlines_reach_workers_as_variables) {
     const AgentConfig *config =
         parsed("HEELER_DEADLINE=old=1 --deadline load=10 --deadline save=2m,load=5 x");
@@ -175,6 +184,7 @@ int main(void) {
         cmocka_unit_test(options_end_at_the_script),
         cmocka_unit_test(variables_may_be_empty_or_off),
         cmocka_unit_test(lists_are_read_whole),
+        cmocka_unit_test(metrics_stay_on_loopback_unless_a_host_is_named),
         cmocka_unit_test(preloading_implies_a_warm_start),
         cmocka_unit_test(deadlines_reach_workers_as_variables),
         cmocka_unit_test(a_token_is_read_as_people_save_it),
