@@ -1,1 +1,2 @@
-names = []
+names = ['text']
+helpers = files('../verdict/build.c')

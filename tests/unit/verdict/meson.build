@@ -1,1 +1,2 @@
-names = []
+names = ['crashes', 'hangs', 'proof', 'snapshots']
+helpers = files('build.c')

@@ -1,0 +1,178 @@
+#include "../unit.h"
+
+#include "build.h"
+#include "verdict/error_kind.h"
+#include "verdict/verdict.h"
+
+#define ALL_REDUCE "train.py:20 main" IN_C10D("all_reduce")
+
+/* Ranks 0 and 2 have failed in a collective that rank 1 never entered. */
+static json_t *job_with_victims(const char *backend, const char *failure) {
+    json_t *job = job_new("crash", 3, backend);
+    enter(job, "0,2", "0", 7, "all_reduce", "'finished': true");
+    add_failure(job, "0,2", ALL_REDUCE, failure);
+    end(job, "0,2", "'code': 1, 'time': 200");
+    return job;
+}
+
+static json_t *job_that_lost_rank_1(void) {
+    return job_with_victims("gloo", "'kind': 'exception', 'time': 100, 'error': '" LOST_PEER "'");
+}
+
+TEST(the_order_of_exits_is_not_the_order_of_causes) {
+    json_auto_t *job = job_that_lost_rank_1();
+    add_failure(job, "1", "train.py:9 main", "'kind': 'exception', 'time': 300, 'error': 'KeyError: 1'");
+    assert_verdict(job, "1 train.py:9 certain");
+    assert_int_equal(exit_code_of(job), 1);
+    end(job, "1", "'code': 5, 'time': 400");
+    assert_int_equal(exit_code_of(job), 5);
+}
+
+TEST(a_timeout_blames_the_rank_that_was_waited_for) {
+    json_auto_t *job = job_with_victims("gloo", "'kind': 'exception', 'error': '" TIMED_OUT "'");
+    put_at(job, "1", "data.py:88 read", "");
+    assert_verdict(job, "1 data.py:88 likely");
+    assert_says(job, "ranks 0,2 timed out");
+    assert_int_equal(exit_code_of(job), 1);
+}
+
+TEST(an_abort_by_the_nccl_watchdog_is_a_timeout) {
+    json_auto_t *job = job_with_victims("nccl", "'kind': 'signal', 'error': 'SIGABRT'");
+    end(job, "0,2", "'signal': 6");
+    set_fields(job, "0,2",
+               "'output': ['[Rank 0] Watchdog caught collective operation timeout: WorkNCCL', 'frame #0']");
+    put_at(job, "1", "data.py:88 read", "");
+    assert_verdict(job, "1 data.py:88 likely");
+}
+
+TEST(an_abort_on_a_size_mismatch_blames_the_sender) {
+    json_auto_t *job = job_new("crash", 3, "gloo");
+    enter(job, "0,2", "0", 7, "all_reduce", "");
+    enter(job, "1", "0", 7, "all_reduce", "'sizes': [[256]]");
+    put_at(job, "0-2", ALL_REDUCE, "");
+    add_failure(job, "2", "", "'kind': 'signal', 'error': 'SIGABRT', 'pid': 1002, 'tid': 5");
+    end(job, "2", "'signal': 6");
+    assert_verdict(job, "1 train.py:20 likely");
+    assert_int_equal(exit_code_of(job), 1);
+}
+
+TEST(a_logged_exception_counts_only_if_no_step_followed) {
+    json_auto_t *job = job_that_lost_rank_1();
+    add_failure(job, "1", "data.py:4 load", "'kind': 'logged', 'error': 'OSError: x', 'steps_since': 20");
+    add_failure(job, "1", "train.py:33 main", "'kind': 'exit', 'error': 'exit code 0'");
+    end(job, "1", "'code': 0");
+    assert_verdict(job, "1 train.py:33 likely");
+    add_failure(job, "1", "model.py:7 forward", "'kind': 'logged', 'error': 'KeyError: 1', 'steps_since': 0");
+    assert_verdict(job, "1 model.py:7 likely");
+    assert_int_equal(exit_code_of(job), 1);
+}
+
+TEST(a_dead_thread_explains_an_empty_queue_and_not_an_error_of_its_own) {
+    const char *const cases[][2] = {
+        {"'kind': 'exception', 'time': 90, 'error': '_queue.Empty'", "1 data.py:3 certain"},
+        {"'kind': 'exception', 'time': 90, 'error': 'KeyError: 1'", "1 train.py:9 certain"},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        json_auto_t *job = job_that_lost_rank_1();
+        add_failure(job, "1", "data.py:3 prefetch",
+                    "'kind': 'thread_exception', 'time': 5, 'error': 'OSError: x', 'steps_since': 2");
+        add_failure(job, "1", "train.py:9 main", cases[i][0]);
+        assert_verdict(job, cases[i][1]);
+    }
+}
+
+TEST(a_kill_is_for_memory_only_on_evidence) {
+    json_auto_t *job = job_that_lost_rank_1();
+    end(job, "1", "'signal': 9, 'time': 900");
+    assert_says(job, "rank 1 was killed by SIGKILL");
+    assert_int_equal(exit_code_of(job), 137);
+    set_fields(job, "1", "'oom_kills': 1");
+    assert_says(job, "rank 1 ran out of memory");
+}
+
+TEST(times_order_failures_on_one_node_and_never_between_nodes) {
+    json_auto_t *job = job_new("crash", 2, "gloo");
+    add_failure(job, "0", "train.py:5 main", "'kind': 'exception', 'time': 500, 'error': 'OSError: x'");
+    add_failure(job, "1", "train.py:9 main", "'kind': 'exception', 'time': 100, 'error': 'KeyError: 1'");
+    end(job, "1", "'code': 1, 'time': 200");
+    assert_verdict(job, "1 train.py:9 likely");
+    set_fields(job, "1", "'node': 1");
+    assert_verdict(job, "0-1 train.py:5 likely");
+}
+
+TEST(ranks_that_fail_alike_are_all_culprits) {
+    json_auto_t *job = job_new("crash", 3, "gloo");
+    add_failure(job, "0-2", "train.py:2 <module> > <frozen importlib._bootstrap>:1 _find",
+                "'kind': 'exception', 'error': 'ImportError: x'");
+    end(job, "1", "'code': 1");
+    assert_verdict(job, "0-2 train.py:2 certain");
+    assert_says(job, "all 3 ranks raised ImportError at train.py:2");
+}
+
+TEST(the_fewer_are_to_blame_when_ranks_end_unevenly) {
+    json_auto_t *short_one = job_that_lost_rank_1();
+    end(short_one, "1", "'code': 0");
+    assert_verdict(short_one, "1 likely");
+    json_auto_t *long_one = job_new("crash", 3, "gloo");
+    enter(long_one, "1", "0", 7, "all_reduce", "'finished': true");
+    add_failure(long_one, "1", ALL_REDUCE, "'kind': 'exception', 'error': '" LOST_PEER "'");
+    end(long_one, "0,2", "'code': 0");
+    end(long_one, "1", "'code': 1");
+    assert_verdict(long_one, "1 train.py:20 likely");
+}
+
+TEST(without_hooks_the_traceback_in_the_output_gives_the_line) {
+    json_auto_t *job = job_new("crash", 2, "gloo");
+    set_fields(job, "0-1", "'collectives_current': false, 'owner': null, 'groups': []");
+    end(job, "0", "'code': 1, 'time': 1");
+    end(job, "1", "'code': 1, 'time': 2");
+    set_fields(job, "0",
+               "'output': ['[rank0]:   File \\'train.py\\', line 20, in main', '[rank0]: " LOST_PEER "']");
+    set_fields(job, "1",
+               "'output': ['Traceback (most recent call last):', '  File \\'train.py\\', line 9, in main',"
+               " '    x = 1 / n', '        ~~^~~', 'ZeroDivisionError: division by zero', '',"
+               " 'During handling of the above exception, another exception occurred:',"
+               " '  File \\'train.py\\', line 30, in main', '" LOST_PEER "']");
+    assert_verdict(job, "1 train.py:9 certain");
+    assert_says(job, "9 | x = 1 / n");
+}
+
+TEST(errors_are_told_apart_across_backends) {
+    static const struct {
+        ErrorKind kind;
+        const char *text;
+    } ERRORS[] = {
+        {ERROR_TIMEOUT, TIMED_OUT},
+        {ERROR_TIMEOUT, "DistStoreError: wait timeout after 300000ms, keys: /default_pg/0"},
+        {ERROR_TIMEOUT, "RuntimeError: RPC ran for more than set timeout (60000 ms)"},
+        {ERROR_PEER_GONE, LOST_PEER},
+        {ERROR_PEER_GONE, "DistBackendError: NCCL error: remote process exited or there was a network error"},
+        {ERROR_PEER_GONE,
+         "RuntimeError: EOF: end of file (this error originated at tensorpipe/transport/uv)"},
+        {ERROR_OTHER, "ConnectionResetError: [Errno 104] Connection reset by peer"},
+        {ERROR_OTHER, "BrokenPipeError: [Errno 32] Broken pipe"},
+        {ERROR_OTHER, "TimeoutError: timed out"},
+        {ERROR_OTHER, "RuntimeError: DataLoader timed out after 5 seconds"},
+        {ERROR_OTHER, NULL},
+    };
+    for (size_t i = 0; i < COUNT_OF(ERRORS); i++)
+        assert_int_equal(error_kind_of(ERRORS[i].text), ERRORS[i].kind);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(the_order_of_exits_is_not_the_order_of_causes),
+        cmocka_unit_test(a_timeout_blames_the_rank_that_was_waited_for),
+        cmocka_unit_test(an_abort_by_the_nccl_watchdog_is_a_timeout),
+        cmocka_unit_test(an_abort_on_a_size_mismatch_blames_the_sender),
+        cmocka_unit_test(a_logged_exception_counts_only_if_no_step_followed),
+        cmocka_unit_test(a_dead_thread_explains_an_empty_queue_and_not_an_error_of_its_own),
+        cmocka_unit_test(a_kill_is_for_memory_only_on_evidence),
+        cmocka_unit_test(times_order_failures_on_one_node_and_never_between_nodes),
+        cmocka_unit_test(ranks_that_fail_alike_are_all_culprits),
+        cmocka_unit_test(the_fewer_are_to_blame_when_ranks_end_unevenly),
+        cmocka_unit_test(without_hooks_the_traceback_in_the_output_gives_the_line),
+        cmocka_unit_test(errors_are_told_apart_across_backends),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

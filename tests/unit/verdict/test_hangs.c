@@ -1,0 +1,244 @@
+#include "../unit.h"
+
+#include "build.h"
+
+#define SLEEPS "'waits_for': {'kind': 'sleep'}"
+#define LOCKED "'waits_for': {'kind': 'lock'}"
+#define READS "'waits_for': {'kind': 'file', 'target': '/mnt/shard'}"
+#define SPINS "'cpu': 1.0, 'state': 'R'"
+#define ALL_REDUCE "train.py:20 main" IN_C10D("all_reduce")
+#define BARRIER "train.py:30 main" IN_C10D("barrier")
+#define QUEUE_GET " > " STDLIB "queue.py:1 get > " STDLIB "threading.py:1 wait"
+#define WORKER                                                                     \
+    "train.py:9 main > " STDLIB "multiprocessing/process.py:1 _bootstrap > " TORCH \
+    "utils/data/_utils/worker.py:1 _worker_loop"
+
+/* Ranks 0 and 2 wait for rank 1. */
+static json_t *job_waiting_for_rank_1(void) {
+    json_t *job = job_new("hang", 3, "gloo");
+    enter(job, "0,2", "0", 7, "all_reduce", "");
+    put_at(job, "0,2", ALL_REDUCE, LOCKED);
+    return job;
+}
+
+TEST(waits_are_followed_through_subgroups_past_an_innocent_laggard) {
+    json_auto_t *job = job_new("hang", 4, "gloo");
+    add_group(job, "1", "2-3");
+    add_group(job, "2", "0,2");
+    add_group(job, "3", "1,3");
+    enter(job, "2", "1", 31, "all_reduce", "");
+    enter(job, "0", "2", 36, "all_reduce", "");
+    enter(job, "1", "3", 36, "all_reduce", "");
+    put_at(job, "0-2", ALL_REDUCE, LOCKED);
+    put_at(job, "3", "train.py:9 main > data.py:88 read", READS);
+    assert_verdict(job, "3 data.py:88 likely");
+    assert_says(job, "blocked on the file /mnt/shard");
+    assert_says(job, "rank 2 entered all_reduce #31 in the group of ranks 2-3; rank 3 has not");
+    assert_int_equal(exit_code_of(job), 124);
+}
+
+TEST(nccl_victims_spin_anywhere_and_the_culprit_is_idle) {
+    json_auto_t *job = job_new("hang", 4, "nccl");
+    enter(job, "0-3", "0", 6, "all_reduce", "'finished': true");
+    enter(job, "0-2", "0", 7, "all_reduce", "");
+    enter(job, "0-1", "0", 8, "all_gather", "");
+    put_at(job, "0", "train.py:40 log|loss.item()", SPINS);
+    put_at(job, "1", "train.py:41 clip|x = x.to(device)", SPINS);
+    put_at(job, "2-3", "train.py:9 main", SPINS);
+    assert_verdict(job, "3 train.py:9 likely");
+}
+
+TEST(an_nccl_collective_that_all_entered_stands_behind_an_earlier_one) {
+    json_auto_t *job = job_new("hang", 3, "nccl");
+    add_group(job, "1", "0-1");
+    add_group(job, "2", "1-2");
+    enter(job, "1", "2", 4, "all_gather", "");
+    enter(job, "0-1", "1", 9, "all_reduce", "");
+    put_at(job, "0-1", "train.py:40 log|loss.item()", SPINS);
+    put_at(job, "2", "data.py:5 load", READS);
+    assert_verdict(job, "2 data.py:5 likely");
+}
+
+TEST(nccl_groups_entered_in_opposite_orders_are_a_cycle) {
+    json_auto_t *job = job_new("hang", 2, "nccl");
+    add_group(job, "1", "0-1");
+    enter(job, "0", "0", 4, "all_reduce", "");
+    enter(job, "0-1", "1", 4, "all_reduce", "");
+    enter(job, "1", "0", 4, "all_reduce", "");
+    put_at(job, "0-1", "train.py:40 log|loss.item()", SPINS);
+    assert_verdict(job, "0-1 train.py:40 likely");
+}
+
+TEST(a_mismatch_blames_the_minority_and_shows_both_sides) {
+    json_auto_t *job = job_waiting_for_rank_1();
+    enter(job, "1", "0", 7, "barrier", "");
+    put_at(job, "1", BARRIER, LOCKED);
+    set_fields(job, "1", "'steps': 29");
+    assert_verdict(job, "1 train.py:30 likely proven");
+    assert_says(job, "rank 1 entered barrier #7 at train.py:30, after 29 steps");
+    assert_says(job, "ranks 0,2 entered all_reduce #7 with [8] at train.py:20, after 30 steps");
+}
+
+TEST(sizes_must_agree_only_where_the_operation_needs_it) {
+    const char *const cases[][3] = {
+        {"all_reduce", "'sizes': [[9]]", "1 train.py:20 likely proven"},
+        {"all_reduce", "'sizes': [[2, 4]]", "0-2 train.py:20 unsure"},
+        {"all_to_all", "'sizes': [[9]]", "0-2 train.py:20 unsure"},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        json_auto_t *job = job_new("hang", 3, "gloo");
+        enter(job, "0,2", "0", 7, cases[i][0], "");
+        enter(job, "1", "0", 7, cases[i][0], cases[i][1]);
+        put_at(job, "0-2", ALL_REDUCE, LOCKED);
+        assert_verdict(job, cases[i][2]);
+    }
+}
+
+TEST(two_ranks_that_disagree_are_both_named_without_confidence) {
+    json_auto_t *job = job_new("hang", 2, "gloo");
+    enter(job, "0", "0", 7, "all_reduce", "");
+    enter(job, "1", "0", 7, "barrier", "");
+    put_at(job, "0", ALL_REDUCE, LOCKED);
+    put_at(job, "1", BARRIER, LOCKED);
+    assert_verdict(job, "0-1 train.py:20 unsure proven");
+    put_at(job, "1", BARRIER,
+           "'exception': {'error': 'KeyError: 3', 'frames': [{'file': 'data.py', 'line': 4}]}");
+    assert_verdict(job, "1 data.py:4 likely proven");
+}
+
+TEST(a_rank_that_skips_new_group_is_astray) {
+    json_auto_t *job = job_new("hang", 3, "gloo");
+    add_group(job, "1", "0-1");
+    set_fields(job, "0-1", "'joining': {'name': '2', 'members': '0-2', 'elapsed_s': 50}");
+    set_fields(job, "2", "'joining': {'name': '1', 'members': '0-2', 'elapsed_s': 50}");
+    put_at(job, "0-2", "train.py:25 main" IN_C10D("new_group"), "");
+    assert_verdict(job, "2 train.py:25 likely proven");
+    assert_says(job, "group '1' is ranks 0-2 to rank 2, but ranks 0-1 to rank 0");
+    set_fields(job, "2", "'joining': {'name': '1', 'members': '0-2', 'elapsed_s': 0.1}");
+    assert_verdict(job, "2 train.py:25 likely");
+}
+
+TEST(a_stopped_rank_is_the_culprit_and_never_proof) {
+    json_auto_t *job = job_waiting_for_rank_1();
+    enter(job, "1", "0", 7, "all_reduce", "");
+    put_at(job, "1", ALL_REDUCE, "");
+    json_set_text(main_process(job, 1), "state", "T");
+    assert_verdict(job, "1 train.py:20 certain");
+    assert_says(job, "kill -CONT 1001");
+}
+
+TEST(the_busy_loader_worker_has_the_line_and_not_the_idle_one) {
+    json_auto_t *job = job_waiting_for_rank_1();
+    put_at(job, "1", "train.py:9 main > " TORCH "utils/data/dataloader.py:1 _try_get_data", "");
+    add_child(job, "0-2", WORKER " > " STDLIB "multiprocessing/queues.py:1 get", "");
+    assert_verdict(job, "1 train.py:9 likely");
+    add_child(job, "1", WORKER " > data.py:17 __getitem__ > " STDLIB "random.py:1 randrange", SPINS);
+    assert_verdict(job, "1 data.py:17 likely");
+    assert_says(job, "its DataLoader worker (pid 90002)");
+}
+
+TEST(a_thread_that_the_victims_have_too_is_not_the_cause) {
+    json_auto_t *job = job_waiting_for_rank_1();
+    put_at(job, "1", "train.py:9 main" QUEUE_GET, LOCKED);
+    add_thread(job, "0-2", "train.py:50 heartbeat", SLEEPS);
+    assert_verdict(job, "1 train.py:9 likely");
+    add_failure(job, "1", "data.py:3 prefetch",
+                "'kind': 'thread_exception', 'error': 'OSError: x', 'steps_since': 2");
+    assert_verdict(job, "1 data.py:3 likely");
+    add_thread(job, "1", "data.py:7 prefetch", READS);
+    assert_verdict(job, "1 data.py:7 likely");
+}
+
+TEST(an_exception_that_all_ranks_train_under_is_not_the_cause) {
+    json_auto_t *job = job_waiting_for_rank_1();
+    const char *handling =
+        "'exception': {'error': 'ImportError: apex', 'frames': [{'file': 'train.py', 'line': 2}]}";
+    put_at(job, "0,2", "train.py:21 main" IN_BACKWARD, handling);
+    put_at(job, "1", "data.py:88 read", handling);
+    assert_verdict(job, "1 data.py:88 likely");
+}
+
+TEST(stacks_alone_find_the_rank_that_is_not_waiting) {
+    json_auto_t *job = job_new("hang", 3, "gloo");
+    set_fields(job, "0-2", "'collectives_current': false, 'owner': null, 'groups': []");
+    put_at(job, "0", "train.py:21 main" IN_BACKWARD, LOCKED);
+    put_at(job, "1", "data.py:88 read", READS);
+    put_at(job, "2", ALL_REDUCE, LOCKED);
+    assert_verdict(job, "1 data.py:88 likely");
+    put_at(job, "0-1", BARRIER, LOCKED);
+    assert_verdict(job, "2 train.py:20 unsure");
+}
+
+TEST(ranks_that_all_wait_for_the_same_thing_are_all_to_blame) {
+    json_auto_t *job = job_new("hang", 3, "gloo");
+    put_at(job, "0-2", "train.py:12 build > " TORCH "utils/file_baton.py:1 wait", SLEEPS);
+    assert_verdict(job, "0-2 train.py:12 likely");
+    put_at(job, "1", "train.py:5 download", READS);
+    assert_verdict(job, "1 train.py:5 unsure");
+}
+
+TEST(a_rank_whose_node_did_not_answer_is_blamed_without_confidence) {
+    json_auto_t *job = job_waiting_for_rank_1();
+    json_array_remove(json_object_get(job, "ranks"), 1);
+    assert_verdict(job, "1 unsure");
+}
+
+TEST(a_question_to_a_job_that_moves_accuses_no_one) {
+    json_auto_t *job = job_waiting_for_rank_1();
+    put_at(job, "1", "data.py:88 read", READS);
+    json_object_update_new(job, parse("{'trigger': 'why', 'quiet_s': 0.2}"));
+    assert_verdict(job, "nobody certain");
+    assert_says(job, "heeler: the job is making progress");
+    json_object_update_new(job, parse("{'quiet_s': 30, 'step_s': 40}"));
+    assert_verdict(job, "nobody certain");
+    json_object_update_new(job, parse("{'step_s': 1}"));
+    assert_verdict(job, "1 data.py:88 likely");
+}
+
+TEST(a_late_section_blames_the_rank_that_it_waits_for) {
+    const char *overdue = "'sections': [{'name': 'sync', 'elapsed_s': 12, 'limit_s': 10, 'overdue': true}]";
+    json_auto_t *job = job_waiting_for_rank_1();
+    json_set_text(job, "trigger", "deadline");
+    put_at(job, "1", "data.py:88 read", READS);
+    set_fields(job, "0", overdue);
+    assert_verdict(job, "1 data.py:88 likely");
+    assert_says(job, "rank 0 has been in section 'sync' for 12 s; its limit is 10 s");
+    assert_int_equal(exit_code_of(job), 124);
+}
+
+TEST(lost_nodes_and_stragglers_name_their_ranks) {
+    json_auto_t *lost =
+        parse("{'trigger': 'node_lost', 'world_size': 4, 'ranks': [], 'lost_nodes':"
+              " [{'node': 1, 'host': 'n1', 'first_rank': 2, 'workers': 2, 'reason': 'silent'}]}");
+    assert_verdict(lost, "2-3 certain");
+    assert_says(lost, "n1 was lost, with ranks 2-3");
+    assert_int_equal(exit_code_of(lost), 125);
+    json_auto_t *slow = job_new("straggler", 3, "gloo");
+    put_at(slow, "0-2", "train.py:9 main", "");
+    json_object_set_new(slow, "stragglers", parse("[{'rank': 2, 'outside': 0.9, 'typical': 0.4}]"));
+    assert_says(slow, "rank 2 spends 90% of its time outside collectives, and its peers 40%");
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(waits_are_followed_through_subgroups_past_an_innocent_laggard),
+        cmocka_unit_test(nccl_victims_spin_anywhere_and_the_culprit_is_idle),
+        cmocka_unit_test(an_nccl_collective_that_all_entered_stands_behind_an_earlier_one),
+        cmocka_unit_test(nccl_groups_entered_in_opposite_orders_are_a_cycle),
+        cmocka_unit_test(a_mismatch_blames_the_minority_and_shows_both_sides),
+        cmocka_unit_test(sizes_must_agree_only_where_the_operation_needs_it),
+        cmocka_unit_test(two_ranks_that_disagree_are_both_named_without_confidence),
+        cmocka_unit_test(a_rank_that_skips_new_group_is_astray),
+        cmocka_unit_test(a_stopped_rank_is_the_culprit_and_never_proof),
+        cmocka_unit_test(the_busy_loader_worker_has_the_line_and_not_the_idle_one),
+        cmocka_unit_test(a_thread_that_the_victims_have_too_is_not_the_cause),
+        cmocka_unit_test(an_exception_that_all_ranks_train_under_is_not_the_cause),
+        cmocka_unit_test(stacks_alone_find_the_rank_that_is_not_waiting),
+        cmocka_unit_test(ranks_that_all_wait_for_the_same_thing_are_all_to_blame),
+        cmocka_unit_test(a_rank_whose_node_did_not_answer_is_blamed_without_confidence),
+        cmocka_unit_test(a_question_to_a_job_that_moves_accuses_no_one),
+        cmocka_unit_test(a_late_section_blames_the_rank_that_it_waits_for),
+        cmocka_unit_test(lost_nodes_and_stragglers_name_their_ranks),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
