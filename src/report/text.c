@@ -115,11 +115,15 @@ static void put_error(Page *page, const char *error, int limit) {
     }
 }
 
+/* A bare signal or exit code has none, and is in the headline already. */
+static bool has_message(const char *error) {
+    return error[strcspn(error, ":\n")] == ':';
+}
+
 static void put_source(Page *page) {
     const char *source = json_get_text(page->culprit, "source", "");
     const char *error = json_get_text(page->culprit, "error", "");
-    /* A bare signal or exit code is in the headline already. */
-    if (!strchr(error, ':'))
+    if (!has_message(error))
         error = "";
     if (!page->style->brief && (*source || *error))
         end_line(page);
@@ -180,10 +184,12 @@ static void put_location(Page *page) {
         put_row(page, "where", NULL, text.data + strlen(", "));
 }
 
-/* Where no exception explains a crash, the rank's own last words may. */
+/* Where no line explains a crash, or native code aborted, the rank's own last words may. */
 static void put_last_output(Page *page) {
     const json_t *lines = json_object_get(page->culprit, "output");
-    if (!is_kind(page, "crash") || strchr(json_get_text(page->culprit, "error", ":"), ':'))
+    const char *error = json_get_text(page->culprit, "error", ":");
+    bool is_explained = json_get_text(page->culprit, "file", NULL) && !text_equal(error, "SIGABRT");
+    if (!is_kind(page, "crash") || has_message(error) || is_explained)
         return;
     size_t count = json_array_size(lines), first = count - MIN(count, OUTPUT_LINES);
     for (size_t i = first; i < count; i++) {

@@ -101,19 +101,46 @@ static bool blame_fatal_mismatch(Finding *finding, const WaitGraph *graph, const
     return true;
 }
 
-/* A connection closes when its rank leaves, so look among those that did, for the best reason. */
+/* How good a reason a rank that has left had for it; 0 for none. */
+static int motive_of(const Rank *rank) {
+    if (!rank->has_left || (rank->fault.kind != FAULT_HANDLING && rank->fault.kind != FAULT_LEFT))
+        return 0;
+    return rank->fault.kind == FAULT_HANDLING || rank->fault.was_caught || rank->fault.in_helper ? 2 : 1;
+}
+
+/* A connection closes when its rank leaves, so look among those that did. */
 static bool blame_leavers(Finding *finding, const Scene *scene) {
-    for (FaultKind kind = FAULT_HANDLING; kind >= FAULT_LEFT; kind--) {
-        AUTO_NUMBERS Numbers leavers = {0};
-        for (int i = 0; i < scene->size; i++)
-            if (scene->ranks[i].fault.kind == kind && rank_has_left(&scene->ranks[i]))
-                numbers_add(&leavers, i);
-        if (leavers.count > 0) {
-            finding_blame(finding, CAUSE_OWN, CONFIDENCE_LIKELY, &leavers);
-            return true;
-        }
+    AUTO_NUMBERS Numbers leavers = {0};
+    int best = 1;
+    for (int i = 0; i < scene->size; i++) {
+        int motive = motive_of(&scene->ranks[i]);
+        if (motive > best)
+            leavers.count = 0;
+        if (motive >= best)
+            numbers_add(&leavers, i);
+        best = MAX(best, motive);
     }
-    return false;
+    if (leavers.count > 0)
+        finding_blame(finding, CAUSE_OWN, CONFIDENCE_LIKELY, &leavers);
+    return leavers.count > 0;
+}
+
+/* An abort on the way out is the failure only if no rank was left waiting for the one that it ended. */
+static bool blame_unclean_exits(Finding *finding, const WaitGraph *graph, Numbers *victims) {
+    const Scene *scene = graph->scene;
+    AUTO_NUMBERS Numbers aborted = {0};
+    for (int i = 0; i < scene->size; i++)
+        if (rank_aborted_while_exiting(scene, &scene->ranks[i]))
+            numbers_add(&aborted, i);
+    for (size_t i = 0; i < graph->count; i++)
+        if (wait_aims_at_any(&graph->waits[i], &aborted))
+            numbers_add_all(victims, &graph->waits[i].waiters);
+    if (aborted.count == 0 || victims->count > 0)
+        return false;
+    finding_blame(finding, CAUSE_UNCLEAN_EXIT, CONFIDENCE_LIKELY, &aborted);
+    finding->advice = "A backend's thread was still running when the interpreter ended. Call "
+                      "destroy_process_group() before the script ends.";
+    return true;
 }
 
 static void blame_for_consequences(Finding *finding, const WaitGraph *graph, const Numbers *victims) {
@@ -146,7 +173,7 @@ void blame_crash(Finding *finding, const WaitGraph *graph) {
     if (!blame_fatal_mismatch(finding, graph, &failed)) {
         if (failed.count > 0)
             blame_first_failures(finding, scene, &failed);
-        else
+        else if (!blame_unclean_exits(finding, graph, &victims))
             blame_for_consequences(finding, graph, &victims);
     }
     numbers_sort(&finding->culprits);

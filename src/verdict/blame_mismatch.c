@@ -58,7 +58,9 @@ static void say_side(Finding *finding, const Scene *scene, const Wait *wait, con
     buffer_printf(&text, "%s entered %s #%lld", ranks_text(side).text, collective_operation(entry),
                   (long long)wait->number);
     words_append_group(&text, scene, wait->group);
-    if (collective_has_fixed_size(entry, wait->group)) {
+    const Numbers *other = &wait->mismatch.sides[side == wait->mismatch.sides];
+    if (text_equal(collective_operation(entry),
+                   collective_operation(entry_of(scene, wait, other->items[0])))) {
         buffer_append_text(&text, " with ");
         collective_append_sizes(&text, entry);
     }

@@ -1,5 +1,3 @@
-#include <string.h>
-
 #include "base/text.h"
 #include "verdict/blame.h"
 #include "verdict/collective.h"
@@ -15,55 +13,23 @@ static void say_wait(Finding *finding, const Scene *scene, const Wait *wait) {
     finding_say(finding, "%s", buffer_text(&text));
 }
 
-static bool aims_at_any(const Wait *wait, const Numbers *ranks) {
-    for (size_t i = 0; i < wait->targets.count; i++)
-        if (numbers_contain(ranks, wait->targets.items[i]))
-            return true;
-    return false;
-}
-
-/* Stopped, in a debugger, or gone before its time: reason enough, whatever the other ranks are doing. */
-static bool is_out_of_action(const Rank *rank) {
-    return rank->stopped || rank->focus.stack->at_prompt || rank->fault.kind == FAULT_LEFT ||
-           rank->fault.kind >= FAULT_EXIT;
-}
-
-static bool is_alive_at_work(const Rank *rank) {
-    return rank->json && rank->fault.kind != FAULT_FINISHED;
+static bool has_finished(const Rank *rank) {
+    return rank->fault.kind == FAULT_FINISHED;
 }
 
 static bool is_known(const Rank *rank) {
     return rank->json != NULL;
 }
 
-static bool is_handling(const Rank *rank) {
-    return rank->fault.kind == FAULT_HANDLING;
-}
-
-static bool is_awake(const Rank *rank) {
-    return !text_equal(spot_waits_for(&rank->focus), "sleep");
-}
-
-/* Keeps the ranks that pass the test, unless none does. Returns whether any did. */
-static bool narrow(Numbers *ranks, const Scene *scene, bool (*test)(const Rank *)) {
-    size_t kept = 0;
-    for (size_t i = 0; i < ranks->count; i++)
-        if (test(&scene->ranks[ranks->items[i]]))
-            ranks->items[kept++] = ranks->items[i];
-    if (kept > 0)
-        ranks->count = kept;
-    return kept > 0;
-}
-
-/* The roots ran to the end of the script while others still wait. The fewer are the odd ones. */
-static void blame_uneven_end(Finding *finding, const WaitGraph *graph, const Knots *knots,
-                             const Numbers *done) {
+/* Some of the ranks in `done` ran to the end of the script while others still wait. The fewer are the odd
+ * ones. */
+static void blame_uneven_end(Finding *finding, const WaitGraph *graph, const Knots *knots, Numbers *done) {
     const Scene *scene = graph->scene;
     AUTO_NUMBERS Numbers waiting = {0};
     bool by_transfer = false;
     for (size_t i = 0; i < knots->passed.count; i++) {
         const Wait *wait = &graph->waits[knots->passed.items[i]];
-        if (aims_at_any(wait, done)) {
+        if (wait_aims_at_any(wait, done)) {
             numbers_add_all(&waiting, &wait->waiters);
             by_transfer |= wait->kind == WAIT_TRANSFER;
         }
@@ -73,6 +39,7 @@ static void blame_uneven_end(Finding *finding, const WaitGraph *graph, const Kno
     bool overran = waiting.count > 0 && waiting.count < done->count;
     if (tie && !by_transfer)
         overran = rank_steps(&scene->ranks[waiting.items[0]]) <= rank_steps(&scene->ranks[done->items[0]]);
+    ranks_narrow(done, scene, has_finished);
     AUTO_BUFFER Buffer text = {0};
     buffer_printf(&text, "%s finished", ranks_text(done).text);
     words_append_steps(&text, scene, done);
@@ -92,19 +59,21 @@ static void blame_uneven_end(Finding *finding, const WaitGraph *graph, const Kno
 static void blame_roots(Finding *finding, const WaitGraph *graph, const Knots *knots, Numbers *roots) {
     const Scene *scene = graph->scene;
     numbers_sort(roots);
-    bool plain = narrow(roots, scene, is_out_of_action);
-    bool at_work = narrow(roots, scene, is_alive_at_work);
-    bool known = narrow(roots, scene, is_known);
+    bool plain = ranks_narrow(roots, scene, rank_is_out_of_action);
+    bool known = ranks_narrow(roots, scene, is_known);
+    bool any_finished = false;
+    for (size_t i = 0; i < roots->count; i++)
+        any_finished |= has_finished(&scene->ranks[roots->items[i]]);
     bool recorded = knots->passed.count == 0;
     for (int nearest = 1; nearest >= 0; nearest--) {
         for (size_t i = 0; i < knots->passed.count; i++) {
             const Wait *wait = &graph->waits[knots->passed.items[i]];
-            if (wait->targets.count > 0 && aims_at_any(wait, roots) == nearest)
+            if (wait->targets.count > 0 && wait_aims_at_any(wait, roots) == nearest)
                 say_wait(finding, scene, wait);
             recorded |= wait->kind != WAIT_UNKNOWN;
         }
     }
-    if (known && !at_work) {
+    if (any_finished) {
         blame_uneven_end(finding, graph, knots, roots);
         return;
     }
@@ -142,7 +111,8 @@ static const Wait *find_majority(const WaitGraph *graph, const Knot *knot) {
             return NULL;
         size_t inside = 0;
         for (size_t j = 0; j < wait->waiters.count; j++)
-            inside += numbers_contain(&knot->ranks, wait->waiters.items[j]);
+            inside += numbers_contain(&knot->ranks, wait->waiters.items[j]) &&
+                      !numbers_contain(&wait->targets, wait->waiters.items[j]);
         if (inside * 2 > knot->ranks.count && (!majority || wait->targets.count < majority->targets.count))
             majority = wait;
     }
@@ -186,20 +156,6 @@ static void blame_cycle(Finding *finding, const WaitGraph *graph, const Knot *kn
         finding_blame(finding, CAUSE_CYCLE, recorded ? CONFIDENCE_CERTAIN : CONFIDENCE_LIKELY, &knot->ranks);
 }
 
-static void say_places(Finding *finding, const Scene *scene, const Sides *sides) {
-    for (size_t i = 0; i < sides->count && finding_has_room(finding); i++) {
-        const Numbers *side = &sides->sides[i];
-        const Stack *stack = rank_call_stack(&scene->ranks[side->items[0]]);
-        AUTO_BUFFER Buffer text = {0};
-        buffer_printf(&text, "%s %s at %s", ranks_text(side).text, agree(side, "is", "are"),
-                      place_text(stack->place).text);
-        if (stack->call)
-            buffer_printf(&text, ", in %s", words_call(stack));
-        words_append_steps(&text, scene, side);
-        finding_say(finding, "%s", buffer_text(&text));
-    }
-}
-
 /* Those that came only after another had given up: their clocks agree, on one node. */
 static bool blame_latecomers(Finding *finding, const Scene *scene, const Wait *wait) {
     const char *group = json_get_text(wait->group, "name", "");
@@ -240,8 +196,13 @@ static void blame_jam(Finding *finding, const WaitGraph *graph, const Wait *wait
     if (blame_troubled(finding, scene, &wait->waiters) ||
         (wait->group && blame_latecomers(finding, scene, wait)))
         return;
+    /* The others' own records say that they wait for this one rank. */
+    if (wait->kind == WAIT_UNKNOWN && wait->waiters.count == 1 && graph->count > 1) {
+        finding_blame(finding, CAUSE_OWN, CONFIDENCE_LIKELY, &wait->waiters);
+        return;
+    }
     if (sides.count > 1)
-        say_places(finding, scene, &sides);
+        finding_say_places(finding, scene, &sides);
     const Numbers *majority = sides.count > 1 && comparable ? sides_largest(&sides) : NULL;
     AUTO_NUMBERS Numbers culprits = {0};
     sides_collect(&sides, majority, &culprits);
@@ -268,73 +229,11 @@ void blame_waits_from(Finding *finding, const WaitGraph *graph, const Numbers *s
     }
     if (roots.count > 0)
         blame_roots(finding, graph, &knots, &roots);
-    bool explained = finding->cause != CAUSE_NONE;
-    for (size_t i = 0; i < jams.count && !explained; i++)
+    if (finding->cause != CAUSE_NONE)
+        return;
+    for (size_t i = 0; i < jams.count; i++)
         blame_jam(finding, graph, &graph->waits[jams.items[i]]);
-}
-
-/* Whether the ranks are at one line, or going round one function. */
-static bool are_together(const Scene *scene, const Sides *sides) {
-    const json_t *first = scene->ranks[sides->sides[0].items[0]].focus.stack->place;
-    bool moving = false;
-    for (size_t i = 0; i < sides->count; i++) {
-        const Spot *focus = &scene->ranks[sides->sides[i].items[0]].focus;
-        if (!text_equal(json_get_text(first, "function", ""),
-                        json_get_text(focus->stack->place, "function", "")))
-            return false;
-        moving |= spot_is_moving(focus);
-    }
-    return sides->count == 1 || moving;
-}
-
-static void sort_by_site(Sides *sides, const Scene *scene, const Numbers *ranks) {
-    sides_release(sides);
-    for (size_t i = 0; i < ranks->count; i++)
-        sides_add_by_id(sides, scene->ranks[ranks->items[i]].focus.stack->site, ranks->items[i]);
-}
-
-/* No rank is seen to wait for another, though they may, by means of their own. */
-static void blame_without_waits(Finding *finding, const Scene *scene) {
-    AUTO_NUMBERS Numbers ranks = {0};
-    for (int i = 0; i < scene->size; i++)
-        if (scene->ranks[i].json && (!scene->ranks[i].exit || is_out_of_action(&scene->ranks[i])))
-            numbers_add(&ranks, i);
-    if (ranks.count == 0)
-        return;
-    size_t candidates = ranks.count;
-    if (narrow(&ranks, scene, is_out_of_action)) {
-        finding_blame(finding, CAUSE_OWN, CONFIDENCE_LIKELY, &ranks);
-        return;
-    }
-    AUTO_SIDES Sides sides = {0};
-    sort_by_site(&sides, scene, &ranks);
-    if (are_together(scene, &sides)) {
-        if (ranks.count > 1)
-            finding_say(finding, "%s are all at the same place, and none waits for another",
-                        ranks_text(&ranks).text);
-        bool seen = scene->ranks[ranks.items[0]].focus.stack->place != NULL;
-        finding_blame(finding, CAUSE_OWN, seen ? CONFIDENCE_LIKELY : CONFIDENCE_UNSURE, &ranks);
-        return;
-    }
-    finding_say(finding, "no rank is seen to wait for another, so this goes by their stacks alone");
-    say_places(finding, scene, &sides);
-    /* A rank that sleeps is probably polling for one that does not. */
-    if (!narrow(&ranks, scene, is_handling))
-        narrow(&ranks, scene, is_awake);
-    if (ranks.count == candidates) {
-        ranks.count = 0;
-        sides_collect(&sides, sides_largest(&sides), &ranks);
-    }
-    finding_blame(finding, CAUSE_OWN, CONFIDENCE_UNSURE, &ranks);
-}
-
-void blame_standstill(Finding *finding, const WaitGraph *graph) {
-    AUTO_NUMBERS Numbers waiting = {0};
-    for (int i = 0; i < graph->scene->size; i++)
-        if (graph->grips[i] != GRIP_NONE)
-            numbers_add(&waiting, i);
-    if (waiting.count > 0)
-        blame_waits_from(finding, graph, &waiting);
-    else
-        blame_without_waits(finding, graph->scene);
+    for (size_t i = 0; i < knots.passed.count; i++)
+        if (graph->waits[knots.passed.items[i]].targets.count > 0)
+            say_wait(finding, graph->scene, &graph->waits[knots.passed.items[i]]);
 }

@@ -77,7 +77,8 @@ static bool append_kernel_wait(Buffer *out, const Spot *spot) {
     for (size_t i = 0; i < COUNT_OF(WAITS); i++) {
         if (!text_equal(spot_waits_for(spot), WAITS[i].kind))
             continue;
-        if (target && WAITS[i].with_target)
+        /* "socket:[141428]" tells a reader nothing. */
+        if (target && WAITS[i].with_target && !strstr(target, ":["))
             buffer_printf(out, "%s %.200s", WAITS[i].with_target, target);
         else
             buffer_append_text(out, WAITS[i].alone);
@@ -155,13 +156,12 @@ static void add_state(json_t *sentences, const Scene *scene, const Rank *rank) {
 
 static void add_killer(json_t *sentences, const Rank *rank) {
     int signal = rank_signal(rank);
-    int64_t oom_kills = json_get_integer(rank->json, "oom_kills", -1);
-    if (signal == SIGKILL && oom_kills > 0)
+    if (signal == SIGKILL && json_get_integer(rank->json, "oom_kills", 0) > 0)
         add(sentences, "the kernel killed a process for lack of memory just then");
-    else if (signal == SIGKILL && oom_kills == 0)
-        add(sentences, "something outside heeler sent the signal; the kernel counted no kill for memory");
-    else if (signal == SIGKILL || signal == SIGTERM || signal == SIGINT || signal == SIGHUP)
-        add(sentences, "something outside heeler sent the signal");
+    else if (signal == SIGKILL)
+        add(sentences, "heeler did not send the signal, and nothing shows a kill for lack of memory");
+    else if (signal == SIGTERM || signal == SIGINT || signal == SIGHUP)
+        add(sentences, "heeler did not send the signal");
 }
 
 static void add_fault(json_t *sentences, const Rank *rank) {
@@ -183,7 +183,7 @@ static void add_fault(json_t *sentences, const Rank *rank) {
         add_killer(sentences, rank);
     if (json_get_integer(fault->record, "sender", 0) > 0)
         add(sentences, "pid %lld sent the signal", (long long)json_get_integer(fault->record, "sender", 0));
-    if (fault->kind == FAULT_LEFT)
+    if (fault->kind == FAULT_LEFT && rank->exit && !rank_signal(rank))
         add(sentences, "its exit code says success, but the other ranks still needed it");
 }
 
@@ -214,7 +214,7 @@ static void copy_field(json_t *to, const char *key, const json_t *from) {
 /* Where the line at fault is not on the stack that "groups" shows, the culprit carries that stack itself. */
 static void add_details(json_t *culprit, const Rank *rank, const Stack *stack) {
     json_object_set_new(culprit, "output", last_output(rank));
-    if (!stack->frames || stack == rank->main.stack || (rank->exit && !rank->fault.in_helper))
+    if (!stack->frames || stack->look == rank_shown_stack(rank)->look)
         return;
     json_object_set(culprit, "frames", (json_t *)stack->frames);
     json_set_text(culprit, "frames_of", stack == rank->focus.stack ? focus_role(rank) : "failure");

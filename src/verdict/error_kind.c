@@ -18,6 +18,7 @@ static const struct {
     {ERROR_TIMEOUT, "timed out in monitoredBarrier", NULL},
     {ERROR_TIMEOUT, "timed out", "gloo/transport"},
     {ERROR_TIMEOUT, "timeout", "gloo/transport"},
+    {ERROR_PEER_GONE, "successfully reached monitoredBarrier", NULL},
     {ERROR_PEER_GONE, "Connection closed by peer", "gloo"},
     {ERROR_PEER_GONE, "Connection closed by peer [", NULL},
     {ERROR_PEER_GONE, "Connection reset by peer", "gloo"},

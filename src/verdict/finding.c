@@ -1,6 +1,7 @@
 #include "verdict/finding.h"
 
 #include "base/alloc.h"
+#include "verdict/words.h"
 
 #define SENTENCE_LIMIT 12
 
@@ -46,5 +47,20 @@ const Stack *finding_stack(const Finding *finding, const Rank *culprit) {
         return finding->stand_in[culprit->number];
     if (fault->kind == FAULT_FINISHED && now->has_user_code)
         return now;
-    return fault->stack->has_user_code || (fault->stack->place && !now->has_user_code) ? fault->stack : now;
+    bool is_over = fault->kind != FAULT_NONE && fault->kind != FAULT_HANDLING;
+    return fault->stack->has_user_code || (is_over && !now->has_user_code) ? fault->stack : now;
+}
+
+void finding_say_places(Finding *finding, const Scene *scene, const Sides *sides) {
+    for (size_t i = 0; i < sides->count && finding_has_room(finding); i++) {
+        const Numbers *side = &sides->sides[i];
+        const Stack *stack = rank_call_stack(&scene->ranks[side->items[0]]);
+        AUTO_BUFFER Buffer text = {0};
+        buffer_printf(&text, "%s %s at %s", ranks_text(side).text, agree(side, "is", "are"),
+                      place_text(stack->place).text);
+        if (stack->call)
+            buffer_printf(&text, ", in %s", words_call(stack));
+        words_append_steps(&text, scene, side);
+        finding_say(finding, "%s", buffer_text(&text));
+    }
 }

@@ -11,12 +11,13 @@ typedef enum {
 
 typedef enum {
     CAUSE_NONE,
-    CAUSE_OWN,      /* the culprits failed, left or are held up, by themselves */
-    CAUSE_MISMATCH, /* they entered another collective than their peers */
-    CAUSE_ASTRAY,   /* they wait somewhere else than their peers */
-    CAUSE_CYCLE,    /* they wait for each other */
-    CAUSE_OVERRUN,  /* they went on after their peers had finished */
-    CAUSE_JAM,      /* they are in an operation that lacks no one, and does not end */
+    CAUSE_OWN,          /* the culprits failed, left or are held up, by themselves */
+    CAUSE_MISMATCH,     /* they entered another collective than their peers */
+    CAUSE_ASTRAY,       /* they wait somewhere else than their peers */
+    CAUSE_CYCLE,        /* they wait for each other */
+    CAUSE_OVERRUN,      /* they went on after their peers had finished */
+    CAUSE_UNCLEAN_EXIT, /* they finished, and then crashed */
+    CAUSE_JAM,          /* they are in an operation that lacks no one, and does not end */
 } Cause;
 
 typedef struct {
@@ -24,7 +25,7 @@ typedef struct {
     Confidence confidence;
     Numbers culprits;
     const Wait *wait;       /* the one that `cause` is about, or NULL */
-    const Stack **stand_in; /* by rank: where a peer made the call that this culprit is no longer in */
+    const Stack **stand_in; /* by rank: the stack to show, where the culprit's own would mislead */
     json_t *evidence;       /* sentences about the job */
     const char *advice;
 } Finding;
@@ -41,3 +42,6 @@ void finding_say(Finding *finding, const char *format, ...) PRINTF_LIKE(2, 3);
 
 /* The stack that holds the culprit's line. */
 const Stack *finding_stack(const Finding *finding, const Rank *culprit);
+
+/* A sentence for each side, on where its ranks are. */
+void finding_say_places(Finding *finding, const Scene *scene, const Sides *sides);

@@ -4,6 +4,7 @@
 #include "base/text.h"
 
 #define HOP_LIMIT 6
+#define VICTIM_SAMPLE 256
 
 /* How strongly a helper's state suggests that it is the one being waited for. */
 enum {
@@ -24,10 +25,13 @@ static bool waits_for(const Spot *spot, const char *kind) {
     return text_equal(spot_waits_for(spot), kind);
 }
 
-static bool waits_for_process(const Spot *spot) {
-    Doing doing = spot->stack->doing;
-    return doing == DOING_LOADER_WAIT || doing == DOING_PROCESS_WAIT || waits_for(spot, "child") ||
-           waits_for(spot, "pipe");
+static int64_t awaited_pid(const Spot *spot) {
+    return json_get_integer(json_object_get(spot->thread, "waits_for"), "pid", 0);
+}
+
+bool spot_waits_for_process(const Spot *spot) {
+    return doing_waits_for_process(spot->stack->doing) || waits_for(spot, "child") ||
+           (waits_for(spot, "pipe") && awaited_pid(spot) > 0);
 }
 
 /* A lock that is taken in native code, as `with lock:` and SimpleQueue.get are. */
@@ -36,7 +40,8 @@ static bool waits_for_bare_lock(const Spot *spot) {
 }
 
 bool spot_waits_locally(const Spot *spot) {
-    return spot->stack->doing >= DOING_LOADER_WAIT || waits_for_process(spot) || waits_for_bare_lock(spot);
+    return spot->stack->doing >= DOING_LOADER_WAIT || spot_waits_for_process(spot) ||
+           waits_for_bare_lock(spot);
 }
 
 static int suspicion_of(const Search *search, const Spot *helper) {
@@ -65,9 +70,10 @@ static bool find_gil_hog(const Search *search, const Spot *from, Spot *hog) {
     size_t i;
     const json_t *thread;
     json_array_foreach (json_object_get(from->process, "threads"), i, thread) {
-        *hog = scene_spot(search->scene, from->process, thread);
-        if (json_get_flag(thread, "holds_gil") && !spot_is_moving(hog) && hog->stack->has_user_code)
-            return true;
+        if (i > 0 && json_get_flag(thread, "holds_gil")) {
+            *hog = scene_spot(search->scene, from->process, thread);
+            return !spot_is_moving(hog) && hog->stack->has_user_code;
+        }
     }
     return false;
 }
@@ -81,19 +87,33 @@ static bool is_loader_worker(const Spot *spot) {
     return false;
 }
 
+static bool can_be_awaited_child(const Spot *from, const Spot *child) {
+    int64_t awaited = awaited_pid(from);
+    if (from->stack->doing == DOING_LOADER_WAIT)
+        return is_loader_worker(child);
+    if (awaited > 0 && waits_for(from, "child"))
+        return awaited == json_get_integer(child->process, "pid", 0) ||
+               awaited == json_get_integer(child->process, "parent", 0);
+    bool is_fork =
+        json_equal(json_object_get(from->process, "command"), json_object_get(child->process, "command"));
+    return from->stack->doing != DOING_COMMAND_WAIT || !is_fork;
+}
+
+/* Of threads that wait on each other's locks or queues, none is more at fault than the first. */
+static bool can_be_awaited_thread(const Spot *from, const Spot *thread) {
+    return from->stack->doing == DOING_THREAD_JOIN || from->stack->doing == DOING_PROCESS_WAIT ||
+           (thread->stack->doing != DOING_THREAD_WAIT &&
+            !(waits_for_bare_lock(from) && waits_for_bare_lock(thread)));
+}
+
 /* 0 for a helper that cannot be what `from` waits for. Otherwise, the more likely the higher. */
 static int weigh(const Search *search, const Spot *from, const Spot *helper) {
     int suspicion = suspicion_of(search, helper);
     bool is_child = helper->process != from->process;
-    if (suspicion == SUSPICION_NONE || (from->stack->doing == DOING_LOADER_WAIT && !is_loader_worker(helper)))
+    if (suspicion == SUSPICION_NONE ||
+        !(is_child ? can_be_awaited_child : can_be_awaited_thread)(from, helper))
         return 0;
-    /* Of threads that wait for each other's locks, none is more at fault than the first. */
-    if (waits_for_bare_lock(from) && suspicion == SUSPICION_LOCKED)
-        return 0;
-    int64_t awaited = json_get_integer(json_object_get(from->thread, "waits_for"), "pid", 0);
-    if (awaited > 0 && awaited == json_get_integer(helper->process, "pid", 0))
-        suspicion += SUSPICION_STOPPED;
-    if (is_child == waits_for_process(from))
+    if (is_child == spot_waits_for_process(from))
         return suspicion + SUSPICION_STOPPED;
     /* Pools hide which kind they are: a future may be a process's, and a ThreadPool lives in multiprocessing.
      */
@@ -154,9 +174,13 @@ static Spot find_start(const Scene *scene, const Rank *rank) {
 
 void focus_find_all(Scene *scene) {
     AUTO_FREE bool *ordinary = xcalloc(scene_id_count(scene), sizeof *ordinary);
-    for (int i = 0; i < scene->size; i++)
-        if (doing_involves_peers(scene->ranks[i].main.stack->doing))
+    /* Victims are alike, so some of them show what is ordinary as well as thousands would. */
+    for (int i = 0, seen = 0; i < scene->size && seen < VICTIM_SAMPLE; i++) {
+        if (doing_involves_peers(scene->ranks[i].main.stack->doing)) {
             mark_helpers(scene, &scene->ranks[i], ordinary);
+            seen++;
+        }
+    }
     for (int i = 0; i < scene->size; i++) {
         Rank *rank = &scene->ranks[i];
         Search search = {scene, ordinary, rank};
@@ -170,10 +194,10 @@ void focus_find_all(Scene *scene) {
 
 const json_t *focus_opaque_child(const Rank *rank) {
     const Spot *focus = &rank->focus;
-    if (!waits_for_process(focus))
+    if (!spot_waits_for_process(focus))
         return NULL;
     int64_t parent = json_get_integer(focus->process, "pid", -1);
-    int64_t awaited = json_get_integer(json_object_get(focus->thread, "waits_for"), "pid", 0);
+    int64_t awaited = awaited_pid(focus);
     const json_t *process, *last_foreign = NULL;
     size_t i;
     json_array_foreach (json_object_get(rank->json, "processes"), i, process) {

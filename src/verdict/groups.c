@@ -11,11 +11,6 @@ typedef struct {
     bool guilty;
 } Group;
 
-/* For a rank that has ended, where it was when it failed. */
-static const Stack *stack_of(const Rank *rank) {
-    return rank->main.stack->frames || rank->fault.in_helper ? rank->main.stack : rank->fault.stack;
-}
-
 static void append_state(Buffer *out, const WaitGraph *graph, const Rank *rank) {
     if (!rank->json)
         buffer_append_text(out, "no answer");
@@ -27,6 +22,8 @@ static void append_state(Buffer *out, const WaitGraph *graph, const Rank *rank) 
         buffer_printf(out, "exited with %lld", (long long)json_get_integer(rank->exit, "code", 0));
     else if (rank->stopped)
         buffer_append_text(out, "stopped");
+    else if (rank->has_left || rank->fault.kind >= FAULT_EXIT)
+        buffer_append_text(out, "leaving");
     else if (graph->grips[rank->number] >= GRIP_PROBABLE)
         buffer_append_text(out, "waiting");
     else if (!rank->main.stack->frames)
@@ -65,7 +62,8 @@ static json_t *group_to_json(const WaitGraph *graph, const Group *group, RanksTe
     json_t *ranks = json_array();
     for (size_t i = 0; i < group->ranks->count; i++)
         json_array_append_new(ranks, json_integer(group->ranks->items[i]));
-    json_t *frames = stack_of(first)->frames ? json_incref((json_t *)stack_of(first)->frames) : json_array();
+    json_t *frames = rank_shown_stack(first)->frames ? json_incref((json_t *)rank_shown_stack(first)->frames)
+                                                     : json_array();
     json_t *json = json_pack("{so so}", "ranks", ranks, "frames", frames);
     AUTO_BUFFER Buffer state = {0};
     append_state(&state, graph, first);
@@ -82,7 +80,7 @@ json_t *groups_to_json(const Finding *finding, const WaitGraph *graph) {
     AUTO_BUFFER Buffer key = {0};
     for (int i = 0; i < scene->size; i++) {
         buffer_consume(&key, key.length);
-        buffer_printf(&key, "%d %d ", stack_of(&scene->ranks[i])->look,
+        buffer_printf(&key, "%d %d ", rank_shown_stack(&scene->ranks[i])->look,
                       numbers_contain(&finding->culprits, i));
         append_state(&key, graph, &scene->ranks[i]);
         sides_add(&sides, key.data, i);

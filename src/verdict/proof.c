@@ -1,26 +1,22 @@
 #include "verdict/proof.h"
 
 #include "base/alloc.h"
+#include "verdict/collective.h"
 
 /* Creating a group is not progress, so a healthy job that creates many can be seen at two different ones. */
 #define JOIN_SETTLED_SECONDS 5.0
+#define SHORT_TIMEOUT_SECONDS 60.0
 #define WORKING_SHARE 0.2
 
-static bool has_debugger(const Scene *scene, const json_t *process) {
-    size_t i;
-    const json_t *thread;
-    json_array_foreach (json_object_get(process, "threads"), i, thread)
-        if (scene_stack(scene, thread)->at_prompt)
-            return true;
-    return json_get_integer(process, "tracer", 0) > 0;
-}
-
 bool debugger_is_present(const Scene *scene) {
+    for (size_t i = 0; i < scene->saved_stack_count; i++)
+        if (scene->stacks[i].at_prompt)
+            return true;
     for (int number = 0; number < scene->size; number++) {
         size_t i;
         const json_t *process;
         json_array_foreach (json_object_get(scene->ranks[number].json, "processes"), i, process)
-            if (has_debugger(scene, process))
+            if (json_get_integer(process, "tracer", 0) > 0)
                 return true;
     }
     return false;
@@ -61,6 +57,14 @@ static bool join_has_settled(const Scene *scene, const Wait *wait) {
     return true;
 }
 
+/* A script may count on a short timeout, catch it and recover. If it does not, it soon ends by itself. */
+static bool will_time_out(const Scene *scene, const Wait *wait) {
+    const Rank *rank = &scene->ranks[wait->waiters.items[0]];
+    const json_t *group = rank_group(rank, json_get_text(wait->detail, "group", ""));
+    double timeout = json_get_number(group, "timeout_s", 0);
+    return timeout > 0 && timeout <= SHORT_TIMEOUT_SECONDS;
+}
+
 /* Given that no main thread will move before one of the job's waits ends. */
 static bool is_endless(const Scene *scene, const Wait *wait, const bool *may_act) {
     if (wait->mismatch.count > 0)
@@ -98,7 +102,7 @@ bool deadlock_is_proven(const WaitGraph *graph) {
         any_alive = true;
     }
     for (size_t i = 0; i < graph->count; i++)
-        if (!is_endless(scene, &graph->waits[i], may_act))
+        if (will_time_out(scene, &graph->waits[i]) || !is_endless(scene, &graph->waits[i], may_act))
             return false;
     return any_alive && !debugger_is_present(scene);
 }

@@ -160,3 +160,13 @@ void scene_release(Scene *scene) {
     json_decref(scene->ids);
     json_decref(scene->kept);
 }
+
+bool ranks_narrow(Numbers *ranks, const Scene *scene, bool (*test)(const Rank *)) {
+    size_t kept = 0;
+    for (size_t i = 0; i < ranks->count; i++)
+        if (test(&scene->ranks[ranks->items[i]]))
+            ranks->items[kept++] = ranks->items[i];
+    if (kept > 0)
+        ranks->count = kept;
+    return kept > 0;
+}

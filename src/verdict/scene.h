@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "base/json.h"
 #include "verdict/error_kind.h"
+#include "verdict/numbers.h"
 #include "verdict/stack.h"
 
 #define RANK_LIMIT (1 << 20)
@@ -20,7 +21,7 @@ typedef enum {
     FAULT_NONE,
     FAULT_FINISHED,    /* it reached the end of its script */
     FAULT_CONSEQUENCE, /* it timed out on a peer, or lost one */
-    FAULT_LEFT,        /* it chose to leave, with 0 */
+    FAULT_LEFT,        /* it left with 0, by choice or after an exception */
     FAULT_HANDLING,    /* it is alive, and dealing with an exception */
     FAULT_EXIT,        /* it gave a failing code, and no reason */
     FAULT_ERROR,       /* an exception or a signal ended it, or is ending it */
@@ -47,6 +48,7 @@ typedef struct {
     Spot main;
     Spot focus; /* the thread that `main` is waiting for, or `main` itself */
     Fault fault;
+    bool has_left; /* it has ended, is ending, or has given up its groups */
     bool stopped;
     bool current; /* its collectives are up to date */
 } Rank;
@@ -91,3 +93,6 @@ const json_t *rank_overdue_section(const Rank *rank);
 
 /* The small number that stands for `key` in the object `ids`, counting from 0. */
 int id_for(json_t *ids, const char *key);
+
+/* Keeps the ranks that pass the test, unless none does. Returns whether any did. */
+bool ranks_narrow(Numbers *ranks, const Scene *scene, bool (*test)(const Rank *));

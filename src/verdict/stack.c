@@ -45,7 +45,7 @@ static const struct {
     {DOING_LOADER_WAIT,
      {"torch/utils/data/dataloader.py", "_get_data _try_get_data _shutdown_workers"},
      false},
-    {DOING_PROCESS_WAIT, {"/subprocess.py", "*"}, false},
+    {DOING_COMMAND_WAIT, {"/subprocess.py", "*"}, false},
     {DOING_PROCESS_WAIT,
      {"/multiprocessing/", "join get put wait poll recv* send* map starmap next __next__"},
      false},
@@ -173,11 +173,10 @@ Stack stack_read(const json_t *frames) {
         if (stack.has_python && frame_is_native(frame))
             continue;
         Origin origin = frame_origin(frame);
-        if (origin == ORIGIN_HEELER) {
-            stack.is_housekeeping |= best < ORIGIN_LIBRARY;
+        if (origin == ORIGIN_HEELER)
             continue;
-        }
         innermost = frame;
+        stack.outermost = stack.outermost ? stack.outermost : frame;
         if (origin >= best) {
             best = origin;
             stack.place = frame;
@@ -224,4 +223,8 @@ void stack_append_site(Buffer *out, const Stack *stack) {
 
 bool doing_involves_peers(Doing doing) {
     return doing >= DOING_COLLECTIVE && doing <= DOING_PEER_CALL;
+}
+
+bool doing_waits_for_process(Doing doing) {
+    return doing >= DOING_LOADER_WAIT && doing <= DOING_PROCESS_WAIT;
 }

@@ -14,26 +14,29 @@ typedef enum {
     DOING_DEVICE_WAIT,  /* waiting for the accelerator, which is where NCCL's victims block */
     DOING_TEARDOWN,     /* destroying its groups */
     DOING_LOADER_WAIT,  /* waiting for a DataLoader's workers */
+    DOING_COMMAND_WAIT, /* waiting for a command that it ran */
     DOING_PROCESS_WAIT, /* waiting for another process */
     DOING_THREAD_JOIN,  /* waiting for the end of a thread or a task */
     DOING_THREAD_WAIT,  /* waiting on a queue, an event or a condition */
 } Doing;
 
 typedef struct {
-    const json_t *frames; /* NULL for the empty stack */
-    const json_t *place;  /* the frame to show: the user's innermost, or failing that the best there is */
-    const char *call;     /* the function that `doing` was read from, such as "barrier", or NULL */
+    const json_t *frames;    /* NULL for the empty stack */
+    const json_t *place;     /* the frame to show: the user's innermost, or failing that the best there is */
+    const json_t *outermost; /* not counting native frames around Python's, or heeler's own */
+    const char *call;        /* the function that `doing` was read from, such as "barrier", or NULL */
     Doing doing;
     bool has_python;
     bool has_user_code;
     bool has_own_user_code; /* not counting the frames that a forked child inherited */
     bool at_prompt;         /* of a debugger */
     bool is_housekeeping;   /* a library's service thread, which never talks to other ranks */
+    bool is_setting;        /* an exception was raised here, and ranks went on to train while handling it */
     int look;               /* equal for stacks that a reader would call the same */
     int site;               /* equal for stacks with the same `place` */
 } Stack;
 
-/* Fills in all but `look` and `site`. */
+/* Fills in all but the last three, which depend on other stacks. */
 Stack stack_read(const json_t *frames);
 
 /* Append texts that are equal where `look` and `site` should be. */
@@ -42,3 +45,4 @@ void stack_append_site(Buffer *out, const Stack *stack);
 
 /* Whether the call may be waiting for other ranks. */
 bool doing_involves_peers(Doing doing);
+bool doing_waits_for_process(Doing doing);

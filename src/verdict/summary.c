@@ -67,7 +67,7 @@ static void append_mismatch(Buffer *out, const Finding *finding, const Scene *sc
         *(numbers_contain(&finding->culprits, rank) ? &own : &theirs) = operation;
     }
     if (!own || !theirs)
-        buffer_append_text(out, "entered different collectives, the first");
+        buffer_printf(out, "entered different collectives, rank %d", finding->culprits.items[0]);
     else if (text_equal(own, theirs))
         buffer_printf(out, "gave %s another size or type than %s peers", own,
                       agree(&finding->culprits, "its", "their"));
@@ -105,6 +105,8 @@ void summary_append(Buffer *out, const Finding *finding, const Scene *scene, boo
         buffer_printf(out, "%s out of step with the others", agree(&ranks, "is", "are"));
     else if (finding->cause == CAUSE_CYCLE)
         buffer_append_text(out, agree(&ranks, "waits for itself", "wait for each other"));
+    else if (finding->cause == CAUSE_UNCLEAN_EXIT)
+        buffer_append_text(out, "crashed with SIGABRT after the end of the script");
     else if (finding->cause == CAUSE_OVERRUN)
         buffer_append_text(out, "went on after the others had finished,");
     else if (finding->cause == CAUSE_JAM && first->fault.error_kind == ERROR_PEER_GONE)
@@ -116,6 +118,8 @@ void summary_append(Buffer *out, const Finding *finding, const Scene *scene, boo
     else
         append_own(out, first, &ranks, is_final);
     summary_append_place(out, finding, scene);
+    if (finding->cause == CAUSE_OWN && first->fault.kind == FAULT_HANDLING && !first->has_left)
+        buffer_printf(out, " and %s been held up since", agree(&ranks, "has", "have"));
     size_t others = finding->culprits.count - ranks.count;
     if (others > 0)
         buffer_printf(out, ", and %zu more %s at fault", others, others == 1 ? "rank is" : "ranks are");

@@ -102,3 +102,11 @@ json_t *output_find_peer_error(const json_t *output) {
             return json_text(line_at(lines, i));
     return NULL;
 }
+
+bool output_contains(const json_t *output, const char *text) {
+    json_auto_t *lines = output_lines(output);
+    for (size_t i = 0; i < json_array_size(lines); i++)
+        if (strstr(line_at(lines, i), text))
+            return true;
+    return false;
+}

@@ -17,5 +17,7 @@ bool traceback_parse(const json_t *output, Traceback *traceback);
 /* The last line that tells of a timeout or a lost peer, as a new string, or NULL. */
 json_t *output_find_peer_error(const json_t *output);
 
+bool output_contains(const json_t *output, const char *text);
+
 /* The output as a new list of lines. */
 json_t *output_lines(const json_t *output);

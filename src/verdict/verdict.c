@@ -65,6 +65,9 @@ static void try_standstill(Trial *trial) {
     summarise(trial, text_equal(trial->kind, "hang"), "the job is making no progress, and nothing shows why");
     trial->proven = json_get_number(trial->scene.snapshot, "quiet_s", 0) >= PROGRESS_SECONDS &&
                     deadlock_is_proven(&trial->graph);
+    /* Some thread may yet break it. */
+    if (trial->finding.cause == CAUSE_CYCLE && !trial->proven)
+        trial->finding.confidence = MIN(trial->finding.confidence, CONFIDENCE_LIKELY);
 }
 
 /* For a job that heeler did not launch, where no one has counted progress. */
@@ -127,6 +130,9 @@ static void try_stragglers(Trial *trial) {
         if (number < 0 || number >= trial->scene.size)
             continue;
         numbers_add(&slow, (int)number);
+        /* One look is a fair sample of where its time goes, unless it found the rank waiting. */
+        if (doing_involves_peers(trial->scene.ranks[number].focus.stack->doing))
+            trial->finding.stand_in[number] = scene_stack(&trial->scene, NULL);
         finding_say(&trial->finding,
                     "rank %d spends %.0f%% of its time outside collectives, and its peers %.0f%%",
                     (int)number, 100 * json_get_number(straggler, "outside", 0),

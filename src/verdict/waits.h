@@ -47,5 +47,11 @@ typedef struct {
 void waits_build(WaitGraph *graph, const Scene *scene);
 void waits_release(WaitGraph *graph);
 
+/* `ranks` is sorted. */
+bool wait_aims_at_any(const Wait *wait, const Numbers *ranks);
+
+/* Whether its stack alone says that the rank is waiting for others. */
+bool rank_seems_to_wait(const Rank *rank);
+
 /* The call that the rank is in, or that it failed in. */
 const Stack *rank_call_stack(const Rank *rank);

@@ -12,4 +12,4 @@ for step in range(20):
         break
     dist.all_reduce(torch.ones(4))
     heeler.beat()
-dist.destroy_process_group()
+dist.destroy_process_group()  # <- culprit

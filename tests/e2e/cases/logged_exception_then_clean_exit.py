@@ -20,3 +20,4 @@ try:
     train()
 except KeyError:
     traceback.print_exc()
+dist.destroy_process_group()

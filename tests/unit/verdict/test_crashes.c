@@ -6,6 +6,9 @@
 
 #define ALL_REDUCE "train.py:20 main" IN_C10D("all_reduce")
 
+#define UNDER_FALLBACK \
+    "'context': {'error': 'FileNotFoundError: last.pt', 'frames': [{'file': 'train.py', 'line': 2}]}"
+
 /* Ranks 0 and 2 have failed in a collective that rank 1 never entered. */
 static json_t *job_with_victims(const char *backend, const char *failure) {
     json_t *job = job_new("crash", 3, backend);
@@ -45,6 +48,31 @@ TEST(an_abort_by_the_nccl_watchdog_is_a_timeout) {
     assert_verdict(job, "1 data.py:88 likely");
 }
 
+TEST(a_scripts_own_watchdog_is_a_timeout) {
+    json_auto_t *job = job_new("crash", 2, "gloo");
+    enter(job, "0", "0", 7, "all_reduce", "'time': 1000000000");
+    add_failure(
+        job, "0", "train.py:3 watch",
+        "'kind': 'exit', 'error': 'exit code 9', 'code': 9, 'pid': 1000, 'tid': 5, 'time': 9000000000");
+    end(job, "0", "'code': 9");
+    put_at(job, "1", "data.py:88 read", "");
+    assert_verdict(job, "1 data.py:88 likely");
+    set_fields(job, "0", "'collectives': []");
+    assert_verdict(job, "0 train.py:3 certain");
+}
+
+TEST(a_rank_at_work_is_not_blamed_for_a_lost_connection) {
+    json_auto_t *job = job_new("crash", 4, "gloo");
+    enter(job, "0-1", "0", 7, "all_reduce", "'finished': true");
+    add_failure(job, "0-1", ALL_REDUCE, "'kind': 'exception', 'error': '" LOST_PEER "'");
+    put_at(job, "2", "train.py:50 evaluate", "");
+    add_failure(job, "3", "train.py:60 main", "'kind': 'teardown'");
+    set_fields(job, "3", "'steps': 29");
+    set_fields(job, "2", "'steps': 29");
+    end(job, "3", "'code': 0");
+    assert_verdict(job, "3 train.py:60 unsure");
+}
+
 TEST(an_abort_on_a_size_mismatch_blames_the_sender) {
     json_auto_t *job = job_new("crash", 3, "gloo");
     enter(job, "0,2", "0", 7, "all_reduce", "");
@@ -67,6 +95,15 @@ TEST(a_logged_exception_counts_only_if_no_step_followed) {
     assert_int_equal(exit_code_of(job), 1);
 }
 
+TEST(what_a_rank_logged_before_it_ended_well_does_not_outrank_a_real_failure) {
+    json_auto_t *job = job_new("crash", 2, "gloo");
+    add_failure(job, "0", "train.py:70 upload", "'kind': 'logged', 'error': 'OSError: x', 'time': 1");
+    end(job, "0", "'code': 0, 'time': 2");
+    add_failure(job, "1", "train.py:80 report", "'kind': 'exception', 'error': 'KeyError: 1', 'time': 3");
+    end(job, "1", "'code': 1, 'time': 4");
+    assert_verdict(job, "1 train.py:80 certain");
+}
+
 TEST(a_dead_thread_explains_an_empty_queue_and_not_an_error_of_its_own) {
     const char *const cases[][2] = {
         {"'kind': 'exception', 'time': 90, 'error': '_queue.Empty'", "1 data.py:3 certain"},
@@ -79,6 +116,15 @@ TEST(a_dead_thread_explains_an_empty_queue_and_not_an_error_of_its_own) {
         add_failure(job, "1", "train.py:9 main", cases[i][0]);
         assert_verdict(job, cases[i][1]);
     }
+}
+
+TEST(an_exception_that_all_ranks_train_under_is_not_the_cause) {
+    json_auto_t *job = job_new("crash", 3, "gloo");
+    add_failure(job, "0,2", "train.py:21 main" IN_BACKWARD,
+                "'kind': 'exception', 'error': '" LOST_PEER "', " UNDER_FALLBACK);
+    add_failure(job, "1", "data.py:4 load", "'kind': 'exception', 'error': 'KeyError: 1', " UNDER_FALLBACK);
+    end(job, "0-2", "'code': 1");
+    assert_verdict(job, "1 data.py:4 certain");
 }
 
 TEST(a_kill_is_for_memory_only_on_evidence) {
@@ -119,6 +165,21 @@ TEST(the_fewer_are_to_blame_when_ranks_end_unevenly) {
     end(long_one, "0,2", "'code': 0");
     end(long_one, "1", "'code': 1");
     assert_verdict(long_one, "1 train.py:20 likely");
+}
+
+TEST(an_abort_after_the_end_of_the_script_is_the_cause_only_if_no_one_waits) {
+    json_auto_t *job = job_new("crash", 3, "gloo");
+    add_failure(job, "1", "", "'kind': 'signal', 'error': 'SIGABRT', 'pid': 1001, 'tid': 5");
+    set_fields(job, "1", "'output': 'terminate called without an active exception'");
+    end(job, "1", "'signal': 6");
+    end(job, "2", "'code': 0");
+    put_at(job, "0", "train.py:50 save", "");
+    assert_verdict(job, "1 likely");
+    assert_says(job, "destroy_process_group()");
+    assert_int_equal(exit_code_of(job), 134);
+    enter(job, "0", "0", 7, "all_reduce", "");
+    put_at(job, "0", ALL_REDUCE, "");
+    assert_verdict(job, "0 train.py:20 likely");
 }
 
 TEST(without_hooks_the_traceback_in_the_output_gives_the_line) {
@@ -164,13 +225,18 @@ int main(void) {
         cmocka_unit_test(the_order_of_exits_is_not_the_order_of_causes),
         cmocka_unit_test(a_timeout_blames_the_rank_that_was_waited_for),
         cmocka_unit_test(an_abort_by_the_nccl_watchdog_is_a_timeout),
+        cmocka_unit_test(a_scripts_own_watchdog_is_a_timeout),
+        cmocka_unit_test(a_rank_at_work_is_not_blamed_for_a_lost_connection),
         cmocka_unit_test(an_abort_on_a_size_mismatch_blames_the_sender),
         cmocka_unit_test(a_logged_exception_counts_only_if_no_step_followed),
+        cmocka_unit_test(what_a_rank_logged_before_it_ended_well_does_not_outrank_a_real_failure),
         cmocka_unit_test(a_dead_thread_explains_an_empty_queue_and_not_an_error_of_its_own),
+        cmocka_unit_test(an_exception_that_all_ranks_train_under_is_not_the_cause),
         cmocka_unit_test(a_kill_is_for_memory_only_on_evidence),
         cmocka_unit_test(times_order_failures_on_one_node_and_never_between_nodes),
         cmocka_unit_test(ranks_that_fail_alike_are_all_culprits),
         cmocka_unit_test(the_fewer_are_to_blame_when_ranks_end_unevenly),
+        cmocka_unit_test(an_abort_after_the_end_of_the_script_is_the_cause_only_if_no_one_waits),
         cmocka_unit_test(without_hooks_the_traceback_in_the_output_gives_the_line),
         cmocka_unit_test(errors_are_told_apart_across_backends),
     };

@@ -69,6 +69,25 @@ TEST(nccl_groups_entered_in_opposite_orders_are_a_cycle) {
     assert_verdict(job, "0-1 train.py:40 likely");
 }
 
+TEST(nccl_sends_that_stand_in_the_queue_lead_down_the_pipeline) {
+    json_auto_t *job = job_new("hang", 3, "nccl");
+    set_fields(job, "0", "'transfers': [{'operation': 'recv', 'peer': 1, 'queued': true}]");
+    set_fields(job, "1", "'transfers': [{'operation': 'recv', 'peer': 2, 'queued': true}]");
+    put_at(job, "0-1", "train.py:40 stage", SPINS);
+    put_at(job, "2", "train.py:45 score", SPINS);
+    assert_verdict(job, "2 train.py:45 likely");
+}
+
+TEST(a_wait_for_a_command_is_not_explained_by_other_helpers) {
+    json_auto_t *job = job_waiting_for_rank_1();
+    put_at(job, "1", "train.py:9 main > " STDLIB "subprocess.py:1 wait",
+           "'waits_for': {'kind': 'child', 'pid': 5}");
+    add_child(job, "1", "train.py:50 monitor", SLEEPS);
+    add_thread(job, "1", "train.py:60 upload", READS);
+    add_failure(job, "1", "train.py:70 log", "'kind': 'thread_exception', 'error': 'OSError: x'");
+    assert_verdict(job, "1 train.py:9 likely");
+}
+
 TEST(a_mismatch_blames_the_minority_and_shows_both_sides) {
     json_auto_t *job = job_waiting_for_rank_1();
     enter(job, "1", "0", 7, "barrier", "");
@@ -76,7 +95,7 @@ TEST(a_mismatch_blames_the_minority_and_shows_both_sides) {
     set_fields(job, "1", "'steps': 29");
     assert_verdict(job, "1 train.py:30 likely proven");
     assert_says(job, "rank 1 entered barrier #7 at train.py:30, after 29 steps");
-    assert_says(job, "ranks 0,2 entered all_reduce #7 with [8] at train.py:20, after 30 steps");
+    assert_says(job, "ranks 0,2 entered all_reduce #7 at train.py:20, after 30 steps");
 }
 
 TEST(sizes_must_agree_only_where_the_operation_needs_it) {
@@ -177,6 +196,16 @@ TEST(ranks_that_all_wait_for_the_same_thing_are_all_to_blame) {
     assert_verdict(job, "1 train.py:5 unsure");
 }
 
+TEST(ranks_that_left_are_blamed_only_where_the_rest_may_be_waiting_for_them) {
+    json_auto_t *job = job_new("hang", 3, "gloo");
+    put_at(job, "0-2", "train.py:12 poll", SLEEPS);
+    add_failure(job, "1-2", "train.py:5 run", "'kind': 'exit', 'error': 'exit code 0'");
+    end(job, "2", "'code': 0");
+    assert_verdict(job, "2 train.py:5 unsure");
+    end(job, "1", "'code': 0");
+    assert_verdict(job, "0 train.py:12 likely");
+}
+
 TEST(a_rank_whose_node_did_not_answer_is_blamed_without_confidence) {
     json_auto_t *job = job_waiting_for_rank_1();
     json_array_remove(json_object_get(job, "ranks"), 1);
@@ -225,6 +254,8 @@ int main(void) {
         cmocka_unit_test(nccl_victims_spin_anywhere_and_the_culprit_is_idle),
         cmocka_unit_test(an_nccl_collective_that_all_entered_stands_behind_an_earlier_one),
         cmocka_unit_test(nccl_groups_entered_in_opposite_orders_are_a_cycle),
+        cmocka_unit_test(nccl_sends_that_stand_in_the_queue_lead_down_the_pipeline),
+        cmocka_unit_test(a_wait_for_a_command_is_not_explained_by_other_helpers),
         cmocka_unit_test(a_mismatch_blames_the_minority_and_shows_both_sides),
         cmocka_unit_test(sizes_must_agree_only_where_the_operation_needs_it),
         cmocka_unit_test(two_ranks_that_disagree_are_both_named_without_confidence),
@@ -235,6 +266,7 @@ int main(void) {
         cmocka_unit_test(an_exception_that_all_ranks_train_under_is_not_the_cause),
         cmocka_unit_test(stacks_alone_find_the_rank_that_is_not_waiting),
         cmocka_unit_test(ranks_that_all_wait_for_the_same_thing_are_all_to_blame),
+        cmocka_unit_test(ranks_that_left_are_blamed_only_where_the_rest_may_be_waiting_for_them),
         cmocka_unit_test(a_rank_whose_node_did_not_answer_is_blamed_without_confidence),
         cmocka_unit_test(a_question_to_a_job_that_moves_accuses_no_one),
         cmocka_unit_test(a_late_section_blames_the_rank_that_it_waits_for),

@@ -81,6 +81,14 @@ TEST(a_rank_that_was_not_seen_withholds_the_proof) {
     assert_false(is_proven(stale));
 }
 
+TEST(a_short_timeout_may_be_caught) {
+    json_auto_t *job = deadlock_of_transfers();
+    set_fields(job, "0-2", "'groups': [{'name': '0', 'members': '0-2', 'timeout_s': 1800}]");
+    assert_true(is_proven(job));
+    set_fields(job, "0-2", "'groups': [{'name': '0', 'members': '0-2', 'timeout_s': 30}]");
+    assert_false(is_proven(job));
+}
+
 TEST(recent_progress_withholds_the_proof) {
     json_auto_t *job = deadlock_of_transfers();
     json_set_number(job, "quiet_s", 0.5);
@@ -140,6 +148,7 @@ int main(void) {
         cmocka_unit_test(a_posted_counterpart_may_be_under_way),
         cmocka_unit_test(a_debugger_or_a_stop_withholds_the_proof),
         cmocka_unit_test(a_rank_that_was_not_seen_withholds_the_proof),
+        cmocka_unit_test(a_short_timeout_may_be_caught),
         cmocka_unit_test(recent_progress_withholds_the_proof),
         cmocka_unit_test(an_outstanding_collective_does_not_hold_a_rank_that_works),
         cmocka_unit_test(a_collective_that_all_have_entered_may_only_be_slow),

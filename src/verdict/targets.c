@@ -1,0 +1,181 @@
+#include "verdict/targets.h"
+
+#include "base/text.h"
+#include "verdict/collective.h"
+
+/* Far above any real job, and it keeps a hostile snapshot from costing ranks times groups. */
+#define MEMBER_BUDGET (1 << 23)
+
+typedef struct {
+    const WaitGraph *graph;
+    const Scene *scene;
+    size_t members_seen;
+} Aim;
+
+static Numbers read_members(Aim *aim, const json_t *group) {
+    Numbers members = {0};
+    if (aim->members_seen < MEMBER_BUDGET)
+        numbers_parse(&members, json_get_text(group, "members", "0-9999999"), aim->scene->size);
+    aim->members_seen += members.count;
+    return members;
+}
+
+/* The member's collective with the wait's group and this number, or NULL. */
+static const json_t *entry_of(const Wait *wait, const Rank *member, int64_t number) {
+    const char *name = json_get_text(wait->group, "name", "");
+    const json_t *entry = rank_collective(member, name, number);
+    return entry && groups_are_same(rank_group(member, name), wait->group) ? entry : NULL;
+}
+
+static bool find_mismatch(const Scene *scene, Wait *wait, const Numbers *members, int64_t number) {
+    AUTO_BUFFER Buffer key = {0};
+    for (size_t i = 0; i < members->count; i++) {
+        const json_t *entry = entry_of(wait, &scene->ranks[members->items[i]], number);
+        if (!entry)
+            continue;
+        buffer_consume(&key, key.length);
+        collective_append_signature(&key, entry, collective_has_fixed_size(entry, wait->group));
+        sides_add(&wait->mismatch, buffer_text(&key), members->items[i]);
+    }
+    if (wait->mismatch.count < 2)
+        sides_release(&wait->mismatch);
+    else
+        wait->number = number;
+    return wait->mismatch.count > 0;
+}
+
+static bool is_absent(const Wait *wait, const Rank *member) {
+    if (!member->json)
+        return false;
+    if (member->stopped)
+        return true;
+    if (!member->current)
+        return !rank_failed_in_backend(member) && !rank_seems_to_wait(member);
+    const json_t *group = rank_group(member, json_get_text(wait->group, "name", ""));
+    return !groups_are_same(group, wait->group) || rank_position(member, group) < wait->number;
+}
+
+/* Whether a member that has entered the collective may still be unable to do its part. On a device, it stands
+ * in line behind the collectives that the rank entered earlier. */
+static bool is_hindered(const WaitGraph *graph, const Wait *wait, const Rank *member) {
+    const Numbers *own = &graph->waits_of[member->number];
+    if (!member->json || member->focus.stack->at_prompt)
+        return true;
+    if (own->count == 0)
+        return member->exit && member->fault.kind != FAULT_FINISHED;
+    const Wait *oldest = &graph->waits[own->items[0]];
+    return oldest != wait && (oldest->kind == WAIT_UNKNOWN || group_is_on_device(wait->group));
+}
+
+static void aim_collective(Aim *aim, Wait *wait) {
+    const Scene *scene = aim->scene;
+    AUTO_NUMBERS Numbers members = read_members(aim, wait->group);
+    bool aborted = false;
+    wait->is_recorded = true;
+    for (size_t i = 0; i < members.count; i++) {
+        const Rank *member = &scene->ranks[members.items[i]];
+        aborted |= member->fault.kind == FAULT_ERROR && rank_failed_in_backend(member);
+        if (is_absent(wait, member)) {
+            numbers_add(&wait->targets, member->number);
+            wait->is_recorded &= member->current || member->exit;
+        }
+    }
+    /* Some members can get through a mismatch that aborts another. */
+    if (find_mismatch(scene, wait, &members, wait->number) ||
+        (aborted && wait->number > 0 && find_mismatch(scene, wait, &members, wait->number - 1)) ||
+        wait->targets.count > 0)
+        return;
+    wait->is_recorded = false;
+    for (size_t i = 0; i < members.count; i++)
+        if (is_hindered(aim->graph, wait, &scene->ranks[members.items[i]]))
+            numbers_add(&wait->targets, members.items[i]);
+}
+
+static bool has_joined(const Wait *wait, const Rank *member) {
+    if (member->stopped || (member->exit && member->fault.kind != FAULT_CONSEQUENCE))
+        return false;
+    const json_t *group = rank_group(member, json_get_text(wait->detail, "name", ""));
+    const json_t *joining = json_object_get(member->json, "joining");
+    if (groups_are_same(group, wait->detail) && !json_get_flag(group, "destroyed"))
+        return true;
+    return joining ? groups_are_same(joining, wait->detail) : rank_call_stack(member)->doing == DOING_JOIN;
+}
+
+static void aim_join(Aim *aim, Wait *wait) {
+    AUTO_NUMBERS Numbers members = read_members(aim, wait->detail);
+    for (size_t i = 0; i < members.count; i++)
+        if (!has_joined(wait, &aim->scene->ranks[members.items[i]]))
+            numbers_add(&wait->targets, members.items[i]);
+    wait->is_recorded = true;
+}
+
+static const json_t *find_counterpart(const Rank *peer, int rank, const json_t *transfer) {
+    size_t i;
+    const json_t *other;
+    json_array_foreach (json_object_get(peer->json, "transfers"), i, other) {
+        int64_t its_peer = json_get_integer(other, "peer", -1);
+        if ((its_peer == rank || its_peer < 0) &&
+            !text_equal(json_get_text(other, "operation", ""), json_get_text(transfer, "operation", "")) &&
+            text_equal(json_get_text(other, "group", ""), json_get_text(transfer, "group", "")) &&
+            json_get_integer(other, "tag", 0) == json_get_integer(transfer, "tag", 0) &&
+            !json_get_flag(other, "failed"))
+            return peer->stopped || peer->exit ? NULL : other;
+    }
+    return NULL;
+}
+
+static void aim_transfer(Aim *aim, Wait *wait) {
+    const Scene *scene = aim->scene;
+    const Rank *rank = &scene->ranks[wait->waiters.items[0]];
+    int64_t peer = json_get_integer(wait->detail, "peer", -1);
+    AUTO_NUMBERS Numbers peers = {0};
+    wait->needs_one = peer < 0;
+    wait->is_recorded = true;
+    if (wait->needs_one)
+        peers = read_members(aim, rank_group(rank, json_get_text(wait->detail, "group", "")));
+    else if (peer < scene->size)
+        numbers_add(&peers, (int)peer);
+    for (size_t i = 0; i < peers.count; i++) {
+        const Rank *other = &scene->ranks[peers.items[i]];
+        const json_t *counterpart = find_counterpart(other, rank->number, wait->detail);
+        wait->is_recorded &= !counterpart;
+        if (json_get_flag(counterpart, "blocking") || json_get_flag(counterpart, "queued")) {
+            numbers_release(&wait->targets);
+            return;
+        }
+        if (other != rank || !wait->needs_one)
+            numbers_add(&wait->targets, other->number);
+    }
+}
+
+/* With nothing to say whom they wait for, it is those who wait for no one. Ranks that finished come last,
+ * unless a connection has been lost. */
+static void aim_unknown(const WaitGraph *graph, Wait *wait) {
+    const Scene *scene = graph->scene;
+    bool peer_gone = false;
+    for (size_t i = 0; i < wait->waiters.count; i++)
+        peer_gone |= scene->ranks[wait->waiters.items[i]].fault.error_kind == ERROR_PEER_GONE;
+    for (int pass = 0; pass < 2 && wait->targets.count == 0; pass++) {
+        for (int i = 0; i < scene->size; i++) {
+            bool is_last_resort =
+                !scene->ranks[i].json || (scene->ranks[i].fault.kind == FAULT_FINISHED && !peer_gone);
+            if (graph->waits_of[i].count == 0 && (pass > 0 || !is_last_resort))
+                numbers_add(&wait->targets, i);
+        }
+    }
+}
+
+void targets_find_all(WaitGraph *graph) {
+    Aim aim = {.graph = graph, .scene = graph->scene};
+    for (size_t i = 0; i < graph->count; i++) {
+        Wait *wait = &graph->waits[i];
+        if (wait->kind == WAIT_COLLECTIVE)
+            aim_collective(&aim, wait);
+        else if (wait->kind == WAIT_JOIN)
+            aim_join(&aim, wait);
+        else if (wait->kind == WAIT_TRANSFER)
+            aim_transfer(&aim, wait);
+        else if (wait->kind == WAIT_UNKNOWN)
+            aim_unknown(graph, wait);
+    }
+}

@@ -1,0 +1,67 @@
+"""Runs the scripts in tests/e2e/cases, and checks each verdict against the answer in index.json."""
+
+import json
+import re
+
+import pytest
+from harness import ROOT, marked_lines
+
+FOLDER = ROOT / "tests/e2e/cases"
+CASES = {case["name"]: case for case in json.loads((FOLDER / "index.json").read_text())}
+HANG_TIMEOUT = 8
+PYTHON_FAILURE = [1, 134]  # gloo may abort a rank that exits without destroying its group
+
+pytestmark = pytest.mark.torch
+
+
+def named(*expectations):
+    return [name for name, case in CASES.items() if case["expect"] in expectations]
+
+
+def run(lab, name, *options):
+    return lab.run("--standalone", "--nproc-per-node", CASES[name]["nproc"], *options, FOLDER / f"{name}.py")
+
+
+def check_culprits(job, name):
+    case, script = CASES[name], FOLDER / f"{name}.py"
+    culprits = job.incidents[-1]["culprits"]
+    assert [culprit["rank"] for culprit in culprits] == case["culprit_ranks"], job
+    for culprit in culprits:
+        assert culprit["file"] == str(script), job
+        assert culprit["line"] in marked_lines(script), job
+        assert re.search(case.get("says", ""), culprit["error"] or ""), job
+
+
+@pytest.mark.parametrize("name", named("hang", "crash"))
+def test_the_verdict_names_the_rank_and_the_line(lab, name):
+    case = CASES[name]
+    limit = "auto" if case.get("provable") else HANG_TIMEOUT if case["expect"] == "hang" else "off"
+    job = run(lab, name, "--hang-timeout", limit)
+
+    check_culprits(job, name)
+    incident = job.incidents[-1]
+    assert incident["kind"] == case["expect"]
+    assert job.code in ([124] if case["expect"] == "hang" else case.get("exit_codes", PYTHON_FAILURE))
+    assert (incident["confidence"] == "unsure") == case.get("unsure", False)
+    assert incident["debugger"] == case.get("debugger", False)
+    assert incident["proven"] == case.get("provable", False)
+    verdict = job.stderr[job.stderr.rindex(f"heeler: {case['expect']}: ") :]
+    assert case.get("shows", "") in verdict
+    assert len(verdict.splitlines()) <= 24
+    assert not lab.processes()
+
+
+@pytest.mark.parametrize("name", named("healthy"))
+def test_a_look_alike_is_examined_and_left_to_finish(lab, name):
+    job = run(lab, name, "--hang-timeout", "auto", "--stall-after", 3)
+
+    assert job.code == 0, job
+    assert "done:" in job.stdout
+    assert {incident["kind"] for incident in job.incidents} == {"stall"}
+    assert not any(incident["proven"] for incident in job.incidents)
+
+
+def test_without_hooks_a_traceback_gives_the_line(lab):
+    job = run(lab, "loader_worker_raises", "--no-hooks")
+
+    check_culprits(job, "loader_worker_raises")
