@@ -62,7 +62,9 @@ subdir('src/output')
 subdir('src/store')
 subdir('src/cluster')
 subdir('src/agent')
+subdir('src/doctor')
 subdir('src/cli')
+subdir('share')
 
 if python.found()
   install_subdir(

@@ -20,18 +20,24 @@ static char *choose_path(const AgentConfig *config, const char *run_folder) {
     return folder ? xformat("%s/report.json", folder) : NULL;
 }
 
-/* Names start with the time, so that they sort by age. */
-static char *choose_state_path(const char *host) {
+char *report_state_folder(void) {
     const char *state = getenv("XDG_STATE_HOME");
     const char *home = getenv("HOME");
     bool has_state = state && state[0] == '/';
     if (!has_state && (!home || !home[0]))
         return NULL;
+    return xformat("%s%s/heeler/reports", has_state ? state : home, has_state ? "" : "/.local/state");
+}
+
+/* Names start with the time, so that they sort by age. */
+static char *choose_state_path(const char *host) {
+    AUTO_FREE char *folder = report_state_folder();
+    if (!folder)
+        return NULL;
     char date[32];
     struct tm now;
     (void)strftime(date, sizeof date, "%Y%m%dT%H%M%SZ", gmtime_r(&(time_t){time(NULL)}, &now));
-    return xformat("%s%s/heeler/reports/%s-%s-%d.json", has_state ? state : home,
-                   has_state ? "" : "/.local/state", date, host, getppid());
+    return xformat("%s/%s-%s-%d.json", folder, date, host, getppid());
 }
 
 static void prune(const char *state_path) {

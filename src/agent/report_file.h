@@ -15,6 +15,9 @@ typedef struct {
     bool failing;
 } ReportFile;
 
+/* Where the copies go, or NULL for a user with no home. The caller frees it. */
+char *report_state_folder(void);
+
 /* `run_folder` is the job's own log folder, or NULL. */
 void report_file_open(ReportFile *file, Loop *loop, const AgentConfig *config, const char *run_folder);
 

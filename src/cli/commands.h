@@ -1,13 +1,51 @@
 /* One function for each command. `argv[0]` is the command's name, and the result is the exit code. */
 #pragma once
 
+#include "cli/option.h"
+
 int command_run(int argc, char **argv);
+int command_status(int argc, char **argv);
 int command_why(int argc, char **argv);
 int command_stacks(int argc, char **argv);
 int command_report(int argc, char **argv);
+int command_doctor(int argc, char **argv);
 int command_beat(int argc, char **argv);
+int command_completion(int argc, char **argv);
 
 /* heeler runs these itself. */
 int command_capture(int argc, char **argv);
 int command_last_words(int argc, char **argv);
+int command_manual(int argc, char **argv);
 int command_notify(int argc, char **argv);
+
+/* From these come the list of commands, the manual page and the shells' completion. */
+typedef struct {
+    const char *name;
+    int (*run)(int argc, char **argv);
+    const char *summary; /* NULL, like all that follows, for those that heeler runs itself */
+    const char *operands;
+    const char *description;
+    const OptionGroup *options; /* may be NULL */
+} Command;
+
+extern const Command COMMANDS[]; /* ends with a row that has no name */
+
+const Command *command_find(const char *name);
+const Option *command_next_option(const Command *command, const Option *option);
+
+/* For commands that take switches and at most one other argument. */
+typedef struct {
+    bool json;
+    bool watch;
+    const char *operand;
+} SimpleArguments;
+
+enum {
+    COMMAND_GOES_ON = -1
+};
+
+/* Returns COMMAND_GOES_ON, or the exit code once it has printed the help or a complaint. */
+int command_read_arguments(int argc, char **argv, SimpleArguments *arguments);
+
+/* Writes to standard output, and returns the exit code. */
+int command_print(const Buffer *text);

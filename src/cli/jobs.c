@@ -54,7 +54,8 @@ json_t *job_ask(const json_t *job, const char *question, Nanos patience, Error *
     return NULL;
 }
 
-json_t *jobs_list(void) {
+/* With `only` above 0, no other job is disturbed or waited for. */
+static json_t *list(int64_t only) {
     json_t *jobs = json_array();
     AUTO_FREE char *prefix = xformat(" @" CONTROL_NAME_PREFIX "%u/", geteuid());
     AUTO_BUFFER Buffer table = {0};
@@ -63,17 +64,25 @@ json_t *jobs_list(void) {
         const char *found = strstr(line, prefix);
         if (!found || !strstr(line, LISTENING_FLAGS))
             continue;
+        json_int_t pid = strtoll(found + strlen(prefix), NULL, 10);
+        if (only > 0 && pid != only)
+            continue;
         int failure;
         json_auto_t *job = ask(found + 2, "status", STATUS_PATIENCE, &failure);
         if (failure == -EAGAIN)
-            job = json_pack("{sI sb}", "pid", (json_int_t)strtoll(found + strlen(prefix), NULL, 10), "silent",
-                            true);
+            job = json_pack("{sI ss}", "pid", pid, "state", "silent");
         if (!json_is_object(job))
             continue;
         json_set_text(job, "socket", found + 2);
         json_array_append(jobs, job);
     }
     return jobs;
+}
+
+json_t *jobs_list(const char *name) {
+    int64_t pid;
+    json_auto_t *named = name && text_parse_integer(name, 1, INT32_MAX, &pid) == 0 ? list(pid) : NULL;
+    return json_array_size(named) ? json_incref(named) : list(0);
 }
 
 static bool is_meant(const json_t *job, const char *name) {
@@ -101,7 +110,9 @@ json_t *jobs_choose(const json_t *jobs, const char *name, Error *error) {
     }
     if (matches == 1)
         return chosen;
-    if (all.length == 0)
+    if (all.length == 0 && name)
+        error_set(error, -ESRCH, "no job is called '%s': you have no job running on this host", name);
+    else if (all.length == 0)
         error_set(error, -ESRCH, "you have no job running on this host");
     else if (matches == 0)
         error_set(error, -ESRCH, "no job is called '%s'. Yours on this host are %s", name, all.data);

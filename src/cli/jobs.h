@@ -5,8 +5,9 @@
 #include "base/error.h"
 #include "base/json.h"
 
-/* The status of each, with the name of its control socket under "socket". */
-json_t *jobs_list(void);
+/* The status of each, with the name of its control socket under "socket". Where `name` is the pid of a job,
+ * the others are left out. */
+json_t *jobs_list(const char *name);
 
 /* The job that `name` means (heeler's pid, a run id or a program), or with NULL the only one. */
 json_t *jobs_choose(const json_t *jobs, const char *name, Error *error);

@@ -1,7 +1,3 @@
-#include <getopt.h>
-#include <stdio.h>
-
-#include "base/exit_code.h"
 #include "base/say.h"
 #include "cli/commands.h"
 #include "cli/jobs.h"
@@ -9,15 +5,9 @@
 
 #define PATIENCE (90 * SECOND)
 
-static const char HELP[] =
-    "Usage: heeler why [JOB] [--json]\n\n"
-    "Diagnoses a running job now, on all its nodes, and leaves it running.\n\n"
-    "  JOB      heeler's pid, the run id or the script; needed only if you have several jobs here\n"
-    "  --json   Print the incident as JSON, with the snapshot that it was decided from\n";
-
 static int diagnose(const char *name, bool as_json) {
     Error error;
-    json_auto_t *jobs = jobs_list();
+    json_auto_t *jobs = jobs_list(name);
     const json_t *job = jobs_choose(jobs, name, &error);
     json_auto_t *incident = job ? job_ask(job, "why", PATIENCE, &error) : NULL;
     if (!incident) {
@@ -31,26 +21,11 @@ static int diagnose(const char *name, bool as_json) {
     } else {
         incident_to_text(&text, incident, &(TextStyle){.colour = terminal_wants_colour(STDOUT_FILENO)});
     }
-    return fputs(buffer_text(&text), stdout) < 0;
+    return command_print(&text);
 }
 
 int command_why(int argc, char **argv) {
-    static const struct option OPTIONS[] = {
-        {"json", no_argument, NULL, 'j'}, {"help", no_argument, NULL, 'h'}, {0}};
-    bool as_json = false;
-    opterr = 0;
-    for (int option; (option = getopt_long(argc, argv, "h", OPTIONS, NULL)) != -1;) {
-        if (option == 'h')
-            return fputs(HELP, stdout) < 0;
-        if (option != 'j') {
-            say("why has no option %s; it takes --json", argv[optind - 1]);
-            return EXIT_USAGE;
-        }
-        as_json = true;
-    }
-    if (argc - optind > 1) {
-        say("why takes one job, not %d", argc - optind);
-        return EXIT_USAGE;
-    }
-    return diagnose(argv[optind], as_json);
+    SimpleArguments arguments;
+    int exit_code = command_read_arguments(argc, argv, &arguments);
+    return exit_code == COMMAND_GOES_ON ? diagnose(arguments.operand, arguments.json) : exit_code;
 }

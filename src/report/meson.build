@@ -1,10 +1,30 @@
+page_assets = custom_target(
+  input: [
+    'html/embed.sh',
+    'html/page.html',
+    'html/page.css',
+    'html/common.js',
+    'html/overview.js',
+    'html/ranks.js',
+    'html/stacks.js',
+    'html/pace.js',
+    'html/page.js',
+  ],
+  output: 'html_assets.h',
+  command: ['sh', '@INPUT@'],
+  capture: true,
+)
+
 parts += static_library(
   'report',
   files(
     'exposition.c',
+    'html.c',
     'saved.c',
+    'status_text.c',
     'text.c',
     'trail.c',
   ),
+  page_assets,
   kwargs: part,
 )

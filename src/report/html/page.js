@@ -1,0 +1,35 @@
+// Puts the page together. It opens on the last incident.
+
+function showIncident(incident, buttons) {
+  const groups = groupsOf(incident);
+  showVerdict(incident);
+  showRanks(incident, groups);
+  showStacks(incident, groups);
+  for (const [each, entry] of buttons) entry.ariaPressed = each === incident;
+}
+
+function showReport(report) {
+  const incidents = objects(report.incidents);
+  const buttons = new Map();
+  for (const incident of incidents) {
+    buttons.set(incident, button("button.incident", () => {
+      showIncident(incident, buttons);
+      scrollTo(0, 0);
+    }, kindTag(incident), incident.summary));
+  }
+  showHeader(report);
+  showTimeline(report, buttons);
+  if (incidents.length) showIncident(incidents.at(-1), buttons);
+  else showNoIncident(report);
+  showPace(report);
+  showSections(report);
+  document.querySelector(".attempts")?.scrollTo(0, Number.MAX_SAFE_INTEGER);
+}
+
+function repaint() {
+  for (const paint of painters.values()) paint();
+}
+
+showReport(JSON.parse(document.getElementById("report").textContent));
+addEventListener("resize", repaint);
+matchMedia("(prefers-color-scheme: dark)").addEventListener("change", repaint);
