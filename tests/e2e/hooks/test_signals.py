@@ -24,7 +24,7 @@ CASES = {
     "illegal": (signal.SIGILL, "signal.raise_signal(signal.SIGILL)  # <- culprit"),
     "truncated_file": (
         signal.SIGBUS,
-        "fd = os.memfd_create('m'); os.ftruncate(fd, 4096); data = mmap.mmap(fd, 0); os.ftruncate(fd, 0)\n"
+        "f = open('m', 'w+'); f.truncate(4096); data = mmap.mmap(f.fileno(), 0); f.truncate(0)\n"
         "data[0]  # <- culprit",
     ),
     "stack_overflow": (signal.SIGSEGV, "overflow()"),
