@@ -157,7 +157,12 @@ static void hear(Leader *leader, Node *node, const json_t *message) {
         json_set_integer(ack, "sent", json_get_integer(message, "sent", 0));
         leader_send(leader, node, ack);
     }
-    if (message_is(message, "why"))
+    if (message_is(message, "status"))
+        leader_send(leader, node,
+                    json_pack("{ss sI so}", "type", "answer", "id",
+                              (json_int_t)json_get_integer(message, "id", 0), "incident",
+                              record_to_status(&leader->record)));
+    else if (message_is(message, "why"))
         inquiry_ask(leader, node, json_get_integer(message, "id", 0));
     else if (node->in_attempt)
         attempt_hear(leader, node, message);
@@ -194,6 +199,7 @@ void leader_step(Leader *leader, const JobEvent *event, JobActions *actions) {
         return;
     leader->event = event;
     leader->actions = actions;
+    timeline_advance(&leader->record.timeline, event->now, event->wall);
     handle(leader, event);
     inquiry_check(leader);
     attempt_check(leader);

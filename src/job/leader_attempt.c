@@ -56,6 +56,8 @@ void attempt_start(Leader *leader) {
     leader->leaving = leader->limited = leader->warning = 0;
     leader->ending = (Ending){0};
     json_array_clear(leader->lost_nodes);
+    record_begin_attempt(&leader->record, leader->attempt, leader->lineup.node_count,
+                         leader->lineup.world_size);
     pace_begin_attempt(&leader->pace, leader->config, leader->event->now);
     stragglers_begin_attempt(&leader->stragglers, (size_t)leader->lineup.world_size, leader->event->now);
 
@@ -75,6 +77,7 @@ void attempt_start(Leader *leader) {
 static json_t *begin_stopping(Leader *leader, const char *how, const char *outcome, int exit_code) {
     inquiry_abandon(leader);
     leader->phase = PHASE_STOPPING;
+    record_stop_attempt(&leader->record, outcome);
     leader->ending.outcome = outcome;
     leader->ending.exit_code = exit_code;
     return json_pack("{ss ss ss* si}", "type", "stop", "how", how, "outcome", outcome, "exit_code",
@@ -177,6 +180,7 @@ static void hear_progress(Leader *leader, Node *node, const json_t *sample) {
     if (node->limited || limited || json_get_flag(sample, "held"))
         pace_renew(&leader->pace, now);
     node->limited = limited;
+    record_note_standings(&leader->record, node, sample);
 
     int64_t progress = json_get_integer(sample, "progress", node->progress);
     if (progress == node->progress)
@@ -184,6 +188,8 @@ static void hear_progress(Leader *leader, Node *node, const json_t *sample) {
     node->progress = progress;
     Nanos pause = pace_progress(&leader->pace, now, (uint64_t)message_integer(sample, "steps", 0, INT64_MAX),
                                 (uint64_t)message_integer(sample, "events", 0, INT64_MAX));
+    timeline_note_progress(&leader->record.timeline, leader->pace.stepped,
+                           pace_stall_threshold(&leader->pace));
     if (pause)
         leader_note(leader, "the job has resumed after %s", duration_format(pause).text);
 }
@@ -221,6 +227,7 @@ static void hear_stopped(Leader *leader, Node *node, const json_t *message) {
     leader->ending.ranks += (int)message_integer(message, "ranks", 0, MAX_WORKERS_PER_NODE);
     leader->ending.others += (int)message_integer(message, "others", 0, INT32_MAX / MAX_NODES);
     record_add_stop(&leader->record, message);
+    record_note_standings(&leader->record, node, message);
 }
 
 /* Nothing is decided while a node leaves: its ranks may need their peers to save a checkpoint, failures that

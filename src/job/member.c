@@ -118,7 +118,7 @@ static void hear(Member *member, json_t *message) {
 
 static void pass_on_question(Member *member, int id) {
     if (member->linked)
-        member_tell(member, json_pack("{ss si}", "type", "why", "id", id));
+        member_tell(member, json_pack("{ss si}", "type", member->event->flag ? "status" : "why", "id", id));
     else
         member_act(member, ACTION_ANSWER, id,
                    json_pack("{ss}", "error", "this node has not reached the job's leader"));
@@ -127,6 +127,7 @@ static void pass_on_question(Member *member, int id) {
 static void handle(Member *member, const JobEvent *event) {
     switch (event->kind) {
     case EVENT_TICK:
+        record_note_own_sample(&member->record, event->data);
         uplink_tick(member);
         break;
     case EVENT_MESSAGE:
@@ -177,6 +178,7 @@ void member_step(Member *member, const JobEvent *event, JobActions *actions) {
         return;
     member->event = event;
     member->actions = actions;
+    timeline_advance(&member->record.timeline, event->now, event->wall);
     handle(member, event);
     tree_report_failure(member);
     /* On a tick, so that a leader in this process has had its turn to end the job for all. */

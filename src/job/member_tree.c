@@ -38,6 +38,9 @@ void tree_obey_start(Member *member, json_t *start) {
         return;
     }
     member->tree = TREE_RUNNING;
+    record_begin_attempt(&member->record, member->attempt,
+                         (int)message_integer(start, "node_count", 1, MAX_NODES),
+                         message_integer(start, "world_size", 1, MAX_RANKS));
     member->running_ranks = member->config->workers;
     member_act(member, ACTION_START, 0, json_incref(start));
 }

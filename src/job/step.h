@@ -7,12 +7,13 @@
  *   unable    the ranks could not be started        captured  its part of a snapshot
  *   stopped   the attempt's processes have gone     leaving   was told to stop by a signal
  *   why       passes on a user's question           warned    was warned of the time limit
+ *   status    asks where each rank stands
  * From the leader:
  *   welcome, refuse   answer hello                  ack       answers pulse, and renews the member's lease
  *   start, capture    orders                        note      a line for the console
  *   stop      an order, with the incident and what follows, so that a member can act on it alone
  *   report    the job's report, whether to show its last incident, and whether this is the end
- *   answer    answers why                           spare     the attempt runs without this node
+ *   answer    answers why or status                 spare     the attempt runs without this node
  *
  * A JSON value is never changed once it is in an action, so it can be shared, also with other threads. */
 #pragma once
@@ -38,7 +39,7 @@ typedef enum {
     EVENT_STOPPED,      /* member: the tree is empty; `data` has "ranks", "others", "survivors", "sections" */
     EVENT_SIGNAL,       /* member: heeler was told to stop by signal `number`; `flag` if with no delay */
     EVENT_WARNING,      /* member: SIGUSR1 or SIGUSR2, in `number`, which is not a handled signal */
-    EVENT_QUESTION,     /* member: a user asks why; `number` comes back with the answer */
+    EVENT_QUESTION,     /* member: a user asks why, or with `flag` for the ranks; `number` is echoed */
 } JobEventKind;
 
 typedef struct {
