@@ -28,7 +28,6 @@ static void on_tick(void *context) {
     if (agent->clock.suspended || agent->exit_code >= 0)
         return;
 
-    agent_check_store(agent);
     member_post(agent, (JobEvent){.kind = EVENT_TICK, .data = sample});
     if (agent->machines.leader)
         leader_post(agent, (JobEvent){.kind = EVENT_TICK});
@@ -108,11 +107,19 @@ static int64_t random_instance(void) {
     return instance;
 }
 
+static void adopt_standbys(Agent *agent) {
+    size_t i;
+    const json_t *pair;
+    json_array_foreach (agent->caller->standbys, i, pair)
+        standbys_add(&agent->standbys, (pid_t)json_integer_value(json_array_get(pair, 0)), (int)json_integer_value(json_array_get(pair, 1)));
+}
+
 /* Returns 0 or an exit code. */
 static int set_up(Agent *agent, int lifeline) {
     const AgentConfig *config = agent->config;
     /* In its own session the agent outlives a SIGKILL sent to the guardian's process group. */
-    int result = setsid() < 0 || prctl(PR_SET_CHILD_SUBREAPER, 1) < 0 ? -errno : loop_new(&agent->loop);
+    setsid();
+    int result = prctl(PR_SET_CHILD_SUBREAPER, 1) < 0 ? -errno : loop_new(&agent->loop);
     if (result == 0)
         result = signals_open(agent, lifeline);
     if (result < 0) {
@@ -120,9 +127,10 @@ static int set_up(Agent *agent, int lifeline) {
         return EXIT_SUPERVISOR;
     }
     Error error;
-    if (output_open(agent->loop, &config->output, &agent->output, &error) < 0) {
+    result = output_open(agent->loop, &config->output, &agent->output, &error);
+    if (result < 0) {
         say("%s", error.text);
-        return EXIT_USAGE;
+        return result == -EMFILE || result == -ENFILE ? EXIT_SUPERVISOR : EXIT_USAGE;
     }
     agent->clock.longest_gap = 2 * job_pulse_gap(&config->job) + TICK_LATENESS;
     agent->machines.member = member_new(&config->job, random_instance(), job_clock_now(&agent->clock));
@@ -130,6 +138,8 @@ static int set_up(Agent *agent, int lifeline) {
     agent->cluster = cluster_open(agent->loop, &config->cluster, &CLUSTER_CALLBACKS, agent);
     report_file_open(&agent->report, agent->loop, config, output_folder(agent->output));
     control_open(agent);
+    adopt_standbys(agent);
+    fork_server_start(agent);
     loop_set_timer(agent->loop, &agent->tick, clock_now() + PULSE_GAP_MIN, on_tick, agent);
     return 0;
 }
@@ -181,14 +191,15 @@ static void tear_down(Agent *agent) {
     warn_of_unused_deadlines(agent);
     wait_for_errands(agent);
     stopping_end_helpers(agent);
+    caller_tell(&agent->caller->report_fd, agent->report.latest);
 }
 
-int agent_run(const AgentConfig *config, const Launch *launch, int lifeline) {
+int agent_run(const AgentConfig *config, const Launch *launch, Caller *caller, int lifeline) {
     /* Static, because a thread that is stuck on a dead mount may still refer to it when this returns. */
     static Agent agent;
     agent = (Agent){.config = config,
                     .launch = launch,
-                    .guardian = getppid(),
+                    .caller = caller, .guardian = getppid(), .outer_page = pulse_page_attach(),
                     .agent_store = config->cluster.agent_store,
                     .exit_code = -1};
     int failure = set_up(&agent, lifeline);

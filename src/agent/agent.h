@@ -2,7 +2,8 @@
  */
 #pragma once
 
+#include "agent/caller.h"
 #include "agent/config.h"
 
 /* Returns the exit code. The guardian's signals must be blocked. */
-int agent_run(const AgentConfig *config, const Launch *launch, int lifeline);
+int agent_run(const AgentConfig *config, const Launch *launch, Caller *caller, int lifeline);

@@ -124,7 +124,7 @@ static json_t *open_memories(Agent *agent, Descriptors *kept) {
     json_t *memories = json_object();
     AUTO(process_list_release) ProcessList all = {0};
     if (probe_needs_memory_opened())
-        sweep_list(&(Sweep){.spares = helpers_contain, .context = &agent->helpers}, &all);
+        stopping_list_job(agent, &all);
     for (size_t i = 0; i < all.count; i++) {
         AUTO_FREE char *pid = xformat("%d", all.items[i].pid);
         AUTO_FREE char *path = xformat("/proc/%s/mem", pid);
@@ -142,7 +142,8 @@ static json_t *list_ranks(const Ranks *ranks, Descriptors *kept) {
     json_t *list = json_array();
     for (int i = 0; i < ranks->count && ranks->items[i].pid; i++) {
         const Rank *rank = &ranks->items[i];
-        descriptors_add(kept, rank->page_fd);
+        if (rank->page_fd >= 0)
+ descriptors_add(kept, rank->page_fd);
         json_array_append_new(
             list, json_pack("{si si}", "pid", rank->ended ? 0 : rank->pid, "page_fd", rank->page_fd));
     }
@@ -165,6 +166,7 @@ static pid_t start_probe(Agent *agent, const json_t *order) {
         .streams = {input, agent->capture.result_fd, 0},
         .keep_fds = kept.items,
         .keep_count = kept.count,
+.many_descriptors = true,
     };
     pid_t pid = input < 0 ? input : helpers_spawn(&agent->helpers, &spawn, on_probe_ended, agent);
     for (size_t i = 0; i < opened; i++)

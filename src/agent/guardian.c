@@ -21,6 +21,7 @@
 
 typedef struct {
     const AgentConfig *config;
+    pid_t caller;
     pid_t agent;
     int lifeline;
     sigset_t signals;
@@ -89,6 +90,9 @@ static void pass_on(Guardian *guardian, const siginfo_t *signal) {
 /* Returns the agent's wait status. As PID 1 there are others' orphans to reap too. */
 static int wait_for_agent(Guardian *guardian) {
     for (;;) {
+        /* The agent takes this as it would the guardian's own death. */
+        if (guardian->caller && getppid() != guardian->caller)
+            shutdown(guardian->lifeline, SHUT_WR);
         siginfo_t signal;
         if (sigwaitinfo(&guardian->signals, &signal) < 0)
             continue;
@@ -129,40 +133,47 @@ static bool proc_is_ours(void) {
 static void prepare(Guardian *guardian) {
     spawn_prepare_descriptors();
     guardian_signal_set(&guardian->config->job, &guardian->signals);
-    sigprocmask(SIG_BLOCK, &guardian->signals, NULL);
+    sigprocmask(SIG_SETMASK, &guardian->signals, NULL);
     (void)signal(SIGCHLD, SIG_DFL);
     (void)signal(SIGPIPE, SIG_IGN);
     (void)signal(SIGXFSZ, SIG_IGN);
     (void)signal(SIGTTOU, SIG_IGN);
-    process_list_tree(getpid(), &guardian->strangers);
 }
 
-int guardian_run(const AgentConfig *config, const Launch *launch) {
-    if (!proc_is_ours()) {
-        say("/proc is missing or belongs to another pid namespace, and heeler needs it to find the job's "
-            "processes");
-        return EXIT_SUPERVISOR;
-    }
-    Guardian guardian = {.config = config};
-    prepare(&guardian);
-    AUTO(process_list_release) ProcessList strangers = guardian.strangers;
-    /* Each sees the other die as end of file, and the agent sends its exit code once it has left nothing
-     * behind. */
+/* Each sees the other die as end of file, and the agent sends its exit code once it has left nothing behind. */
+static int fork_agent(Guardian *guardian) {
+    process_list_tree(getpid(), &guardian->strangers);
     int ends[2];
-    if (prctl(PR_SET_CHILD_SUBREAPER, 1) < 0 ||
-        socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0, ends) < 0 ||
-        (guardian.agent = fork()) < 0) {
-        say("cannot start the agent: %s", strerror(errno));
+    if (prctl(PR_SET_CHILD_SUBREAPER, 1) < 0 || socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0, ends) < 0 || (guardian->agent = fork()) < 0)
+        return -errno;
+    close(ends[guardian->agent != 0]);
+    guardian->lifeline = ends[guardian->agent == 0];
+    return 0;
+}
+
+static int guard(Guardian *guardian, Caller *caller) {
+    fd_close(&caller->pids_fd);
+    /* Only a wake-up: it also comes when a mere thread of the caller ends. */
+    if (guardian->caller)
+        prctl(PR_SET_PDEATHSIG, SIGCHLD);
+    int status = wait_for_agent(guardian);
+    unsigned char exit_code;
+    if (recv(guardian->lifeline, &exit_code, 1, MSG_DONTWAIT) != 1)
+        return clean_up_after_agent(guardian, status);
+    return WIFEXITED(status) ? WEXITSTATUS(status) : exit_code;
+}
+
+int guardian_run(const AgentConfig *config, const Launch *launch, Caller *caller) {
+    if (!proc_is_ours()) {
+        say("/proc is missing or belongs to another pid namespace, and heeler needs it to find the job's processes");
         return EXIT_SUPERVISOR;
     }
-    close(ends[guardian.agent != 0]);
-    guardian.lifeline = ends[guardian.agent == 0];
-    if (guardian.agent == 0)
-        return agent_run(config, launch, guardian.lifeline);
-
-    int status = wait_for_agent(&guardian);
-    unsigned char exit_code;
-    if (read(guardian.lifeline, &exit_code, 1) != 1)
-        return clean_up_after_agent(&guardian, status);
-    return WIFEXITED(status) ? WEXITSTATUS(status) : exit_code;
+    Guardian guardian = {.config = config, .caller = caller->pid, .agent = caller->agent, .lifeline = caller->lifeline};
+    prepare(&guardian);
+    int result = guardian.lifeline < 0 ? fork_agent(&guardian) : 0;
+    if (result < 0)
+        say("cannot start the agent: %s", strerror(-result));
+    int exit_code = result < 0 ? EXIT_SUPERVISOR : guardian.agent ? guard(&guardian, caller) : agent_run(config, launch, caller, guardian.lifeline);
+    process_list_release(&guardian.strangers);
+    return exit_code;
 }

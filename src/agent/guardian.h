@@ -4,6 +4,7 @@
 
 #include <signal.h>
 
+#include "agent/caller.h"
 #include "agent/config.h"
 
 /* From guardian to agent: a second Ctrl-C. */
@@ -13,4 +14,4 @@
 void guardian_signal_set(const JobConfig *config, sigset_t *set);
 
 /* Runs the job, and returns the exit code. It returns in two processes, the guardian and the agent. */
-int guardian_run(const AgentConfig *config, const Launch *launch);
+int guardian_run(const AgentConfig *config, const Launch *launch, Caller *caller);

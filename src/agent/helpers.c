@@ -32,7 +32,7 @@ void helpers_cancel(Helpers *helpers, pid_t pid) {
     kill(pid, SIGKILL);
 }
 
-bool helpers_contain(void *helpers, pid_t pid) {
+bool helpers_contain(const Helpers *helpers, pid_t pid) {
     return find(helpers, pid) != NULL;
 }
 
@@ -51,8 +51,12 @@ int helper_input_from(const json_t *document) {
     AUTO_BUFFER Buffer text = {0};
     json_append_to(&text, document, JSON_COMPACT);
     buffer_append_text(&text, "\n");
+    return helper_input_from_bytes(&text);
+}
+
+int helper_input_from_bytes(const Buffer *bytes) {
     AUTO_CLOSE int fd = memfd_create("heeler-input", MFD_CLOEXEC);
-    int result = fd < 0 ? -errno : fd_write_all(fd, text.data, text.length);
+    int result = fd < 0 ? -errno : fd_write_all(fd, bytes->data, bytes->length);
     if (result < 0)
         return result;
     return lseek(fd, 0, SEEK_SET) < 0 ? -errno : fd_take(&fd);

@@ -24,11 +24,11 @@ pid_t helpers_spawn(Helpers *helpers, const SpawnRequest *request, HelperEnded *
 /* Kills a helper that has not been reaped yet. Its callback will not be called. */
 void helpers_cancel(Helpers *helpers, pid_t pid);
 
-/* `helpers` is a Helpers, as sweep.h calls it. */
-bool helpers_contain(void *helpers, pid_t pid);
+bool helpers_contain(const Helpers *helpers, pid_t pid);
 
 /* Returns whether the reaped child was a helper. */
 bool helpers_note_reaped(Helpers *helpers, pid_t pid, int status);
 
 /* A descriptor from which a helper can read the document at its own pace, or a negative errno. */
 int helper_input_from(const json_t *document);
+int helper_input_from_bytes(const Buffer *bytes);

@@ -2,8 +2,10 @@ parts += static_library(
   'agent',
   files(
     'agent.c',
+    'caller.c',
     'capture.c',
     'control.c',
+    'fork_server.c',
     'guardian.c',
     'helpers.c',
     'job_clock.c',
@@ -15,6 +17,7 @@ parts += static_library(
     'secrets.c',
     'server.c',
     'signals.c',
+    'standbys.c',
     'status.c',
     'stopping.c',
   ),

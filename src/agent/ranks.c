@@ -9,6 +9,7 @@
 #include "agent/state.h"
 #include "base/alloc.h"
 #include "base/exit_code.h"
+#include "base/say.h"
 #include "base/text.h"
 #include "probe/probe.h"
 #include "pulse/sections_read.h"
@@ -37,7 +38,16 @@ static int exit_code_for(int failure, bool exec_failed) {
     return failure == -ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN;
 }
 
-static int spawn_rank(Rank *rank, const WorkerCommand *command, const RankStreams *streams, Error *error) {
+static int spawn_rank(Agent *agent, Rank *rank, const WorkerCommand *command, const RankStreams *streams, Error *error) {
+    pid_t forked = standbys_activate(&agent->standbys, command, streams);
+    if (forked > 0) {
+        rank->pid = forked;
+        return 0;
+    }
+    if (agent->caller->standbys) {
+        error_set(error, forked, "the fork for rank %d was lost before it could start: %m", rank->rank);
+        return EXIT_SUPERVISOR;
+    }
     SpawnRequest request = {
         .path = command->path,
         .arguments = command->arguments.items,
@@ -74,57 +84,80 @@ static int start_rank(Agent *agent, Placement *placement, int attempt, Error *er
 
     AUTO(worker_command_release) WorkerCommand command = {0};
     launch_command(agent->launch, placement, &command);
-    environment_set(&command.environment, PULSE_PAGE_VARIABLE, "/proc/%d/fd/%d", getpid(), rank->page_fd);
+    environment_unset(&command.environment, PULSE_PAGE_VARIABLE);
+    if (rank->page_fd >= 0)
+        environment_set(&command.environment, PULSE_PAGE_VARIABLE, "/proc/%d/fd/%d", getpid(), rank->page_fd);
+    else if (placement->local_rank == 0 && placement->restart_count == 0)
+        say("warning: the limit on file size (ulimit -f) leaves no room for the ranks' shared pages, so heeler will see neither their progress nor their exceptions");
     /* Few programs use it, so the job goes on without it. */
     (void)notify_socket_open(&rank->notify, agent->loop, rank->page, 10 * job_pulse_gap(&agent->config->job),
                              &command.environment);
-    int exit_code = spawn_rank(rank, &command, &streams, error);
+    int exit_code = spawn_rank(agent, rank, &command, &streams, error);
     close(streams.stdout_fd);
     close(streams.stderr_fd);
     return exit_code;
 }
 
-void ranks_start(Agent *agent, const json_t *start) {
+void ranks_start(Agent *agent, json_t *start) {
     int count = agent->config->launch.workers;
-    int attempt = (int)message_integer(start, "attempt", 0, INT32_MAX);
     int64_t oom_count = probe_oom_kills();
     agent->ranks = (Ranks){
         .items = xcalloc((size_t)count, sizeof(Rank)),
         .count = count,
         .node_rank = (int)message_integer(start, "node_rank", 0, MAX_NODES),
+        .start = json_incref(start),
+        .waiting_to_launch = true,
         .started_at = clock_now(),
         .oom_counts = {oom_count, oom_count},
         .oom_read_at = clock_now(),
     };
-    output_begin_attempt(agent->output, attempt, count);
-    for (int i = 0; i < count; i++) {
+    output_begin_attempt(agent->output, (int)message_integer(start, "attempt", 0, INT32_MAX), count);
+    ranks_launch(agent);
+}
+
+void ranks_launch(Agent *agent) {
+    Ranks *ranks = &agent->ranks;
+    if (!ranks->waiting_to_launch || !fork_server_is_ready(agent))
+        return;
+    ranks->waiting_to_launch = false;
+    json_auto_t *pids = json_array();
+    for (int i = 0; i < ranks->count; i++) {
         Error error;
-        Placement placement = place(agent, start, i);
-        int exit_code = start_rank(agent, &placement, attempt, &error);
+        Placement placement = place(agent, ranks->start, i);
+        int exit_code = start_rank(agent, &placement, (int)message_integer(ranks->start, "attempt", 0, INT32_MAX), &error);
         if (exit_code) {
-            member_post(agent,
-                        (JobEvent){.kind = EVENT_START_FAILED, .number = exit_code, .text = error.text});
+            member_post(agent, (JobEvent){.kind = EVENT_START_FAILED, .number = exit_code, .text = error.text});
             return;
         }
+        json_array_append_new(pids, json_integer(ranks->items[i].pid));
     }
+    caller_tell(&agent->caller->pids_fd, pids);
+    if (json_get_integer(ranks->start, "restarts", 0) < json_get_integer(ranks->start, "max_restarts", 0))
+        fork_server_prepare_next(agent);
+}
+
+Rank *ranks_find(const Ranks *ranks, pid_t pid) {
+    for (int i = 0; i < ranks->count; i++)
+        if (ranks->items[i].pid == pid && !ranks->items[i].ended)
+            return &ranks->items[i];
+    return NULL;
 }
 
 void ranks_note_reaped(Agent *agent, pid_t pid, int status) {
     Ranks *ranks = &agent->ranks;
-    for (int i = 0; i < ranks->count; i++) {
-        Rank *rank = &ranks->items[i];
-        if (rank->pid != pid || rank->ended)
-            continue;
-        int signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
-        rank->ended = true;
-        rank->status = status;
-        rank->ended_at = clock_now();
-        if (signal == SIGKILL && ranks->oom_counts[0] >= 0 && !stopping_is_under_way(&agent->stopping))
-            rank->oom_kills = probe_oom_kills() - ranks->oom_counts[0];
-        agent_check_store(agent);
-        member_post(agent, (JobEvent){.kind = EVENT_RANK_ENDED, .number = signal, .flag = status != 0});
+    Rank *rank = ranks_find(ranks, pid);
+    if (!rank)
         return;
-    }
+    int signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
+    bool is_failure = status != 0 && !stopping_is_under_way(&agent->stopping);
+    rank->ended = true;
+    rank->status = status;
+    rank->ended_at = clock_now();
+    if (is_failure && signal == SIGKILL && ranks->oom_counts[0] >= 0)
+        rank->oom_kills = probe_oom_kills() - ranks->oom_counts[0];
+    if (is_failure && !ranks->stepped)
+        agent_check_store(agent);
+    member_post(agent, (JobEvent){.kind = EVENT_RANK_ENDED, .number = signal, .flag = status != 0});
 }
 
 json_t *ranks_finish(Agent *agent) {
@@ -136,9 +169,10 @@ json_t *ranks_finish(Agent *agent) {
         sections_tally_page(tallies, rank->page);
         notify_socket_close(&rank->notify, agent->loop);
         pulse_page_unmap(rank->page);
-        close(rank->page_fd);
+        fd_close(&rank->page_fd);
     }
     free(agent->ranks.items);
+    json_decref(agent->ranks.start);
     agent->ranks = (Ranks){0};
     return tallies;
 }
@@ -186,6 +220,11 @@ json_t *ranks_sample(Agent *agent) {
         sections.limited |= state.limited;
         sections.overdue |= state.overdue;
     }
+    ranks->stepped |= most_steps > 0;
+    /* To an outer job, this one's progress is its rank's, and so is the time in a section with a limit. */
+    if (agent->outer_page && (progress != ranks->progress || sections.limited))
+        pulse_count(most_steps ? &agent->outer_page->progress.beats : &agent->outer_page->progress.batches);
+    ranks->progress = progress;
     return json_pack("{sI sI sI sb sb sb so}", "progress", (json_int_t)progress, "steps",
                      (json_int_t)most_steps, "events", (json_int_t)most_events, "limited", sections.limited,
                      "overdue", sections.overdue, "held", output_held_workers(agent->output), "waiting",

@@ -23,6 +23,10 @@ typedef struct {
     Rank *items; /* by local rank; NULL between attempts */
     int count;
     int node_rank;
+    json_t *start; /* the leader's message */
+    bool waiting_to_launch;
+    bool stepped;
+    uint64_t progress; /* at the last sample */
     Nanos started_at;
     int64_t oom_counts[2]; /* the kernel's count at the last two readings, the older first */
     Nanos oom_read_at;
@@ -33,7 +37,12 @@ static inline bool rank_is_running(const Rank *rank) {
 }
 
 /* `start` is the leader's message. */
-void ranks_start(Agent *agent, const json_t *start);
+void ranks_start(Agent *agent, json_t *start);
+
+/* Goes on with a start that is waiting for the fork server, if there is one. */
+void ranks_launch(Agent *agent);
+
+Rank *ranks_find(const Ranks *ranks, pid_t pid); /* among those still running */
 void ranks_note_reaped(Agent *agent, pid_t pid, int status);
 
 /* Frees the attempt's ranks once their processes have gone, and returns their sections' tallies. */

@@ -17,7 +17,7 @@ void signals_reap(Agent *agent) {
     int status;
     int reaped = 0;
     for (pid_t pid; reaped < REAPS_AT_ONCE && (pid = waitpid(-1, &status, WNOHANG)) > 0; reaped++)
-        if (!helpers_note_reaped(&agent->helpers, pid, status))
+        if (!helpers_note_reaped(&agent->helpers, pid, status) && !standbys_note_reaped(&agent->standbys, pid))
             ranks_note_reaped(agent, pid, status);
     if (reaped == REAPS_AT_ONCE)
         kill(getpid(), SIGCHLD);
@@ -41,7 +41,7 @@ static void suspend(Agent *agent) {
     for (size_t round = 0, before = SIZE_MAX; round < SUSPEND_ROUNDS && suspended->count != before; round++) {
         before = suspended->count;
         AUTO(process_list_release) ProcessList all = {0};
-        sweep_list(&(Sweep){.spares = helpers_contain, .context = &agent->helpers}, &all);
+        stopping_list_job(agent, &all);
         for (size_t i = 0; i < all.count; i++)
             if (all.items[i].state != 'T' && !was_suspended(suspended, all.items[i].pid) &&
                 process_signal(&all.items[i], SIGSTOP) == 0)
@@ -63,7 +63,7 @@ static void stop(Agent *agent, int number, bool at_once) {
     Signals *signals = &agent->signals;
     resume(agent);
     signals->out_of_patience |= at_once || agent->exit_code >= 0;
-    if (!signals->told_to_stop && agent->exit_code < 0 && !signals->guardian_gone)
+    if (!signals->told_to_stop && agent->exit_code < 0 && !signals->guardian_gone && !agent->caller->pid)
         say("stopping on %s%s", signal_name(number).text,
             number == SIGINT ? "; Ctrl-C again kills at once" : "");
     signals->told_to_stop = true;
@@ -104,7 +104,10 @@ static void on_guardian_gone(void *context, uint32_t events) {
     (void)events;
     loop_unwatch(agent->loop, &agent->signals.lifeline_watch);
     agent->signals.guardian_gone = true;
-    say("the guardian (pid %d) was killed; ending the job", agent->guardian);
+    if (agent->caller->pid)
+        say("the program that started the job has gone; ending the job");
+    else
+        say("the guardian (pid %d) was killed; ending the job", agent->guardian);
     stop(agent, SIGKILL, false);
     stopping_hurry(agent);
 }

@@ -1,7 +1,10 @@
 /* What the agent's files share. */
 #pragma once
 
+#include "agent/caller.h"
 #include "agent/capture.h"
+#include "agent/fork_server.h"
+#include "agent/standbys.h"
 #include "agent/config.h"
 #include "agent/control.h"
 #include "agent/helpers.h"
@@ -17,7 +20,9 @@
 struct Agent {
     const AgentConfig *config;
     const Launch *launch;
+    Caller *caller;
     pid_t guardian;
+    PulsePage *outer_page; /* where this job runs inside a rank of another */
     Loop *loop;
     Output *output;
     Store *store;
@@ -29,6 +34,8 @@ struct Agent {
     Machines machines;
     Signals signals;
     Helpers helpers;
+    ForkServer fork_server;
+    Standbys standbys;
     Ranks ranks;
     Capture capture;
     Stopping stopping;
@@ -42,5 +49,5 @@ struct Agent {
 /* Brings the next tick forward to now. */
 void agent_tick_soon(Agent *agent);
 
-/* Moves the job to the fallback store, if the ranks' torch has shown that it needs it. */
+/* For when a rank has failed before any step: moves the job to the fallback store, if its torch needs that. */
 void agent_check_store(Agent *agent);

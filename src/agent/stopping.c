@@ -14,6 +14,23 @@
 #define QUIET_KILL (2 * SECOND)
 #define NAMES_SHOWN 5
 
+/* Standbys stay in the fork server's session, also before the agent has heard of them, until they are ranks. */
+static bool is_agents_own(void *context, pid_t child) {
+    Agent *agent = context;
+    pid_t server = agent->fork_server.pid;
+    return helpers_contain(&agent->helpers, child) || standbys_contain(&agent->standbys, child) ||
+           (server && getsid(child) == server && !ranks_find(&agent->ranks, child));
+}
+
+static Sweep stopping_new_sweep(Agent *agent) {
+    return (Sweep){.spares = is_agents_own, .context = agent};
+}
+
+void stopping_list_job(Agent *agent, ProcessList *list) {
+    Sweep sweep = stopping_new_sweep(agent);
+    sweep_list(&sweep, list);
+}
+
 static void on_timer(void *context) {
     signals_reap(context);
 }
@@ -26,7 +43,8 @@ static void enter(Agent *agent, StopStage stage) {
     Stopping *stopping = &agent->stopping;
     if (stopping->stage == STOP_NONE) {
         capture_cancel(agent);
-        stopping->sweep = (Sweep){.spares = helpers_contain, .context = &agent->helpers};
+        stopping->sweep = stopping_new_sweep(agent);
+        agent->ranks.waiting_to_launch = false;
         stopping->ranks = 0;
         for (int i = 0; i < agent->ranks.count; i++)
             stopping->ranks += rank_is_running(&agent->ranks.items[i]);
@@ -81,13 +99,9 @@ void stopping_hurry(Agent *agent) {
 
 static void forget_those_gone(ProcessList *list) {
     size_t kept = 0;
-    for (size_t i = 0; i < list->count; i++) {
-        ProcessInfo now = {0};
-        bool there =
-            process_read(list->items[i].pid, &now) == 0 && now.start_time == list->items[i].start_time;
-        if (there && (now.state != 'Z' || now.thread_count > 1))
+    for (size_t i = 0; i < list->count; i++)
+        if (process_is_running(&list->items[i]))
             list->items[kept++] = list->items[i];
-    }
     list->count = kept;
 }
 

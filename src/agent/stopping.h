@@ -24,6 +24,9 @@ typedef struct {
     bool left_survivors;
 } Stopping;
 
+/* Lists the attempt's processes: all the agent's descendants but its own helpers. */
+void stopping_list_job(Agent *agent, ProcessList *list);
+
 /* Signals the whole tree, and kills it after `grace`. */
 void stopping_kill(Agent *agent, int signal, Nanos grace);
 

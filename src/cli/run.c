@@ -7,6 +7,8 @@
 #include "cli/run_options.h"
 
 static int run(const AgentConfig *config) {
+    AUTO(caller_release) Caller caller;
+    caller_read(&caller);
     struct stat status;
     if (config->report_path && stat(config->report_path, &status) == 0 && S_ISDIR(status.st_mode)) {
         say("--report needs a file, and %s is a folder", config->report_path);
@@ -19,7 +21,7 @@ static int run(const AgentConfig *config) {
         say("%s", error.text);
         return exit_code;
     }
-    exit_code = guardian_run(config, launch);
+    exit_code = guardian_run(config, launch, &caller);
     launch_free(launch);
     return exit_code;
 }

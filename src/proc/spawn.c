@@ -37,7 +37,7 @@ IN_CHILD static int set_up(const Child *child) {
     if (setsid() < 0)
         return -errno;
     /* The last defence, for when guardian and agent are killed together. */
-    if (!request->outlives_parent && (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || getppid() != child->parent))
+    if (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || getppid() != child->parent)
         return -ESRCH;
     /* Under Yama, this lets the parent's other children, the probe among them, read the process. */
     prctl(PR_SET_PTRACER, child->parent);
@@ -49,7 +49,7 @@ IN_CHILD static int set_up(const Child *child) {
             return -errno;
     if (request->cpus && sched_setaffinity(0, request->cpus_size, request->cpus) < 0)
         return -errno;
-    if (inherited_limit.rlim_max && request->keep_count == 0)
+    if (inherited_limit.rlim_max && !request->many_descriptors)
         setrlimit(RLIMIT_NOFILE, &inherited_limit);
     reset_signals();
     return 0;

@@ -1,4 +1,5 @@
-/* Starts a program in a session of its own, with default signal handling and only the descriptors named. */
+/* Starts a program in a session of its own, with default signal handling and only the descriptors named.
+ * The kernel kills it when the calling thread ends. */
 #pragma once
 
 #include <sched.h>
@@ -17,7 +18,7 @@ typedef struct {
     size_t keep_count;
     const cpu_set_t *cpus; /* NULL leaves the affinity alone */
     size_t cpus_size;
-    bool outlives_parent; /* otherwise the kernel kills it when the calling thread ends */
+    bool many_descriptors; /* it keeps this process's raised limit */
 } SpawnRequest;
 
 typedef struct {

@@ -12,9 +12,13 @@ typedef struct {
     bool found;
 } Search;
 
+static bool is_spared(const Sweep *sweep, pid_t pid) {
+    return sweep->spares && sweep->spares(sweep->context, pid);
+}
+
 static bool note_child(void *context, pid_t child) {
     Search *search = context;
-    if (search->sweep->spares && search->sweep->spares(search->sweep->context, child))
+    if (is_spared(search->sweep, child))
         return true;
     search->found = true;
     ProcessInfo info = {0};
@@ -38,7 +42,7 @@ bool sweep_finds_nothing(const Sweep *sweep) {
 static void drop_zombies(ProcessList *list) {
     size_t kept = 0;
     for (size_t i = 0; i < list->count; i++)
-        if (list->items[i].state != 'Z' || list->items[i].thread_count > 1)
+        if (!process_is_zombie(&list->items[i]))
             list->items[kept++] = list->items[i];
     list->count = kept;
 }
@@ -74,7 +78,7 @@ static void kill_round(Sweep *sweep) {
      * being reused, and outside our own session every member of the group descends from us. */
     pid_t own_session = getsid(0);
     for (size_t i = 0; i < child_count; i++)
-        if (list.items[i].group > 1 && list.items[i].session != own_session)
+        if (list.items[i].group > 1 && list.items[i].session != own_session && !is_spared(sweep, list.items[i].group))
             kill(-list.items[i].group, SIGKILL);
     drop_zombies(&list);
     sweep->most_seen = MAX(sweep->most_seen, list.count);

@@ -26,9 +26,16 @@ typedef struct {
     size_t capacity;
 } ProcessList;
 
+static inline bool process_is_zombie(const ProcessInfo *process) {
+    return process->state == 'Z' && process->thread_count <= 1;
+}
+
 /* Return -ESRCH for one that has gone. */
 int process_read(pid_t pid, ProcessInfo *info);
 int process_read_thread(pid_t pid, pid_t tid, ProcessInfo *info);
+
+/* Whether that very process is still there, and not as a zombie. */
+bool process_is_running(const ProcessInfo *process);
 
 /* Signals that very process, and never another that has been given its pid since it was read. */
 int process_signal(const ProcessInfo *process, int signal);

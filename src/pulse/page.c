@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 
 #include "base/cleanup.h"
@@ -20,13 +21,35 @@ void pulse_page_unmap(PulsePage *page) {
         munmap(page, sizeof *page);
 }
 
+/* The limit on the size of files applies to a memfd too. */
+static int set_size(int fd) {
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_FSIZE, &limit) < 0 || limit.rlim_cur >= sizeof(PulsePage))
+        return ftruncate(fd, sizeof(PulsePage)) < 0 ? -errno : 0;
+    if (limit.rlim_max < sizeof(PulsePage))
+        return -EFBIG;
+    setrlimit(RLIMIT_FSIZE, &(struct rlimit){limit.rlim_max, limit.rlim_max});
+    int result = ftruncate(fd, sizeof(PulsePage)) < 0 ? -errno : 0;
+    setrlimit(RLIMIT_FSIZE, &limit);
+    return result;
+}
+
+static PulsePage *map_unshared(void) {
+    void *memory = mmap(NULL, sizeof(PulsePage), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    return memory == MAP_FAILED ? NULL : memory;
+}
+
 int pulse_page_create(int rank, int attempt, PulsePage **page, int *fd) {
     AUTO_CLOSE int memory = memfd_create("heeler-page", MFD_CLOEXEC | MFD_ALLOW_SEALING);
+    int result = memory < 0 ? -errno : set_size(memory);
     /* Sealed, because a worker that shrank it would give the agent SIGBUS. */
-    if (memory < 0 || ftruncate(memory, sizeof(PulsePage)) < 0 ||
-        fcntl(memory, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) < 0)
+    if (result == 0 && fcntl(memory, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) < 0)
         return -errno;
-    *page = pulse_page_map(memory);
+    if (result == -EFBIG)
+        fd_close(&memory);
+    else if (result < 0)
+        return result;
+    *page = memory < 0 ? map_unshared() : pulse_page_map(memory);
     if (!*page)
         return -ENOMEM;
     (*page)->magic = PULSE_MAGIC;

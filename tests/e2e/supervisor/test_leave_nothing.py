@@ -81,8 +81,12 @@ def test_a_second_interrupt_kills_at_once(lab):
 
 @pytest.mark.parametrize("victim", ["guardian", "agent", "group"])
 def test_heeler_being_killed_ends_everything(lab, victim):
-    job = start_stubborn(lab, "--grace", "200ms", "--shutdown-timeout", 3600, arguments=["deaf"], start_new_session=True)
-    os.kill({"guardian": job.pid, "agent": children_of(job.pid)[0], "group": -job.pid}[victim], signal.SIGKILL)
+    job = start_stubborn(
+        lab, "--grace", "200ms", "--shutdown-timeout", 3600, arguments=["deaf"], start_new_session=True
+    )
+    os.kill(
+        {"guardian": job.pid, "agent": children_of(job.pid)[0], "group": -job.pid}[victim], signal.SIGKILL
+    )
     job.wait()
     if victim == "agent":
         assert job.code == 125
@@ -124,7 +128,9 @@ def test_a_process_that_forks_without_end_is_caught(lab):
 @pytest.mark.parametrize("ending", ["failure", "agent killed"])
 def test_a_child_from_before_exec_is_left_alone(lab, ending):
     worker = "echo ready; while [ ! -e fail ]; do sleep 0.02; done; exit 1"
-    job = lab.spawn("sh", "-c", f'sleep 1000 & echo $! > stranger; exec "$0" run --no-python sh -c "{worker}"', HEELER)
+    job = lab.spawn(
+        "sh", "-c", f'sleep 1000 & echo $! > stranger; exec "$0" run --no-python sh -c "{worker}"', HEELER
+    )
     job.wait_for_output("ready")
     stranger = int((lab.folder / "stranger").read_text())
     if ending == "failure":
@@ -155,7 +161,7 @@ def test_what_outstays_the_shutdown_timeout_is_named_and_ended(lab):
 def test_workers_start_clean(lab):
     script = "grep -E '^Sig(Blk|Ign)' /proc/$$/status; ls /proc/$$/fd; echo $$ $(cut -d' ' -f6 /proc/$$/stat); ulimit -Sn"
     wrapper = 'trap "" INT PIPE CHLD; ulimit -Sn 200; exec "$0" run --no-python sh -c "$1" 9</dev/null'
-    job = lab.spawn("bash", "-c", wrapper, HEELER, script).wait()
+    job = lab.spawn("bash", "-c", wrapper, HEELER, script.replace("$$", "$$$$")).wait()
     _, blocked, _, ignored, *descriptors, pid, session, limit = job.stdout.split()
     assert (job.code, int(blocked, 16), int(ignored, 16)) == (0, 0, 0)
     assert (descriptors, session, limit) == (["0", "1", "2"], pid, "200")
@@ -163,7 +169,7 @@ def test_workers_start_clean(lab):
 
 @pytest.mark.parametrize(
     ("content", "code", "words"),
-    [("#!/no/such/shell\n", 127, "interpreter"), ("no shebang\n", 126, "Exec format error")],
+    [("#!/no/such/shell\n", 127, "interpreter"), ("no shebang\n", 126, "#! line")],
 )
 def test_a_program_that_fails_in_exec_gets_one_line(lab, content, code, words):
     program = lab.write("program", content)
@@ -175,7 +181,9 @@ def test_a_program_that_fails_in_exec_gets_one_line(lab, content, code, words):
 
 
 def test_nohup_keeps_the_job_alive(lab):
-    script = lab.write("job.py", "import os, time\nprint('ready')\nwhile not os.path.exists('go'): time.sleep(0.02)")
+    script = lab.write(
+        "job.py", "import os, time\nprint('ready')\nwhile not os.path.exists('go'): time.sleep(0.02)"
+    )
     job = lab.spawn("nohup", HEELER, "run", "--no-python", sys.executable, "-u", script)
     job.wait_for_output("ready")
     job.signal(signal.SIGHUP)

@@ -5,14 +5,14 @@ import os
 import signal
 
 import pytest
-from harness import children_of, marked_lines, process_state, wait_until
+from harness import children_of, process_state, wait_until
 
 PRELUDE = """
     import os, time, heeler
 
     def until(name):
         while not os.path.exists(name):
-            time.sleep(0.02)  # <- culprit
+            time.sleep(0.02)
 
     def train():
         for _ in range(10):
@@ -30,7 +30,9 @@ def kinds(job):
 
 
 def test_a_stall_is_reported_again_and_again_and_stops_nothing(lab):
-    job = lab.start("--stall-after", 1, script(lab, "until('start'); train(); until('go'); train(); until('end')"))
+    job = lab.start(
+        "--stall-after", 1, script(lab, "until('start'); train(); until('go'); train(); until('end')")
+    )
     lab.write("start", "")
     job.wait_for(lambda: len([i for i in job.incidents if i["snapshot"]["stepped"]]) >= 2, "two notices")
     lab.write("go", "")
@@ -48,7 +50,13 @@ def test_a_quick_job_gets_a_notice_with_no_flags(lab):
 
 
 def test_the_hang_timeout_counts_from_the_first_step(lab):
-    job = lab.start("--hang-timeout", "500ms", "--stall-after", 2, script(lab, "until('go'); heeler.beat(); time.sleep(1000)"))
+    job = lab.start(
+        "--hang-timeout",
+        "500ms",
+        "--stall-after",
+        2,
+        script(lab, "until('go'); heeler.beat(); time.sleep(1000)"),
+    )
     job.wait_for(lambda: job.incidents, "a notice")
     lab.write("go", "")
     assert job.wait().code == 124
@@ -56,7 +64,11 @@ def test_the_hang_timeout_counts_from_the_first_step(lab):
 
 
 def test_output_and_cpu_time_are_not_progress(lab):
-    job = lab.run("--startup-timeout", 2, script(lab, "while True: print('retrying', sum(range(10**5))); time.sleep(0.01)"))
+    job = lab.run(
+        "--startup-timeout",
+        2,
+        script(lab, "while True: print('retrying', sum(range(10**5))); time.sleep(0.01)"),
+    )
     assert (job.code, kinds(job)) == (124, [("hang", "stopped")])
 
 
@@ -113,7 +125,7 @@ def test_why_diagnoses_a_job_and_leaves_it_running(lab):
     answer = lab.heeler("why", job.pid, "--json")
     assert answer.code == 0
     frames = json.loads(answer.stdout)["groups"][0]["frames"]
-    assert {frame["line"] for frame in frames if frame.get("function") == "until"} <= marked_lines(path) | {4}
+    assert [frame["function"] for frame in frames if not frame.get("native")] == ["<module>", "until"]
     assert "job.py" in lab.heeler("why", lab.tag).stdout
     lab.write("go", "")
     assert job.wait().code == 0

@@ -36,7 +36,9 @@ SAVER = """
 WRAPPER = ["--no-python", "sh", "-c", f'"{sys.executable}" -u "$0" "$1"; echo after']
 
 
-@pytest.mark.parametrize("program", [[], WRAPPER, ["--no-hooks", *WRAPPER]], ids=["python", "wrapper", "no hooks"])
+@pytest.mark.parametrize(
+    "program", [[], WRAPPER, ["--no-hooks", *WRAPPER]], ids=["python", "wrapper", "no hooks"]
+)
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGUSR1])
 def test_ranks_get_the_signal_and_their_children_do_not(lab, number, program):
     listed = ["--signals-to-handle", "SIGTERM,SIGUSR1"] if number == signal.SIGUSR1 else []
@@ -62,8 +64,12 @@ def test_a_rank_that_outstays_the_shutdown_timeout_is_killed(lab):
 
 
 def test_an_unlisted_signal_is_not_passed_on(lab):
-    worker = 'trap "echo got HUP" HUP; trap "echo got USR2; exit" USR2; echo ready; while :; do sleep 0.02; done'
-    job = lab.start("--signals-to-handle", "SIGTERM", "--stop-signal", "USR2", "--no-python", "sh", "-c", worker)
+    worker = (
+        'trap "echo got HUP" HUP; trap "echo got USR2; exit" USR2; echo ready; while :; do sleep 0.02; done'
+    )
+    job = lab.start(
+        "--signals-to-handle", "SIGTERM", "--stop-signal", "USR2", "--no-python", "sh", "-c", worker
+    )
     job.wait_for_output("ready")
     job.signal(signal.SIGHUP)
     assert (job.wait().code, job.stdout) == (129, "ready\ngot USR2\n")

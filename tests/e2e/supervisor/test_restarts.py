@@ -24,25 +24,42 @@ def test_restarts_follow_crashes_and_hangs_up_to_the_limit(lab, kind, code):
     options = ["--hang-timeout", 3, *options] if kind == "hang" else options
     recovered, failed = lab.start(*options, 2), lab.start(*options, 3)
     assert (recovered.wait().code, recovered.report["restarts"]) == (0, 2)
-    assert [(i["kind"], i["attempt"], i["action"]) for i in recovered.incidents] == [(kind, 0, "restarted"), (kind, 1, "restarted")]
+    assert [(i["kind"], i["attempt"], i["action"]) for i in recovered.incidents] == [
+        (kind, 0, "restarted"),
+        (kind, 1, "restarted"),
+    ]
     assert (failed.wait().code, failed.report["restarts"]) == (code, 2)
     assert [i["action"] for i in failed.incidents] == ["restarted", "restarted", "stopped"]
 
 
 def test_some_exit_codes_end_the_job_for_good(lab):
-    job = lab.run("--nproc-per-node", 2, "--max-restarts", 2, "--no-restart-on", "3,9", lab.write("job.py", FLAKY), "crash", 1)
+    job = lab.run(
+        "--nproc-per-node",
+        2,
+        "--max-restarts",
+        2,
+        "--no-restart-on",
+        "3,9",
+        lab.write("job.py", FLAKY),
+        "crash",
+        1,
+    )
     assert (job.code, job.report["restarts"]) == (9, 0)
 
 
 def test_a_signal_during_the_backoff_ends_the_job(lab):
-    job = lab.start("--max-restarts", 2, "--restart-backoff", "1h", "--no-python", "sh", "-c", "echo ran; exit 1")
+    job = lab.start(
+        "--max-restarts", 2, "--restart-backoff", "1h", "--no-python", "sh", "-c", "echo ran; exit 1"
+    )
     job.wait_for(lambda: job.report.get("restarts"), "the restart to be decided")
     job.signal(signal.SIGTERM)
     assert (job.wait().code, job.stdout, job.report["outcome"]) == (143, "ran\n", "interrupted")
 
 
 def test_the_backoff_ends(lab):
-    job = lab.run("--max-restarts", 2, "--restart-backoff", "100ms", "--no-python", "sh", "-c", "echo ran; exit 1")
+    job = lab.run(
+        "--max-restarts", 2, "--restart-backoff", "100ms", "--no-python", "sh", "-c", "echo ran; exit 1"
+    )
     assert (job.code, job.stdout) == (1, "ran\n" * 3)
     assert [i["restart"]["delay_s"] for i in job.incidents[:2]] == [0.1, 0.2]
 
@@ -74,7 +91,9 @@ def test_the_verdict_says_when_attempts_keep_failing_at_one_line(lab):
 def test_the_command_gets_each_incident_as_json_and_nothing_else(lab):
     script = lab.write("job.py", "raise ValueError('$(touch injected) `touch injected`')")
     job = lab.run("--max-restarts", 1, "--on-incident", "cat > incident.$$", script)
-    heard = sorted((json.loads(path.read_text()) for path in lab.folder.glob("incident.*")), key=lambda i: i["attempt"])
+    heard = sorted(
+        (json.loads(path.read_text()) for path in lab.folder.glob("incident.*")), key=lambda i: i["attempt"]
+    )
     assert [(i["kind"], i["action"]) for i in heard] == [("crash", "restarted"), ("crash", "stopped")]
     assert "$(touch injected)" in heard[0]["culprits"][0]["error"]
     assert heard[0]["report"] == str(job.report_path)
@@ -83,7 +102,16 @@ def test_the_command_gets_each_incident_as_json_and_nothing_else(lab):
 
 def test_a_command_that_never_ends_holds_nothing_up(lab):
     worker = 'test "$TORCHELASTIC_RESTART_COUNT" = 1 && echo second attempt'
-    job = lab.run("--max-restarts", 1, "--on-incident", "setsid sleep 1000 & sleep 1000", "--no-python", "sh", "-c", worker)
+    job = lab.run(
+        "--max-restarts",
+        1,
+        "--on-incident",
+        "setsid sleep 1000 & sleep 1000",
+        "--no-python",
+        "sh",
+        "-c",
+        worker,
+    )
     assert (job.code, job.stdout) == (0, "second attempt\n")
     assert "ending the --on-incident command" in job.stderr
     assert lab.processes() == []
@@ -141,7 +169,9 @@ def test_a_job_killed_twenty_times_ends_with_the_same_weights(lab):
         time.sleep(chance.uniform(0, 0.08))  # The random moment.
         os.kill(killed[-1], signal.SIGKILL)
     assert (job.wait().code, job.report["restarts"]) == (0, 20)
-    assert [[c["pid"] for c in i["culprits"]] for i in job.incidents if i["kind"] == "crash"] == [[pid] for pid in killed]
+    assert [[c["pid"] for c in i["culprits"]] for i in job.incidents if i["kind"] == "crash"] == [
+        [pid] for pid in killed
+    ]
     weights = [set(re.findall("[0-9a-f]{64}", run.stdout)) for run in (calm, job)]
     assert len(weights[0]) == 1
     assert weights[0] == weights[1]

@@ -13,7 +13,9 @@ typedef struct {
 } Job;
 
 static void begin(Job *job, Nanos stall_after, Nanos hang_timeout, Nanos startup_timeout) {
-    *job = (Job){.config = {.stall_after = stall_after, .hang_timeout = hang_timeout, .startup_timeout = startup_timeout}};
+    *job = (Job){.config = {.stall_after = stall_after,
+                            .hang_timeout = hang_timeout,
+                            .startup_timeout = startup_timeout}};
     pace_begin_attempt(&job->pace, &job->config, 0);
 }
 
@@ -26,7 +28,7 @@ static Nanos step(Job *job, int count, Nanos gap) {
 
 /* Lets time pass until `wanted` is found, with no proof on the way. Returns the length of the pause. */
 static Nanos pause_until(Job *job, PaceFinding wanted) {
-    for (Nanos end = job->now + 24 * HOUR; job->now < end; job->now += TICK) {
+    for (Nanos end = job->now + 2 * HOUR; job->now < end; job->now += TICK) {
         PaceFinding finding = pace_check(&job->pace, job->now);
         if (finding == wanted)
             return job->now - job->pace.last_progress;
@@ -120,7 +122,8 @@ TEST(a_proof_counts_only_when_the_next_look_confirms_it) {
 TEST(a_script_with_no_steps_needs_a_steady_rhythm) {
     Job job;
     begin(&job, 0, SECOND, 0);
-    const Nanos setup[] = {3 * SECOND, TICK, 9 * SECOND, TICK, TICK, 20 * SECOND, SECOND, TICK, 5 * SECOND, TICK};
+    const Nanos setup[] = {3 * SECOND,  TICK,   9 * SECOND, TICK,       TICK,
+                           20 * SECOND, SECOND, TICK,       5 * SECOND, TICK};
     for (size_t i = 0; i < sizeof setup / sizeof *setup; i++)
         pace_progress(&job.pace, job.now += setup[i], 0, job.events += 3);
     assert_false(job.pace.stepped);

@@ -1,0 +1,30 @@
+/* A program that runs a job through heeler.spawn() or heeler.fork(). It says so in HEELER_CALLER, as JSON:
+ *   "pid"        its own; the job ends when it dies
+ *   "pids_fd"    gets the ranks' pids once they have started
+ *   "report_fd"  gets the final report
+ * For fork(), the workers must be copies of the caller and children of the agent, so the caller itself forks
+ * the guardian, the agent and the workers, and the first two then run heeler. They also get:
+ *   "lifeline"   their ends of the socket between them
+ *   "agent"      for the guardian, the agent's pid
+ *   "standbys"   for the agent, [[pid, socket]] */
+#pragma once
+
+#include <sys/types.h>
+
+#include "base/json.h"
+
+typedef struct {
+    pid_t pid; /* 0 where heeler was started as a command */
+    int pids_fd;
+    int report_fd;
+    int lifeline;
+    pid_t agent;
+    json_t *standbys;
+} Caller;
+
+/* Takes the variable out of the environment, since it is not for the workers. */
+void caller_read(Caller *caller);
+void caller_release(Caller *caller);
+
+/* Writes the document to one of the caller's descriptors, if it is open, and closes it. */
+void caller_tell(int *fd, const json_t *document);
