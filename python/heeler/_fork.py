@@ -110,4 +110,4 @@ def _become_rank(line: int) -> None:
     # Besides sharing the cores, this keeps a worker off OpenMP's threads, which the fork has lost.
     if torch is not None and threads.isdigit():
         torch.set_num_threads(int(threads))
-    standby.start_hooks()
+    standby.connect_to_agent()

@@ -126,7 +126,7 @@ def _become_rank(orders: standby.Orders, environment: dict[str, str], preloaded:
     if hasattr(sys, "orig_argv"):
         sys.orig_argv[:] = orders.arguments
     standby.seed_generators(None)
-    standby.start_hooks()
+    standby.connect_to_agent()
     seed = orders.environment.get("HEELER_SEED")
     if seed:
         standby.seed_generators(int(seed))

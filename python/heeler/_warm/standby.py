@@ -64,7 +64,10 @@ def import_hooks() -> None:
             importlib.import_module(f"{_HOOKS}.{name[:-3]}")
 
 
-def start_hooks() -> None:
+def connect_to_agent() -> None:
+    """Point the library and the hooks at the page that the environment now names."""
+    if "heeler._native" in sys.modules:
+        sys.modules["heeler._native"].reattach()
     # The launcher names its executable only to workers that are to have hooks.
     if "HEELER_EXECUTABLE" not in os.environ:
         return

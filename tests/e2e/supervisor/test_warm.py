@@ -1,0 +1,164 @@
+"""A worker that was forked from the server cannot be told from one that started cold."""
+
+import json
+import os
+import signal
+
+import pytest
+from harness import children_of, wait_until
+
+SELF_PORTRAIT = """
+    import atexit, gc, json, multiprocessing, os, random, resource, signal, sys, threading, traceback
+    import numpy, torch
+
+    def square(x):
+        return x * x
+
+    def shown_environment():
+        return [e for e in open("/proc/self/environ").read().split("\\0") if e.startswith(("RANK=", "WORLD_SIZE="))]
+
+    if __name__ == "__main__":
+        descriptors = sorted(fd for fd in os.listdir("/proc/self/fd") if int(fd) < 100)
+        optimizer = torch.optim.SGD([torch.zeros(1, requires_grad=True)], lr=1)
+        with multiprocessing.get_context("spawn").Pool(1) as pool:
+            squared = pool.apply(abs, (-9,))
+        varying = ("HEELER_PAGE", "MASTER_PORT", "NOTIFY_SOCKET", "TORCHELASTIC_RUN_ID")
+        portrait = {
+            "environment": {k: k in varying or v for k, v in os.environ.items()},
+            "shown": sorted(shown_environment()),
+            "argv": [sys.argv, sys.orig_argv, sys.path, __file__, sorted(globals())],
+            "stack": [frame.name for frame in traceback.extract_stack()],
+            "streams": [(s.isatty(), s.encoding, s.line_buffering, s.write_through, s.seekable()) for s in (sys.stdout, sys.stderr)],
+            "stdin": os.readlink("/proc/self/fd/0"),
+            "descriptors": descriptors,
+            "signals": [str(signal.getsignal(number)) for number in range(1, 32)],
+            "blocked": sorted(signal.pthread_sigmask(signal.SIG_BLOCK, [])),
+            "session": os.getsid(0) == os.getpid(),
+            "limits": [resource.getrlimit(resource.RLIMIT_NOFILE), sorted(os.sched_getaffinity(0))],
+            "threads": [torch.get_num_threads(), threading.main_thread().native_id == os.getpid(), threading.active_count()],
+            "process": [multiprocessing.current_process().name, squared, gc.isenabled()],
+        }
+        draws = [random.random(), numpy.random.rand(), torch.rand(1).item()]
+        atexit.register(lambda: json.dump([portrait, draws], open(f"portrait{os.environ['RANK']}", "w")))
+"""
+
+
+def portraits(lab, *options):
+    job = lab.run("--nproc-per-node", 2, *options, lab.write("job.py", SELF_PORTRAIT), "--id=$local_rank", "a b")
+    assert (job.code, job.stderr) == (0, "")
+    return zip(*(json.loads((lab.folder / f"portrait{rank}").read_text()) for rank in range(2)))
+
+
+@pytest.mark.torch
+def test_warm_and_cold_workers_are_alike(lab):
+    cold, seeded_cold = portraits(lab, "--seed", 5)
+    warm, seeded_warm = portraits(lab, "--seed", 5, "--warm")
+    assert warm == cold
+    assert seeded_warm == seeded_cold
+
+
+@pytest.mark.torch
+def test_every_worker_of_every_attempt_is_forked_and_draws_its_own_numbers(lab):
+    script = """
+        import os, sys
+        preloaded = "torch._dynamo" in sys.modules
+        import random, numpy, torch, torch.distributed as dist, mine
+        dist.init_process_group("gloo")
+        print(f"{preloaded} {mine.VERSION} {random.random()} {numpy.random.rand()} {torch.rand(1).item()}\\n", end="")
+        dist.barrier()
+        if mine.VERSION == "old" and dist.get_rank() == 1:
+            open("mine.py", "w").write("VERSION = 'edited'")
+            raise ValueError("once")
+        dist.barrier()
+        dist.destroy_process_group()
+    """
+    lab.write("mine.py", "VERSION = 'old'")
+    job = lab.run("--nproc-per-node", 2, "--max-restarts", 1, "--preload", "mine", lab.write("job.py", script))
+    rows = [line.split() for line in job.stdout.splitlines()]
+    assert job.code == 0
+    assert [row[:2] for row in rows] == [["True", "old"]] * 2 + [["True", "edited"]] * 2
+    assert len({draw for row in rows for draw in row[2:]}) == 12
+    assert "not preloading mine" in job.stderr
+    assert [(c["rank"], c["line"]) for c in job.incidents[0]["culprits"]] == [(1, 9)]
+    assert lab.processes() == []
+
+
+@pytest.fixture
+def light(lab):
+    """A PYTHONPATH on which the modules that are preloaded by default cost nothing."""
+    for module in ("torch/__init__", "torch/_dynamo", "numpy/__init__"):
+        lab.write(f"packages/{module}.py", "class default_generator:\n    seed = int")
+    lab.write("packages/numpy/random.py", "seed = str")
+    return {"PYTHONPATH": lab.folder / "packages"}
+
+
+IS_WARM = "import sys\nprint('warm' if 'heavy' in sys.modules else 'cold', end=' ')\n"
+
+
+@pytest.mark.parametrize(
+    ("module", "script", "reason"),
+    [
+        ("import threading, time\nthreading.Thread(target=time.sleep, args=(999,), daemon=True).start()", "", "started 1 thread"),
+        ("import sys, types\nsys.modules['torch.cuda'] = types.SimpleNamespace(is_initialized=lambda: True)", "", "initialised CUDA"),
+        ("import os\nos.abort()", "", "died of SIGABRT"),
+        ("raise OSError('no licence')", "", "no licence"),
+        ("import os\nRANK = os.environ.get('RANK')", "", "heavy reads RANK"),
+        ("import os\nos.getenv('CACHE')", "import os\nos.environ['CACHE'] = 'x'\nimport heavy", "sets CACHE before importing heavy"),
+        ("", "import os\nos.environ.setdefault('OMP_NUM_THREADS', '2')\nimport torch", "sets OMP_NUM_THREADS"),
+    ],
+    ids=["threads", "cuda", "death", "exception", "rank", "setting", "native setting"],
+)
+def test_where_a_fork_would_differ_it_says_why_and_starts_cold(lab, light, module, script, reason):
+    lab.write("packages/heavy.py", module)
+    job = lab.run("--nproc-per-node", 2, "--preload", "heavy", lab.write("job.py", IS_WARM + script), env=light)
+    assert (job.code, job.stdout) == (0, "cold cold ")
+    assert reason in job.stderr
+    assert lab.processes() == []
+
+
+def test_a_module_of_the_user_is_not_hidden_by_a_preloaded_one(lab, light):
+    lab.write("packages/heavy.py", "")
+    lab.write("heavy/__init__.py", "print('mine')")
+    job = lab.run("--preload", "heavy", lab.write("job.py", "import heavy"), env=light)
+    assert (job.code, job.stdout) == (0, "mine\n")
+
+
+def test_an_edit_to_a_preloaded_module_is_picked_up(lab, light):
+    lab.write("packages/heavy.py", "CODE = 3")
+    script = IS_WARM + "import heavy\nopen(heavy.__file__, 'w').write('CODE = 0 ')\nsys.exit(heavy.CODE)"
+    job = lab.run("--max-restarts", 1, "--preload", "heavy", lab.write("job.py", script), env=light)
+    assert (job.code, job.stdout) == (0, "warm cold ")
+
+
+@pytest.mark.parametrize("options", [["-m", "job"], ["--run-path", "job.py"], ["--no-hooks", "job.py"]])
+def test_other_ways_of_running_python_are_warm_too(lab, light, options):
+    lab.write("packages/heavy.py", "")
+    lab.write("job.py", IS_WARM + "print(__name__, sys.argv[1:])")
+    job = lab.run("--preload", "heavy", *options, "x$local_rank", env=light)
+    assert (job.code, job.stdout, job.stderr) == (0, "warm __main__ ['x0']\n", "")
+
+
+def test_the_job_outlives_its_server_and_standbys(lab, light):
+    lab.write("packages/heavy.py", "")
+    script = IS_WARM + "import os, time\nprint(os.getpid())\nwhile not os.path.exists('go'): time.sleep(0.02)"
+    job = lab.start("--max-restarts", 1, "--preload", "heavy", lab.write("job.py", script), env=light)
+    job.wait_for_output("\n")
+    rank = int(job.stdout.split()[1])
+    (agent,) = children_of(job.pid)
+    wait_until(lambda: len(children_of(agent)) == 3, "the next attempt's standby")
+    for pid in set(children_of(agent)) - {rank}:
+        os.kill(pid, signal.SIGKILL)
+    job.wait_for_output("starting cold")
+    wait_until(lambda: children_of(agent) == [rank], "the standby to go")
+    os.kill(rank, signal.SIGKILL)
+    lab.write("go", "")
+    assert (job.wait().code, job.stdout.split()[::2]) == (0, ["warm", "cold"])
+
+
+def test_a_signal_ends_a_server_that_is_still_importing(lab, light):
+    lab.write("packages/heavy.py", "import time\nprint('importing')\ntime.sleep(1000)")
+    job = lab.start("--preload", "heavy", lab.write("job.py", IS_WARM), env=light)
+    job.wait_for_output("importing")
+    job.signal(signal.SIGTERM)
+    assert (job.wait().code, job.stdout) == (143, "")
+    assert lab.processes() == []
