@@ -64,7 +64,7 @@ void agent_check_store(Agent *agent) {
 static void on_cluster_ready(void *context, bool leads) {
     Agent *agent = context;
     if (!leads) {
-        cluster_dial(agent->cluster);
+        cluster_dial_or_lead(agent->cluster);
         return;
     }
     agent->machines.leader = leader_new(&agent->config->job, job_clock_now(&agent->clock));

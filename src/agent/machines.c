@@ -68,7 +68,7 @@ static void carry_out(Agent *agent, const JobAction *action, bool from_leader) {
         store_reset(agent->store);
         break;
     case ACTION_DIAL:
-        cluster_dial(agent->cluster);
+        (action->number ? cluster_dial_or_lead : cluster_dial)(agent->cluster);
         break;
     case ACTION_START:
         ranks_start(agent, action->data);
