@@ -58,7 +58,17 @@ def run_command(nproc: int, seed: int | None, log_dir: Folder | None, options: S
     if seed is None:
         seed = int(os.environ.get("HEELER_SEED") or int.from_bytes(os.urandom(3), "big"))
     logs = [] if log_dir is None else ["--log-dir", os.fspath(log_dir), "--redirects", "3", "--tee", "0:3"]
-    return [executable(), "run", *_node_options(), "--nproc-per-node", str(nproc), "--seed", str(seed), *logs, *options]
+    return [
+        executable(),
+        "run",
+        *_node_options(),
+        "--nproc-per-node",
+        str(nproc),
+        "--seed",
+        str(seed),
+        *logs,
+        *options,
+    ]
 
 
 def run_environment() -> dict[str, str]:

@@ -41,7 +41,13 @@ def fork(
     gpus = _command.count_gpus()
     nproc = _command.count_workers(nproc, gpus)
     # A worker is a copy of this moment, so there is nothing to start again; the program is only a name.
-    command = [*_command.run_command(nproc, seed, log_dir, options), "--max-restarts", "0", "--no-python", sys.executable]
+    command = [
+        *_command.run_command(nproc, seed, log_dir, options),
+        "--max-restarts",
+        "0",
+        "--no-python",
+        sys.executable,
+    ]
     channels = Channels()
     _command.flush_streams()
     # Until heeler runs in them, the children must not run this program's signal handlers.
@@ -72,7 +78,11 @@ def _fork_tree(command: list[str], nproc: int, channels: Channels) -> int:
         guardians_end, agents_end = (end.detach() for end in socket.socketpair())
         agent = os.fork()
         if agent:
-            _run_heeler(command, {"pid": channels.fields["pid"], "agent": agent, "lifeline": guardians_end}, [guardians_end])
+            _run_heeler(
+                command,
+                {"pid": channels.fields["pid"], "agent": agent, "lifeline": guardians_end},
+                [guardians_end],
+            )
         os.close(guardians_end)
         _native.become_subreaper()
         sockets: dict[int, int] = {}

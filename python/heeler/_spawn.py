@@ -21,9 +21,29 @@ _importing_main = False
 
 
 @overload
-def spawn(fn: Callable[..., Any], args: Sequence[Any] = ..., nproc: int | None = ..., seed: int | None = ..., log_dir: Folder | None = ..., backend: str | None = ..., join: Literal[True] = ..., *, options: Sequence[str] = ...) -> list[Any]: ...
+def spawn(
+    fn: Callable[..., Any],
+    args: Sequence[Any] = ...,
+    nproc: int | None = ...,
+    seed: int | None = ...,
+    log_dir: Folder | None = ...,
+    backend: str | None = ...,
+    join: Literal[True] = ...,
+    *,
+    options: Sequence[str] = ...,
+) -> list[Any]: ...
 @overload
-def spawn(fn: Callable[..., Any], args: Sequence[Any] = ..., nproc: int | None = ..., seed: int | None = ..., log_dir: Folder | None = ..., backend: str | None = ..., *, join: Literal[False], options: Sequence[str] = ...) -> Job: ...
+def spawn(
+    fn: Callable[..., Any],
+    args: Sequence[Any] = ...,
+    nproc: int | None = ...,
+    seed: int | None = ...,
+    log_dir: Folder | None = ...,
+    backend: str | None = ...,
+    *,
+    join: Literal[False],
+    options: Sequence[str] = ...,
+) -> Job: ...
 def spawn(
     fn: Callable[..., Any],
     args: Sequence[Any] = (),
@@ -41,7 +61,9 @@ def spawn(
     process and raises JobFailed. `options` are further options of `heeler run`.
     """
     if _importing_main:
-        raise RuntimeError('a worker imports the main script, so call heeler.spawn under `if __name__ == "__main__":`')
+        raise RuntimeError(
+            'a worker imports the main script, so call heeler.spawn under `if __name__ == "__main__":`'
+        )
     gpus = _command.count_gpus()
     nproc = _command.count_workers(nproc, gpus)
     command = _command.run_command(nproc, seed, log_dir, options)
@@ -58,7 +80,12 @@ def spawn(
         file_actions=[(os.POSIX_SPAWN_DUP2, fd, fd) for fd in channels.for_agent],
         setsid=True,  # Ctrl-C then reaches this process alone.
     )
-    job = Job(guardian, channels, lambda: _read_results(folder, nproc), lambda: shutil.rmtree(folder, ignore_errors=True))
+    job = Job(
+        guardian,
+        channels,
+        lambda: _read_results(folder, nproc),
+        lambda: shutil.rmtree(folder, ignore_errors=True),
+    )
     return job.join() if join else job
 
 

@@ -29,7 +29,9 @@ class Worker:
 
 
 def set_up(gpus: int, backend: str | None) -> Worker:
-    rank, local_rank, world_size, seed = (int(os.environ[name]) for name in ("RANK", "LOCAL_RANK", "WORLD_SIZE", "HEELER_SEED"))
+    rank, local_rank, world_size, seed = (
+        int(os.environ[name]) for name in ("RANK", "LOCAL_RANK", "WORLD_SIZE", "HEELER_SEED")
+    )
     worker = Worker(rank, local_rank, world_size, seed, local_rank % gpus if gpus else None)
     if worker.gpu is not None and not isinstance(worker.device, str):
         cuda = sys.modules["torch"].cuda

@@ -111,7 +111,8 @@ static void adopt_standbys(Agent *agent) {
     size_t i;
     const json_t *pair;
     json_array_foreach (agent->caller->standbys, i, pair)
-        standbys_add(&agent->standbys, (pid_t)json_integer_value(json_array_get(pair, 0)), (int)json_integer_value(json_array_get(pair, 1)));
+        standbys_add(&agent->standbys, (pid_t)json_integer_value(json_array_get(pair, 0)),
+                     (int)json_integer_value(json_array_get(pair, 1)));
 }
 
 /* Returns 0 or an exit code. */
@@ -199,7 +200,9 @@ int agent_run(const AgentConfig *config, const Launch *launch, Caller *caller, i
     static Agent agent;
     agent = (Agent){.config = config,
                     .launch = launch,
-                    .caller = caller, .guardian = getppid(), .outer_page = pulse_page_attach(),
+                    .caller = caller,
+                    .guardian = getppid(),
+                    .outer_page = pulse_page_attach(),
                     .agent_store = config->cluster.agent_store,
                     .exit_code = -1};
     int failure = set_up(&agent, lifeline);

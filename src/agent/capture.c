@@ -143,7 +143,7 @@ static json_t *list_ranks(const Ranks *ranks, Descriptors *kept) {
     for (int i = 0; i < ranks->count && ranks->items[i].pid; i++) {
         const Rank *rank = &ranks->items[i];
         if (rank->page_fd >= 0)
- descriptors_add(kept, rank->page_fd);
+            descriptors_add(kept, rank->page_fd);
         json_array_append_new(
             list, json_pack("{si si}", "pid", rank->ended ? 0 : rank->pid, "page_fd", rank->page_fd));
     }
@@ -166,7 +166,7 @@ static pid_t start_probe(Agent *agent, const json_t *order) {
         .streams = {input, agent->capture.result_fd, 0},
         .keep_fds = kept.items,
         .keep_count = kept.count,
-.many_descriptors = true,
+        .many_descriptors = true,
     };
     pid_t pid = input < 0 ? input : helpers_spawn(&agent->helpers, &spawn, on_probe_ended, agent);
     for (size_t i = 0; i < opened; i++)

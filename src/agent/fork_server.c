@@ -1,6 +1,6 @@
 /* The server is started with a worker's own command, and a sitecustomize that holds the script back. Over a
- * packet socket the agent asks for a number of standbys, and the server answers "standby PID" with a socket for
- * each, or "cold REASON". */
+ * packet socket the agent asks for a number of standbys, and the server answers "standby PID" with a socket
+ * for each, or "cold REASON". */
 #include "agent/fork_server.h"
 
 #include <errno.h>
@@ -28,8 +28,20 @@
 
 /* A module that read one of these in the server would give every worker a wrong value. */
 static const char *const PER_RANK[] = {
-    "RANK", "LOCAL_RANK", "ROLE_RANK", "GROUP_RANK", "WORLD_SIZE", "ROLE_WORLD_SIZE", "GROUP_WORLD_SIZE", "MASTER_ADDR", "MASTER_PORT",
-    "TORCHELASTIC_RESTART_COUNT", "TORCHELASTIC_USE_AGENT_STORE", "TORCHELASTIC_ERROR_FILE", "HEELER_SEED", PULSE_PAGE_VARIABLE,
+    "RANK",
+    "LOCAL_RANK",
+    "ROLE_RANK",
+    "GROUP_RANK",
+    "WORLD_SIZE",
+    "ROLE_WORLD_SIZE",
+    "GROUP_WORLD_SIZE",
+    "MASTER_ADDR",
+    "MASTER_PORT",
+    "TORCHELASTIC_RESTART_COUNT",
+    "TORCHELASTIC_USE_AGENT_STORE",
+    "TORCHELASTIC_ERROR_FILE",
+    "HEELER_SEED",
+    PULSE_PAGE_VARIABLE,
 };
 
 static void close_watch(Agent *agent, Watch *watch) {
@@ -44,7 +56,8 @@ static bool relay_output(Agent *agent) {
     Buffer *line = &agent->fork_server.line;
     ssize_t got = read(agent->fork_server.output.fd, buffer_reserve(line, LONGEST_LINE), LONGEST_LINE);
     buffer_commit(line, (size_t)MAX(got, 0));
-    for (const char *end; line->length && ((end = memchr(line->data, '\n', line->length)) || line->length > LONGEST_LINE);) {
+    for (const char *end;
+         line->length && ((end = memchr(line->data, '\n', line->length)) || line->length > LONGEST_LINE);) {
         size_t length = end ? (size_t)(end - line->data) : line->length;
         say("preload: %.*s", (int)length, line->data);
         buffer_consume(line, length + 1);
@@ -79,7 +92,10 @@ static bool receive(Agent *agent) {
     ForkServer *server = &agent->fork_server;
     char text[1024] = "";
     _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(int))];
-    struct msghdr message = {.msg_iov = &(struct iovec){text, sizeof text - 1}, .msg_iovlen = 1, .msg_control = control, .msg_controllen = sizeof control};
+    struct msghdr message = {.msg_iov = &(struct iovec){text, sizeof text - 1},
+                             .msg_iovlen = 1,
+                             .msg_control = control,
+                             .msg_controllen = sizeof control};
     ssize_t got = recvmsg(server->channel.fd, &message, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
     if (got <= 0) {
         if (got == 0 || errno != EAGAIN)
@@ -88,7 +104,8 @@ static bool receive(Agent *agent) {
     }
     const struct cmsghdr *header = CMSG_FIRSTHDR(&message);
     if (!header || !text_starts_with(text, "standby ")) {
-        go_cold(agent, text_starts_with(text, "cold ") ? text + strlen("cold ") : "heeler has run out of descriptors");
+        go_cold(agent, text_starts_with(text, "cold ") ? text + strlen("cold ")
+                                                       : "heeler has run out of descriptors");
         return false;
     }
     int socket;
@@ -112,12 +129,15 @@ static void on_ended(void *context, int status) {
         continue;
     if (!agent->fork_server.pid)
         return;
-    AUTO_FREE char *reason = WIFSIGNALED(status) ? xformat("the fork server died of %s", signal_name(WTERMSIG(status)).text) : xformat("the fork server exited with %d", WEXITSTATUS(status));
+    AUTO_FREE char *reason = WIFSIGNALED(status)
+                                 ? xformat("the fork server died of %s", signal_name(WTERMSIG(status)).text)
+                                 : xformat("the fork server exited with %d", WEXITSTATUS(status));
     go_cold(agent, reason);
 }
 
 static void on_stuck(void *context) {
-    AUTO_FREE char *reason = xformat("the fork server has not answered for %s", duration_format(PATIENCE).text);
+    AUTO_FREE char *reason =
+        xformat("the fork server has not answered for %s", duration_format(PATIENCE).text);
     go_cold(context, reason);
 }
 
@@ -142,13 +162,16 @@ bool fork_server_is_ready(Agent *agent) {
 void fork_server_prepare_next(Agent *agent) {
     ForkServer *server = &agent->fork_server;
     if (server->pid && !server->owed)
-        loop_set_timer(agent->loop, &server->timer, clock_now() + NEXT_STANDBYS_AFTER, ask_for_standbys, agent);
+        loop_set_timer(agent->loop, &server->timer, clock_now() + NEXT_STANDBYS_AFTER, ask_for_standbys,
+                       agent);
 }
 
-static void set_environment(const Agent *agent, const char *hooks_folder, int channel, StringList *environment) {
+static void set_environment(const Agent *agent, const char *hooks_folder, int channel,
+                            StringList *environment) {
     json_auto_t *settings = json_pack("{si s[] s[]}", "fd", channel, "preload", "per_rank");
     for (size_t i = 0; i < agent->config->preload.count; i++)
-        json_array_append_new(json_object_get(settings, "preload"), json_text(agent->config->preload.items[i]));
+        json_array_append_new(json_object_get(settings, "preload"),
+                              json_text(agent->config->preload.items[i]));
     size_t count = COUNT_OF(PER_RANK);
     for (size_t i = 0; i < count + agent->config->launch.virtual_local_rank; i++) {
         const char *name = i < count ? PER_RANK[i] : "CUDA_VISIBLE_DEVICES";
@@ -161,19 +184,24 @@ static void set_environment(const Agent *agent, const char *hooks_folder, int ch
     environment_set(environment, "HEELER_ROOM", "%*s", ROOM_FOR_VARIABLES, "");
     const char *others = environment_get(environment, "PYTHONPATH");
     int package_length = (int)(path_base_name(hooks_folder) - hooks_folder);
-    environment_set(environment, "PYTHONPATH", "%.*s_warm/site%s%s", package_length, hooks_folder, others ? ":" : "", others ? others : "");
+    environment_set(environment, "PYTHONPATH", "%.*s_warm/site%s%s", package_length, hooks_folder,
+                    others ? ":" : "", others ? others : "");
 }
 
 static int spawn_server(Agent *agent, const char *hooks_folder) {
     ForkServer *server = &agent->fork_server;
     int channel[2] = {-1, -1};
     int output[2] = {-1, -1};
-    int result = socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, channel) < 0 || pipe2(output, O_CLOEXEC) < 0 ? -errno : 0;
+    int result =
+        socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, channel) < 0 || pipe2(output, O_CLOEXEC) < 0
+            ? -errno
+            : 0;
     AUTO_CLOSE int own_channel = channel[0];
     AUTO_CLOSE int its_channel = channel[1];
     AUTO_CLOSE int own_output = output[0];
     AUTO_CLOSE int its_output = output[1];
-    if (result < 0 || (result = fd_set_nonblocking(own_output)) < 0 || (result = loop_watch(agent->loop, &server->channel, own_channel, EPOLLIN, on_message, agent)) < 0)
+    if (result < 0 || (result = fd_set_nonblocking(own_output)) < 0 ||
+        (result = loop_watch(agent->loop, &server->channel, own_channel, EPOLLIN, on_message, agent)) < 0)
         return result;
     fd_take(&own_channel);
     if ((result = loop_watch(agent->loop, &server->output, own_output, EPOLLIN, on_output, agent)) < 0)

@@ -140,11 +140,14 @@ static void prepare(Guardian *guardian) {
     (void)signal(SIGTTOU, SIG_IGN);
 }
 
-/* Each sees the other die as end of file, and the agent sends its exit code once it has left nothing behind. */
+/* Each sees the other die as end of file, and the agent sends its exit code once it has left nothing behind.
+ */
 static int fork_agent(Guardian *guardian) {
     process_list_tree(getpid(), &guardian->strangers);
     int ends[2];
-    if (prctl(PR_SET_CHILD_SUBREAPER, 1) < 0 || socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0, ends) < 0 || (guardian->agent = fork()) < 0)
+    if (prctl(PR_SET_CHILD_SUBREAPER, 1) < 0 ||
+        socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0, ends) < 0 ||
+        (guardian->agent = fork()) < 0)
         return -errno;
     close(ends[guardian->agent != 0]);
     guardian->lifeline = ends[guardian->agent == 0];
@@ -165,15 +168,19 @@ static int guard(Guardian *guardian, Caller *caller) {
 
 int guardian_run(const AgentConfig *config, const Launch *launch, Caller *caller) {
     if (!proc_is_ours()) {
-        say("/proc is missing or belongs to another pid namespace, and heeler needs it to find the job's processes");
+        say("/proc is missing or belongs to another pid namespace, and heeler needs it to find the job's "
+            "processes");
         return EXIT_SUPERVISOR;
     }
-    Guardian guardian = {.config = config, .caller = caller->pid, .agent = caller->agent, .lifeline = caller->lifeline};
+    Guardian guardian = {
+        .config = config, .caller = caller->pid, .agent = caller->agent, .lifeline = caller->lifeline};
     prepare(&guardian);
     int result = guardian.lifeline < 0 ? fork_agent(&guardian) : 0;
     if (result < 0)
         say("cannot start the agent: %s", strerror(-result));
-    int exit_code = result < 0 ? EXIT_SUPERVISOR : guardian.agent ? guard(&guardian, caller) : agent_run(config, launch, caller, guardian.lifeline);
+    int exit_code = result < 0       ? EXIT_SUPERVISOR
+                    : guardian.agent ? guard(&guardian, caller)
+                                     : agent_run(config, launch, caller, guardian.lifeline);
     process_list_release(&guardian.strangers);
     return exit_code;
 }

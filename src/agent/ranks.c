@@ -38,7 +38,8 @@ static int exit_code_for(int failure, bool exec_failed) {
     return failure == -ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN;
 }
 
-static int spawn_rank(Agent *agent, Rank *rank, const WorkerCommand *command, const RankStreams *streams, Error *error) {
+static int spawn_rank(Agent *agent, Rank *rank, const WorkerCommand *command, const RankStreams *streams,
+                      Error *error) {
     pid_t forked = standbys_activate(&agent->standbys, command, streams);
     if (forked > 0) {
         rank->pid = forked;
@@ -88,7 +89,8 @@ static int start_rank(Agent *agent, Placement *placement, int attempt, Error *er
     if (rank->page_fd >= 0)
         environment_set(&command.environment, PULSE_PAGE_VARIABLE, "/proc/%d/fd/%d", getpid(), rank->page_fd);
     else if (placement->local_rank == 0 && placement->restart_count == 0)
-        say("warning: the limit on file size (ulimit -f) leaves no room for the ranks' shared pages, so heeler will see neither their progress nor their exceptions");
+        say("warning: the limit on file size (ulimit -f) leaves no room for the ranks' shared pages, so "
+            "heeler will see neither their progress nor their exceptions");
     /* Few programs use it, so the job goes on without it. */
     (void)notify_socket_open(&rank->notify, agent->loop, rank->page, 10 * job_pulse_gap(&agent->config->job),
                              &command.environment);
@@ -124,9 +126,11 @@ void ranks_launch(Agent *agent) {
     for (int i = 0; i < ranks->count; i++) {
         Error error;
         Placement placement = place(agent, ranks->start, i);
-        int exit_code = start_rank(agent, &placement, (int)message_integer(ranks->start, "attempt", 0, INT32_MAX), &error);
+        int exit_code = start_rank(agent, &placement,
+                                   (int)message_integer(ranks->start, "attempt", 0, INT32_MAX), &error);
         if (exit_code) {
-            member_post(agent, (JobEvent){.kind = EVENT_START_FAILED, .number = exit_code, .text = error.text});
+            member_post(agent,
+                        (JobEvent){.kind = EVENT_START_FAILED, .number = exit_code, .text = error.text});
             return;
         }
         json_array_append_new(pids, json_integer(ranks->items[i].pid));

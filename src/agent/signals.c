@@ -17,7 +17,8 @@ void signals_reap(Agent *agent) {
     int status;
     int reaped = 0;
     for (pid_t pid; reaped < REAPS_AT_ONCE && (pid = waitpid(-1, &status, WNOHANG)) > 0; reaped++)
-        if (!helpers_note_reaped(&agent->helpers, pid, status) && !standbys_note_reaped(&agent->standbys, pid))
+        if (!helpers_note_reaped(&agent->helpers, pid, status) &&
+            !standbys_note_reaped(&agent->standbys, pid))
             ranks_note_reaped(agent, pid, status);
     if (reaped == REAPS_AT_ONCE)
         kill(getpid(), SIGCHLD);

@@ -57,11 +57,17 @@ static int send_orders(int socket, const WorkerCommand *command, const RankStrea
     if (file < 0)
         return file;
 
-    const int fds[] = {[STANDBY_STDOUT] = streams->stdout_fd, [STANDBY_STDERR] = streams->stderr_fd, [STANDBY_COMMAND] = file};
+    const int fds[] = {[STANDBY_STDOUT] = streams->stdout_fd,
+                       [STANDBY_STDERR] = streams->stderr_fd,
+                       [STANDBY_COMMAND] = file};
     _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof fds)] = {0};
-    struct msghdr message = {.msg_iov = &(struct iovec){"!", 1}, .msg_iovlen = 1, .msg_control = control, .msg_controllen = sizeof control};
+    struct msghdr message = {.msg_iov = &(struct iovec){"!", 1},
+                             .msg_iovlen = 1,
+                             .msg_control = control,
+                             .msg_controllen = sizeof control};
     struct cmsghdr *header = (struct cmsghdr *)control;
-    *header = (struct cmsghdr){.cmsg_len = CMSG_LEN(sizeof fds), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
+    *header =
+        (struct cmsghdr){.cmsg_len = CMSG_LEN(sizeof fds), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
     memcpy(CMSG_DATA(header), fds, sizeof fds);
     return sendmsg(socket, &message, MSG_DONTWAIT | MSG_NOSIGNAL) < 0 ? -errno : 0;
 }
@@ -70,7 +76,9 @@ pid_t standbys_activate(Standbys *standbys, const WorkerCommand *command, const 
     if (standbys->count == 0)
         return -ESRCH;
     Standby standby = standbys->items[0];
-    int result = command->cpus && sched_setaffinity(standby.pid, command->cpus_size, command->cpus) < 0 ? -errno : send_orders(standby.socket, command, streams);
+    int result = command->cpus && sched_setaffinity(standby.pid, command->cpus_size, command->cpus) < 0
+                     ? -errno
+                     : send_orders(standby.socket, command, streams);
     forget(standbys, 0);
     return result < 0 ? result : standby.pid;
 }

@@ -3,10 +3,9 @@
 
 #include "agent/caller.h"
 #include "agent/capture.h"
-#include "agent/fork_server.h"
-#include "agent/standbys.h"
 #include "agent/config.h"
 #include "agent/control.h"
+#include "agent/fork_server.h"
 #include "agent/helpers.h"
 #include "agent/job_clock.h"
 #include "agent/machines.h"
@@ -14,6 +13,7 @@
 #include "agent/ranks.h"
 #include "agent/report_file.h"
 #include "agent/signals.h"
+#include "agent/standbys.h"
 #include "agent/stopping.h"
 #include "store/store.h"
 
@@ -49,5 +49,6 @@ struct Agent {
 /* Brings the next tick forward to now. */
 void agent_tick_soon(Agent *agent);
 
-/* For when a rank has failed before any step: moves the job to the fallback store, if its torch needs that. */
+/* For when a rank has failed before any step: moves the job to the fallback store, if its torch needs that.
+ */
 void agent_check_store(Agent *agent);

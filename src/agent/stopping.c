@@ -14,7 +14,8 @@
 #define QUIET_KILL (2 * SECOND)
 #define NAMES_SHOWN 5
 
-/* Standbys stay in the fork server's session, also before the agent has heard of them, until they are ranks. */
+/* Standbys stay in the fork server's session, also before the agent has heard of them, until they are ranks.
+ */
 static bool is_agents_own(void *context, pid_t child) {
     Agent *agent = context;
     pid_t server = agent->fork_server.pid;

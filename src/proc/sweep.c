@@ -78,7 +78,8 @@ static void kill_round(Sweep *sweep) {
      * being reused, and outside our own session every member of the group descends from us. */
     pid_t own_session = getsid(0);
     for (size_t i = 0; i < child_count; i++)
-        if (list.items[i].group > 1 && list.items[i].session != own_session && !is_spared(sweep, list.items[i].group))
+        if (list.items[i].group > 1 && list.items[i].session != own_session &&
+            !is_spared(sweep, list.items[i].group))
             kill(-list.items[i].group, SIGKILL);
     drop_zombies(&list);
     sweep->most_seen = MAX(sweep->most_seen, list.count);

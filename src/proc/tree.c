@@ -83,7 +83,8 @@ int process_read_thread(pid_t pid, pid_t tid, ProcessInfo *info) {
 
 bool process_is_running(const ProcessInfo *process) {
     ProcessInfo now = {0};
-    return process_read(process->pid, &now) == 0 && now.start_time == process->start_time && !process_is_zombie(&now);
+    return process_read(process->pid, &now) == 0 && now.start_time == process->start_time &&
+           !process_is_zombie(&now);
 }
 
 int process_signal(const ProcessInfo *process, int signal) {

@@ -14,7 +14,10 @@
 static int receive_orders(int socket, int fds[STANDBY_DESCRIPTORS]) {
     _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(int) * STANDBY_DESCRIPTORS)];
     char byte;
-    struct msghdr message = {.msg_iov = &(struct iovec){&byte, 1}, .msg_iovlen = 1, .msg_control = control, .msg_controllen = sizeof control};
+    struct msghdr message = {.msg_iov = &(struct iovec){&byte, 1},
+                             .msg_iovlen = 1,
+                             .msg_control = control,
+                             .msg_controllen = sizeof control};
     ssize_t got = TEMP_FAILURE_RETRY(recvmsg(socket, &message, MSG_CMSG_CLOEXEC));
     const struct cmsghdr *header = got > 0 ? CMSG_FIRSTHDR(&message) : NULL;
     if (!header || header->cmsg_len != CMSG_LEN(sizeof(int) * STANDBY_DESCRIPTORS))
@@ -33,7 +36,8 @@ static PyObject *await_orders(PyObject *module, PyObject *argument) {
         _exit(0);
     close(socket);
     /* As spawn_process() does for a rank that starts cold. */
-    if (setsid() < 0 || prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || dup2(fds[STANDBY_STDOUT], STDOUT_FILENO) < 0 || dup2(fds[STANDBY_STDERR], STDERR_FILENO) < 0)
+    if (setsid() < 0 || prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 ||
+        dup2(fds[STANDBY_STDOUT], STDOUT_FILENO) < 0 || dup2(fds[STANDBY_STDERR], STDERR_FILENO) < 0)
         return PyErr_SetFromErrno(PyExc_OSError);
     prctl(PR_SET_PTRACER, getppid());
     close(fds[STANDBY_STDOUT]);

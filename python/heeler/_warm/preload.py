@@ -122,7 +122,9 @@ class Preloaded:
                 continue
             if "." not in name:
                 self._packages[name] = file
-            if not (file.startswith(paths["stdlib"]) or "/site-packages/" in file or "/dist-packages/" in file):
+            if not (
+                file.startswith(paths["stdlib"]) or "/site-packages/" in file or "/dist-packages/" in file
+            ):
                 self._editable[file] = _modified(file)
 
     def check_script(self) -> None:
@@ -138,7 +140,11 @@ class Preloaded:
         for entry in os.listdir(folder) if os.access(folder, os.R_OK) else []:
             name = entry.removesuffix(".py")
             own = os.path.join(folder, entry if name != entry else f"{entry}/__init__.py")
-            if name in self._packages and os.path.isfile(own) and not os.path.samefile(own, self._packages[name]):
+            if (
+                name in self._packages
+                and os.path.isfile(own)
+                and not os.path.samefile(own, self._packages[name])
+            ):
                 raise ColdStart(f"{own} has the name of a preloaded module")
 
     def _check_early_settings(self) -> None:
@@ -152,7 +158,9 @@ class Preloaded:
                 native = variable in _NATIVE_NAMES or variable.startswith(_NATIVE_PREFIXES)
                 reader = "torch" if native else _package(self._variables.get(variable, ""))
                 if reader in readers:
-                    raise ColdStart(f"the script sets {variable} before importing {reader}; export it instead")
+                    raise ColdStart(
+                        f"the script sets {variable} before importing {reader}; export it instead"
+                    )
 
 
 def _variables_set(statement: ast.stmt) -> list[str]:
@@ -162,7 +170,9 @@ def _variables_set(statement: ast.stmt) -> list[str]:
     nodes = list(ast.walk(statement))
     names = {getattr(node, "attr", None) or getattr(node, "id", None) for node in nodes}
     stores = any(isinstance(node, ast.Subscript) and not isinstance(node.ctx, ast.Load) for node in nodes)
-    if not ("putenv" in names or ("environ" in names and (stores or names & {"setdefault", "update", "pop"}))):
+    if not (
+        "putenv" in names or ("environ" in names and (stores or names & {"setdefault", "update", "pop"}))
+    ):
         return []
     texts = [node.value for node in nodes if isinstance(node, ast.Constant) and isinstance(node.value, str)]
     return texts + [node.arg for node in nodes if isinstance(node, ast.keyword) and node.arg]

@@ -31,7 +31,9 @@ def serve() -> None:
         line = _make_standbys_on_request(channel)
     except BaseException as error:
         try:
-            channel.send(f"cold {error if isinstance(error, ColdStart) else repr(error)}".encode(errors="replace"))
+            channel.send(
+                f"cold {error if isinstance(error, ColdStart) else repr(error)}".encode(errors="replace")
+            )
         finally:
             os._exit(0)
     _become_rank(standby.await_orders(line), environment, preloaded, settings["per_rank"])
@@ -67,7 +69,9 @@ def _check_threads() -> None:
         os.waitpid(child, 0)
     extra = len(os.listdir("/proc/self/task")) - 1
     if extra:
-        raise ColdStart(f"a preloaded module has started {extra} thread{'s' * (extra > 1)}, which a fork loses")
+        raise ColdStart(
+            f"a preloaded module has started {extra} thread{'s' * (extra > 1)}, which a fork loses"
+        )
 
 
 def _make_standbys_on_request(channel: socket.socket) -> int:
@@ -109,7 +113,9 @@ def _fork_standbys(pairs: list[tuple[socket.socket, socket.socket]], pids: int) 
     os._exit(0)
 
 
-def _become_rank(orders: standby.Orders, environment: dict[str, str], preloaded: Preloaded, per_rank: list[str]) -> None:
+def _become_rank(
+    orders: standby.Orders, environment: dict[str, str], preloaded: Preloaded, per_rank: list[str]
+) -> None:
     try:
         preloaded.check_script()
     except ColdStart as reason:

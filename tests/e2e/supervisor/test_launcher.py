@@ -46,7 +46,9 @@ def test_spawn_returns_results_in_rank_order(lab):
             time.sleep(0.05 * (3 - worker.rank))
             return Answer(base.value + worker.rank)
     """
-    run = lab.python(program(lab, work, "say(*[a.value for a in heeler.spawn(work, (Answer(10),), nproc=3)])"))
+    run = lab.python(
+        program(lab, work, "say(*[a.value for a in heeler.spawn(work, (Answer(10),), nproc=3)])")
+    )
     assert (run.code, rows(run), run.stderr) == (0, [[10, 11, 12]], "")
     assert list(lab.folder.glob("heeler-spawn-*")) == []
 
@@ -60,10 +62,15 @@ def test_workers_know_their_place_and_seed(lab, how):
 
 @both
 def test_node_variables_give_global_ranks(lab, how):
-    script = program(lab, "def work(w): say(w.rank, w.local_rank, w.world_size, w.seed)", "launch(work, nproc=2, seed=0)")
+    script = program(
+        lab, "def work(w): say(w.rank, w.local_rank, w.world_size, w.seed)", "launch(work, nproc=2, seed=0)"
+    )
     meeting = {"WORLD_SIZE": 2, "MASTER_ADDR": "127.0.0.1", "MASTER_PORT": free_port()}
     nodes = [lab.spawn(sys.executable, script, how, env={**meeting, "RANK": node}) for node in range(2)]
-    assert [rows(node.wait()) for node in nodes] == [[[0, 0, 4, 0], [1, 1, 4, 1]], [[2, 0, 4, 2], [3, 1, 4, 3]]]
+    assert [rows(node.wait()) for node in nodes] == [
+        [[0, 0, 4, 0], [1, 1, 4, 1]],
+        [[2, 0, 4, 2], [3, 1, 4, 3]],
+    ]
 
 
 @both
@@ -90,9 +97,14 @@ def test_the_first_failure_ends_the_tree_and_is_raised(lab, how):
 
 @both
 def test_with_a_log_folder_only_local_rank_0_prints(lab, how):
-    run = lab.python(program(lab, "def work(w): print('I am', w.rank)", "launch(work, nproc=2, log_dir='logs')"), how)
+    run = lab.python(
+        program(lab, "def work(w): print('I am', w.rank)", "launch(work, nproc=2, log_dir='logs')"), how
+    )
     assert re.findall(r"I am \d", run.stdout) == ["I am 0"]
-    assert [file.read_text() for file in sorted(lab.folder.glob("logs/**/stdout.log"))] == ["I am 0\n", "I am 1\n"]
+    assert [file.read_text() for file in sorted(lab.folder.glob("logs/**/stdout.log"))] == [
+        "I am 0\n",
+        "I am 1\n",
+    ]
 
 
 WAITING = "def work(w):\n    say(os.getpid())\n    open(f'ready{w.rank}', 'w').close()\n    time.sleep(1000)"
@@ -119,7 +131,9 @@ def test_a_handle_has_pids_and_stops_its_workers(lab, how):
 @both
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
 def test_the_job_ends_with_its_caller(lab, how, number):
-    run = lab.spawn(sys.executable, program(lab, WAITING, "launch(work, nproc=2)"), how, start_new_session=True)
+    run = lab.spawn(
+        sys.executable, program(lab, WAITING, "launch(work, nproc=2)"), how, start_new_session=True
+    )
     run.wait_for(lambda: len(list(lab.folder.glob("ready*"))) == 2, "the workers")
     os.killpg(run.pid, number)
     run.wait()
@@ -156,7 +170,10 @@ def test_workers_feed_an_outer_supervisor(lab, how):
         ("import heeler\nheeler.spawn(lambda w: 0, nproc=1)", "must pickle the function"),
         ("import heeler\nheeler.spawn(print, nproc=0)", "nproc must be"),
         ("import heeler\ndef f(w): pass\nheeler.spawn(f, nproc=1)", "__name__ =="),
-        ("import heeler, sys, types\nsys.modules['torch.cuda'] = types.SimpleNamespace(is_initialized=lambda: True)\nheeler.fork()", "CUDA is initialised"),
+        (
+            "import heeler, sys, types\nsys.modules['torch.cuda'] = types.SimpleNamespace(is_initialized=lambda: True)\nheeler.fork()",
+            "CUDA is initialised",
+        ),
     ],
 )
 def test_misuse_is_explained(lab, source, words):

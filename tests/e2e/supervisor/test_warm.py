@@ -44,7 +44,9 @@ SELF_PORTRAIT = """
 
 
 def portraits(lab, *options):
-    job = lab.run("--nproc-per-node", 2, *options, lab.write("job.py", SELF_PORTRAIT), "--id=$local_rank", "a b")
+    job = lab.run(
+        "--nproc-per-node", 2, *options, lab.write("job.py", SELF_PORTRAIT), "--id=$local_rank", "a b"
+    )
     assert (job.code, job.stderr) == (0, "")
     return zip(*(json.loads((lab.folder / f"portrait{rank}").read_text()) for rank in range(2)))
 
@@ -73,7 +75,9 @@ def test_every_worker_of_every_attempt_is_forked_and_draws_its_own_numbers(lab):
         dist.destroy_process_group()
     """
     lab.write("mine.py", "VERSION = 'old'")
-    job = lab.run("--nproc-per-node", 2, "--max-restarts", 1, "--preload", "mine", lab.write("job.py", script))
+    job = lab.run(
+        "--nproc-per-node", 2, "--max-restarts", 1, "--preload", "mine", lab.write("job.py", script)
+    )
     rows = [line.split() for line in job.stdout.splitlines()]
     assert job.code == 0
     assert [row[:2] for row in rows] == [["True", "old"]] * 2 + [["True", "edited"]] * 2
@@ -98,19 +102,37 @@ IS_WARM = "import sys\nprint('warm' if 'heavy' in sys.modules else 'cold', end='
 @pytest.mark.parametrize(
     ("module", "script", "reason"),
     [
-        ("import threading, time\nthreading.Thread(target=time.sleep, args=(999,), daemon=True).start()", "", "started 1 thread"),
-        ("import sys, types\nsys.modules['torch.cuda'] = types.SimpleNamespace(is_initialized=lambda: True)", "", "initialised CUDA"),
+        (
+            "import threading, time\nthreading.Thread(target=time.sleep, args=(999,), daemon=True).start()",
+            "",
+            "started 1 thread",
+        ),
+        (
+            "import sys, types\nsys.modules['torch.cuda'] = types.SimpleNamespace(is_initialized=lambda: True)",
+            "",
+            "initialised CUDA",
+        ),
         ("import os\nos.abort()", "", "died of SIGABRT"),
         ("raise OSError('no licence')", "", "no licence"),
         ("import os\nRANK = os.environ.get('RANK')", "", "heavy reads RANK"),
-        ("import os\nos.getenv('CACHE')", "import os\nos.environ['CACHE'] = 'x'\nimport heavy", "sets CACHE before importing heavy"),
-        ("", "import os\nos.environ.setdefault('OMP_NUM_THREADS', '2')\nimport torch", "sets OMP_NUM_THREADS"),
+        (
+            "import os\nos.getenv('CACHE')",
+            "import os\nos.environ['CACHE'] = 'x'\nimport heavy",
+            "sets CACHE before importing heavy",
+        ),
+        (
+            "",
+            "import os\nos.environ.setdefault('OMP_NUM_THREADS', '2')\nimport torch",
+            "sets OMP_NUM_THREADS",
+        ),
     ],
     ids=["threads", "cuda", "death", "exception", "rank", "setting", "native setting"],
 )
 def test_where_a_fork_would_differ_it_says_why_and_starts_cold(lab, light, module, script, reason):
     lab.write("packages/heavy.py", module)
-    job = lab.run("--nproc-per-node", 2, "--preload", "heavy", lab.write("job.py", IS_WARM + script), env=light)
+    job = lab.run(
+        "--nproc-per-node", 2, "--preload", "heavy", lab.write("job.py", IS_WARM + script), env=light
+    )
     assert (job.code, job.stdout) == (0, "cold cold ")
     assert reason in job.stderr
     assert lab.processes() == []
