@@ -140,7 +140,7 @@ void ranks_launch(Agent *agent) {
         fork_server_prepare_next(agent);
 }
 
-Rank *ranks_find(const Ranks *ranks, pid_t pid) {
+Rank *ranks_with_pid(const Ranks *ranks, pid_t pid) {
     for (int i = 0; i < ranks->count; i++)
         if (ranks->items[i].pid == pid && !ranks->items[i].ended)
             return &ranks->items[i];
@@ -149,7 +149,7 @@ Rank *ranks_find(const Ranks *ranks, pid_t pid) {
 
 void ranks_note_reaped(Agent *agent, pid_t pid, int status) {
     Ranks *ranks = &agent->ranks;
-    Rank *rank = ranks_find(ranks, pid);
+    Rank *rank = ranks_with_pid(ranks, pid);
     if (!rank)
         return;
     int signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0;

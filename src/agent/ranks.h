@@ -42,7 +42,7 @@ void ranks_start(Agent *agent, json_t *start);
 /* Goes on with a start that is waiting for the fork server, if there is one. */
 void ranks_launch(Agent *agent);
 
-Rank *ranks_find(const Ranks *ranks, pid_t pid); /* among those still running */
+Rank *ranks_with_pid(const Ranks *ranks, pid_t pid); /* among those still running */
 void ranks_note_reaped(Agent *agent, pid_t pid, int status);
 
 /* Frees the attempt's ranks once their processes have gone, and returns their sections' tallies. */

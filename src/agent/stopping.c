@@ -20,7 +20,7 @@ static bool is_agents_own(void *context, pid_t child) {
     Agent *agent = context;
     pid_t server = agent->fork_server.pid;
     return helpers_contain(&agent->helpers, child) || standbys_contain(&agent->standbys, child) ||
-           (server && getsid(child) == server && !ranks_find(&agent->ranks, child));
+           (server && getsid(child) == server && !ranks_with_pid(&agent->ranks, child));
 }
 
 static Sweep stopping_new_sweep(Agent *agent) {
