@@ -43,7 +43,7 @@ class JobFailed(RuntimeError):
             return f"the job ended with exit code {self.exit_code}; heeler has said why on standard error"
         summary: str = self.incident["summary"]
         error = self.culprits[0].error if self.culprits else None
-        return f"{summary}: {error}" if error and error not in summary else summary
+        return f"{summary} ({error})" if error and error not in summary else summary
 
 
 class Channels:

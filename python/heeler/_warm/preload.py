@@ -148,11 +148,10 @@ class Preloaded:
                 raise ColdStart(f"{own} has the name of a preloaded module")
 
     def _check_early_settings(self) -> None:
-        statements = _script_statements()
-        readers = {_package(reader) for reader in self._variables.values()}
-        for statement in statements:
+        readers = {"torch", *map(_package, self._variables.values())}
+        for statement in _script_statements():
             readers -= {_package(name) for name, _ in _imports(statement)}
-            if not readers & {_package(name) for later in statements for name, _ in _imports(later)}:
+            if not readers:
                 return
             for variable in _variables_set(statement):
                 native = variable in _NATIVE_NAMES or variable.startswith(_NATIVE_PREFIXES)
