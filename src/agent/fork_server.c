@@ -97,6 +97,9 @@ static bool receive(Agent *agent) {
                              .msg_control = control,
                              .msg_controllen = sizeof control};
     ssize_t got = recvmsg(server->channel.fd, &message, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
+    /* A server that left a request unread shows as a reset, and its last words come after that. */
+    if (got < 0 && errno == ECONNRESET)
+        return true;
     if (got <= 0) {
         if (got == 0 || errno != EAGAIN)
             close_watch(agent, &server->channel); /* its end will say why */

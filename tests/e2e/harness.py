@@ -114,7 +114,8 @@ class Lab:
         self.folder = folder
         self.tag = uuid.uuid4().hex
         self.commands = []
-        inherited = {k: v for k, v in os.environ.items() if not k.startswith(("HEELER_", "PET_", "SLURM_"))}
+        unwanted = ("HEELER_", "PET_", "SLURM_", "PYTHONUNBUFFERED")
+        inherited = {k: v for k, v in os.environ.items() if not k.startswith(unwanted)}
         self.environment = {
             **inherited,
             "PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}",
