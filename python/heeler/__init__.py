@@ -9,32 +9,49 @@ from heeler._native import beat
 TYPE_CHECKING = False  # Importing typing would cost more than all the rest.
 if TYPE_CHECKING:
     from heeler import torch as torch
+    from heeler._command import kill_children
     from heeler._delivery import Timeout
+    from heeler._fork import fork
+    from heeler._job import Job, JobFailed
     from heeler._limits import collective_timeout, set_deadlines
     from heeler._paths import pkg_config_path
     from heeler._sections import section, timeout
+    from heeler._spawn import spawn
     from heeler._watchdog import Watchdog
+    from heeler._worker import Worker
 
 __all__ = [
+    "Job",
+    "JobFailed",
     "Timeout",
     "Watchdog",
+    "Worker",
     "beat",
     "collective_timeout",
+    "fork",
+    "kill_children",
     "pkg_config_path",
     "section",
     "set_deadlines",
+    "spawn",
     "timeout",
 ]
 
 # Every worker imports this package, so the rest is loaded at first use.
 _SUBMODULES = {"torch"}
 _HOMES = {
+    "Job": "_job",
+    "JobFailed": "_job",
     "Timeout": "_delivery",
     "Watchdog": "_watchdog",
+    "Worker": "_worker",
     "collective_timeout": "_limits",
+    "fork": "_fork",
+    "kill_children": "_command",
     "pkg_config_path": "_paths",
     "section": "_sections",
     "set_deadlines": "_limits",
+    "spawn": "_spawn",
     "timeout": "_sections",
 }
 

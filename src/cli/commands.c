@@ -50,6 +50,8 @@ const Command COMMANDS[] = {
     {"completion", command_completion, "Print the completion script for a shell", "bash|zsh",
      "Prints a shell's completion script. To use it at once: source <(heeler completion bash)", NULL},
     {.name = "_capture", .run = command_capture},
+    {.name = "_gpus", .run = command_gpus},
+    {.name = "_kill-children", .run = command_kill_children},
     {.name = "_last-words", .run = command_last_words},
     {.name = "_manual", .run = command_manual},
     {.name = "_notify", .run = command_notify},

@@ -14,6 +14,8 @@ int command_completion(int argc, char **argv);
 
 /* heeler runs these itself. */
 int command_capture(int argc, char **argv);
+int command_gpus(int argc, char **argv);
+int command_kill_children(int argc, char **argv);
 int command_last_words(int argc, char **argv);
 int command_manual(int argc, char **argv);
 int command_notify(int argc, char **argv);

@@ -175,3 +175,14 @@ def test_a_job_killed_twenty_times_ends_with_the_same_weights(lab):
     weights = [set(re.findall("[0-9a-f]{64}", run.stdout)) for run in (calm, job)]
     assert len(weights[0]) == 1
     assert weights[0] == weights[1]
+
+
+def test_a_stray_client_of_the_store_restarts_nothing(lab):
+    script = """
+        import os, socket
+        with socket.create_connection((os.environ["MASTER_ADDR"], int(os.environ["MASTER_PORT"]))) as store:
+            store.sendall(bytes.fromhex("00 cef7853c c8"))
+            print("ran", store.recv(1))
+    """
+    job = lab.run(lab.write("job.py", script))
+    assert (job.code, job.stdout) == (0, "ran b''\n")

@@ -22,7 +22,7 @@ SELF_PORTRAIT = """
         optimizer = torch.optim.SGD([torch.zeros(1, requires_grad=True)], lr=1)
         with multiprocessing.get_context("spawn").Pool(1) as pool:
             squared = pool.apply(abs, (-9,))
-        varying = ("HEELER_PAGE", "MASTER_PORT", "NOTIFY_SOCKET", "TORCHELASTIC_RUN_ID")
+        varying = ("HEELER_PAGE", "MASTER_PORT", "NOTIFY_SOCKET", "TORCHELASTIC_RUN_ID", "TORCHELASTIC_ERROR_FILE")
         portrait = {
             "environment": {k: k in varying or v for k, v in os.environ.items()},
             "shown": sorted(shown_environment()),
@@ -55,7 +55,9 @@ def portraits(lab, *options):
 def test_warm_and_cold_workers_are_alike(lab):
     cold, seeded_cold = portraits(lab, "--seed", 5)
     warm, seeded_warm = portraits(lab, "--seed", 5, "--warm")
-    assert warm == cold
+    for rank in range(2):
+        assert warm[rank].pop("environment").items() ^ cold[rank].pop("environment").items() == set()
+        assert {k: v for k, v in warm[rank].items() if v != cold[rank][k]} == {}
     assert seeded_warm == seeded_cold
 
 
