@@ -11,11 +11,11 @@ CONFIGURATION = """
     ClusterName=test
     SlurmctldHost={controller}
     SlurmUser=root
-    AuthInfo=socket={folder}/munge.socket,cred_expire=10
-    StateSaveLocation={folder}/state
-    SlurmdSpoolDir={folder}/spool-%n
-    SlurmctldPidFile={folder}/slurmctld.pid
-    SlurmdPidFile={folder}/slurmd-%n.pid
+    AuthInfo=socket=/run/munge.socket,cred_expire=10
+    StateSaveLocation=/run/state
+    SlurmdSpoolDir=/run/spool-%n
+    SlurmctldPidFile=/run/slurmctld.pid
+    SlurmdPidFile=/run/slurmd-%n.pid
     MailProg=/bin/true
     MpiDefault=none
     ProctrackType=proctrack/linuxproc
@@ -42,6 +42,9 @@ class Slurm:
         self.login, *self.nodes = network.add("login", "node08", "node09", "node10")
         self.folder = self.lab.folder / "slurm"
         self.configure(daemons["slurmd"])
+        # A socket's path must be short, so each host sees the folder as its own /run.
+        for host in network.hosts:
+            host.shell(f"mount --no-mtab --bind {self.folder} /run")
         self.start_munge(daemons["munged"])
         self.start_daemon(self.login, daemons["slurmctld"], "-D")
         for node in self.nodes:
@@ -49,7 +52,7 @@ class Slurm:
         self.wait_until_idle()
 
     def configure(self, slurmd):
-        text = CONFIGURATION.format(controller=self.login.name, folder=self.folder, nodes="node[08-10]")
+        text = CONFIGURATION.format(controller=self.login.name, nodes="node[08-10]")
         self.lab.environment["SLURM_CONF"] = str(self.lab.write("slurm/slurm.conf", text))
         version = subprocess.run([slurmd, "-V"], capture_output=True, text=True, check=True).stdout
         if int(version.split()[-1].split(".")[0]) >= 24:
@@ -57,10 +60,9 @@ class Slurm:
 
     def start_munge(self, munged):
         self.lab.write("slurm/munge.key", os.urandom(32).hex()).chmod(0o600)
-        files = [f"--{kind}-file={self.folder}/munge.{kind}" for kind in ("key", "pid", "seed")]
-        socket = self.folder / "munge.socket"
-        munge = self.start_daemon(self.login, munged, "--foreground", "--force", f"--socket={socket}", *files)
-        munge.wait_for(socket.exists, "munge's socket")
+        files = [f"--{kind}-file=/run/munge.{kind}" for kind in ("key", "pid", "seed")]
+        munge = self.start_daemon(self.login, munged, "-F", "--force", "--socket=/run/munge.socket", *files)
+        munge.wait_for((self.folder / "munge.socket").exists, "munge's socket")
 
     @staticmethod
     def start_daemon(host, *command):
