@@ -33,7 +33,8 @@ LARGE_JOB = 16_384
 class Figures:
     nodes: int
     rendezvous_s: float  # from the leader's launch, with the others waiting, until every worker runs
-    failure_s: float  # from one rank's failure until every other worker has been signalled
+    failure_s: float  # from one rank's failure until every node has said so
+    verdict_s: float  # from that failure until every node has the verdict and has signalled its worker
     restart_s: float  # from that failure until every worker runs again
     rendezvous_cpu_s: float  # the rest are the leader's
     failure_cpu_s: float
@@ -144,12 +145,14 @@ def measure(nodes: int) -> Figures:
         idle_bytes, idle_cpu = job.leader_bytes(), job.leader_cpu_seconds()
         failed = time.monotonic()
         os.write(job.trigger, b"\n")
-        known = job.await_text(b"stopped\n", nodes - 1)
+        known = job.await_text(b"a rank has failed", nodes)
+        stopped = job.await_text(b"stopped\n", nodes - 1)
         restarted = job.await_text(b"started\n", 2 * nodes)
         return Figures(
             nodes=nodes,
             rendezvous_s=met - launched,
             failure_s=known - failed,
+            verdict_s=stopped - failed,
             restart_s=restarted - failed,
             rendezvous_cpu_s=met_cpu,
             failure_cpu_s=job.leader_cpu_seconds() - idle_cpu,
@@ -160,7 +163,12 @@ def measure(nodes: int) -> Figures:
         )
 
 
-TIMES = {"rendezvous_s": "rendezvous", "failure_s": "failure known everywhere", "restart_s": "running again"}
+TIMES = {
+    "rendezvous_s": "rendezvous",
+    "failure_s": "failure known everywhere",
+    "verdict_s": "verdict everywhere",
+    "restart_s": "running again",
+}
 LEADER_COSTS = {
     "rendezvous_cpu_s": ("CPU to meet, ms", 1e3),
     "failure_cpu_s": ("CPU for a restart, ms", 1e3),

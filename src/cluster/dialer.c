@@ -6,7 +6,7 @@
 #include "base/alloc.h"
 
 #define SHORTEST_DELAY (5 * MILLISECOND)
-#define LONGEST_DELAY SECOND
+#define LONGEST_DELAY (500 * MILLISECOND)
 #define CONNECT_TIMEOUT (4 * SECOND)
 #define LOOKUP_INTERVAL SECOND
 
@@ -53,7 +53,7 @@ static void hang_up(Dialer *dialer) {
 /* The delay grows with the wait so far, and is scattered so that nodes do not call in step. */
 static void retry_later(Dialer *dialer) {
     Nanos now = clock_now();
-    Nanos delay = MIN(SHORTEST_DELAY + (now - dialer->started) / 8, LONGEST_DELAY);
+    Nanos delay = MIN(SHORTEST_DELAY + (now - dialer->started) / 16, LONGEST_DELAY);
     loop_set_timer(dialer->loop, &dialer->timer, now + delay - delay / 256 * (now / MICROSECOND % 128),
                    start_round, dialer);
 }

@@ -7,9 +7,6 @@
 #include "job/leader_state.h"
 #include "job/wire_report.h"
 
-/* A snapshot grows with the ranks, and goes to every node. Past this product the leader alone keeps it. */
-#define SNAPSHOT_SHARING_LIMIT 8192
-
 enum {
     LOCAL = 1,
     REMOTE = 2,
@@ -76,15 +73,15 @@ void leader_note(Leader *leader, const char *format, ...) {
     va_start(arguments, format);
     buffer_vprintf(&text, format, arguments);
     va_end(arguments);
+    actions_say(leader->actions, "%s", buffer_text(&text));
     json_t *note = message_new("note");
     json_set_text(note, "text", buffer_text(&text));
-    send_to_those(leader, LOCAL | REMOTE, note);
+    send_to_those(leader, REMOTE, note);
 }
 
 static void send_report(Leader *leader, unsigned audience, json_t *message, json_t *report) {
     if (leader->roster.count > 1) {
-        bool is_large = leader->lineup.world_size * (int64_t)leader->roster.count > SNAPSHOT_SHARING_LIMIT;
-        json_auto_t *shared = is_large ? report_without_snapshots(report) : json_incref(report);
+        json_auto_t *shared = report_for_others(report, leader->roster.count, leader->lineup.world_size);
         json_t *copy = json_copy(message);
         json_object_set_new(copy, "report", report_pack(shared));
         send_to_those(leader, audience | REMOTE, copy);

@@ -250,10 +250,14 @@ static void hear_warned(Leader *leader, const json_t *message) {
 }
 
 static void hear_failed(Leader *leader, const json_t *message) {
-    if (leader->warning && json_get_flag(message, "of_warning"))
+    if (leader->warning && json_get_flag(message, "of_warning")) {
         attempt_stop(leader, "wait", "interrupted", EXIT_SIGNAL_BASE + leader->warning);
-    else
-        inquiry_begin(leader, LOOK_CRASH);
+        return;
+    }
+    /* The verdict waits for the slowest node. No rank is named yet, as the first to fail may be a victim. */
+    if (leader->lineup.node_count > 1 && leader->inquiry.look < LOOK_CRASH && !leader->leaving)
+        leader_note(leader, "a rank has failed; collecting every node's stacks");
+    inquiry_begin(leader, LOOK_CRASH);
 }
 
 static void hear_unable(Leader *leader, const Node *node, const json_t *message) {

@@ -6,6 +6,11 @@
 /* Bounds what one message can make a node allocate. */
 #define MAX_UNPACKED_RANKS (INT64_C(16) * MAX_RANKS)
 
+/* Limits on the product of a list's length and the number of nodes that it goes to. */
+#define SHARED_SNAPSHOT_RANKS 8192
+#define SHARED_ITEMS 65536
+#define FEWEST_ITEMS_SHARED 16
+
 typedef void GroupChange(json_t *group, int64_t *budget);
 
 static json_t *change_incident(json_t *incident, GroupChange *change, int64_t *budget) {
@@ -72,6 +77,31 @@ static void unpack_group(json_t *group, int64_t *budget) {
 
 json_t *report_pack(json_t *report) {
     return change_groups(report, pack_group);
+}
+
+static void cut_list(json_t *incident, const char *key, size_t most) {
+    const json_t *all = json_object_get(incident, key);
+    if (json_array_size(all) <= most)
+        return;
+    json_t *kept = json_array();
+    for (size_t i = 0; i < most; i++)
+        json_array_append(kept, json_array_get(all, i));
+    json_object_set_new(incident, key, kept);
+    json_set_flag(incident, "abridged", true);
+}
+
+json_t *report_for_others(json_t *report, size_t node_count, int64_t world_size) {
+    if (world_size * (int64_t)node_count <= SHARED_SNAPSHOT_RANKS)
+        return json_incref(report);
+    size_t most = MAX(SHARED_ITEMS / node_count, (size_t)FEWEST_ITEMS_SHARED);
+    json_t *shared = report_without_snapshots(report); /* whose incidents are copies */
+    size_t i;
+    json_t *incident;
+    json_array_foreach (json_object_get(shared, "incidents"), i, incident) {
+        cut_list(incident, "culprits", most);
+        cut_list(incident, "groups", most);
+    }
+    return shared;
 }
 
 json_t *report_pack_within(json_t *report, size_t limit) {

@@ -7,6 +7,10 @@
 /* These return a new reference, and share what they do not change. */
 json_t *report_pack(json_t *report);
 
+/* What the other nodes get. In a large job, the leader alone keeps the snapshots and the ends of long lists.
+ */
+json_t *report_for_others(json_t *report, size_t node_count, int64_t world_size);
+
 /* Leaves out the snapshots, and then the oldest incidents until the text fits in `limit` bytes. */
 json_t *report_pack_within(json_t *report, size_t limit);
 

@@ -58,10 +58,27 @@ TEST(the_oldest_incidents_make_way_and_are_counted) {
     assert_int_equal(json_get_integer(json_array_get(kept, 0), "attempt", -1), dropped);
 }
 
+TEST(only_a_large_job_keeps_part_of_its_report_on_the_leader) {
+    json_t *culprits = json_array();
+    for (int rank = 0; rank < 1024; rank++)
+        json_array_append_new(culprits, json_pack("{si}", "rank", rank));
+    json_auto_t *report = json_pack("{s[{so s{}}]}", "incidents", "culprits", culprits, "snapshot");
+    json_auto_t *original = json_deep_copy(report);
+    json_auto_t *for_few = report_for_others(report, 8, 1024);
+    json_auto_t *for_many = report_for_others(report, 1024, 1024);
+    assert_true(json_equal(for_few, original));
+    assert_true(json_equal(report, original));
+    const json_t *incident = json_array_get(json_object_get(for_many, "incidents"), 0);
+    assert_int_equal(json_array_size(json_object_get(incident, "culprits")), 64);
+    assert_true(json_get_flag(incident, "abridged"));
+    assert_null(json_object_get(incident, "snapshot"));
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(any_list_of_ranks_comes_back_as_it_was),
         cmocka_unit_test(a_large_job_makes_a_small_message),
+        cmocka_unit_test(only_a_large_job_keeps_part_of_its_report_on_the_leader),
         cmocka_unit_test(a_run_ends_at_the_last_possible_rank),
         cmocka_unit_test(the_oldest_incidents_make_way_and_are_counted),
     };
