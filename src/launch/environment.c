@@ -1,5 +1,6 @@
 #include "launch/environment.h"
 
+#include <errno.h>
 #include <inttypes.h>
 #include <string.h>
 
@@ -97,15 +98,36 @@ void environment_for_job(const LaunchConfig *config, StringList *environment) {
         add_hooks(config, environment);
 }
 
-char *environment_virtual_device(int local_rank) {
-    const char *entry = getenv("CUDA_VISIBLE_DEVICES");
-    if (!entry)
-        return xformat("%d", local_rank);
-    for (int i = 0; i < local_rank; i++, entry++)
-        if (!(entry = strchr(entry, ',')))
+/* HIP reads CUDA's variable only where its own is not set. */
+static const char *const DEVICE_VARIABLES[] = {"CUDA_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES"};
+
+/* Where an entry of a comma-separated list starts, or NULL if the list is too short. */
+static const char *find_entry(const char *list, int index) {
+    for (int i = 0; i < index; i++, list++)
+        if (!(list = strchr(list, ',')))
             return NULL;
-    entry += strspn(entry, " \t");
-    return xstrndup(entry, strcspn(entry, ", \t"));
+    return list + strspn(list, " \t");
+}
+
+int environment_check_virtual_devices(int workers, Error *error) {
+    for (size_t i = 0; i < COUNT_OF(DEVICE_VARIABLES); i++) {
+        const char *list = getenv(DEVICE_VARIABLES[i]);
+        if (list && !find_entry(list, workers - 1))
+            return error_set(error, -EINVAL,
+                             "--virtual-local-rank needs a GPU for each of %d workers, but %s is '%s'",
+                             workers, DEVICE_VARIABLES[i], list);
+    }
+    return 0;
+}
+
+static void show_one_device(int local_rank, StringList *environment) {
+    environment_set(environment, "CUDA_VISIBLE_DEVICES", "%d", local_rank);
+    for (size_t i = 0; i < COUNT_OF(DEVICE_VARIABLES); i++) {
+        const char *list = getenv(DEVICE_VARIABLES[i]);
+        const char *entry = list ? find_entry(list, local_rank) : NULL;
+        if (entry)
+            environment_set(environment, DEVICE_VARIABLES[i], "%.*s", (int)strcspn(entry, ", \t"), entry);
+    }
 }
 
 void environment_add_placement(const LaunchConfig *config, const Placement *placement,
@@ -126,8 +148,6 @@ void environment_add_placement(const LaunchConfig *config, const Placement *plac
                     placement->error_file ? placement->error_file : "");
     if (config->seeded)
         environment_set(environment, "HEELER_SEED", "%" PRId64, config->seed + placement->rank);
-    AUTO_FREE char *device =
-        config->virtual_local_rank ? environment_virtual_device(placement->local_rank) : NULL;
-    if (device)
-        environment_set(environment, "CUDA_VISIBLE_DEVICES", "%s", device);
+    if (config->virtual_local_rank)
+        show_one_device(placement->local_rank, environment);
 }

@@ -10,6 +10,5 @@ void environment_for_job(const LaunchConfig *config, StringList *environment);
 void environment_add_placement(const LaunchConfig *config, const Placement *placement,
                                StringList *environment);
 
-/* For --virtual-local-rank: the entry of CUDA_VISIBLE_DEVICES that is this worker's, or NULL if there are too
- * few. The caller frees it. */
-char *environment_virtual_device(int local_rank);
+/* For --virtual-local-rank: checks that each list of visible GPUs has an entry for every worker. */
+int environment_check_virtual_devices(int workers, Error *error);

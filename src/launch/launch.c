@@ -58,16 +58,6 @@ static int prepare_executable(Launch *launch, Error *error) {
     return program_find(name, &launch->path, error);
 }
 
-static int check_virtual_devices(const LaunchConfig *config, Error *error) {
-    AUTO_FREE char *last = environment_virtual_device(config->workers - 1);
-    if (last)
-        return 0;
-    return error_set(
-        error, EXIT_USAGE,
-        "--virtual-local-rank needs a GPU for each of %d workers, but CUDA_VISIBLE_DEVICES is '%s'",
-        config->workers, getenv("CUDA_VISIBLE_DEVICES"));
-}
-
 static int plan_cpus(Launch *launch, Error *error) {
     const LaunchConfig *config = launch->config;
     size_t workers = (size_t)config->workers;
@@ -93,8 +83,9 @@ int launch_new(const LaunchConfig *config, Launch **launch, Error *error) {
     new->config = config;
     int code =
         config->kind == PROGRAM_EXECUTABLE ? prepare_executable(new, error) : prepare_python(new, error);
-    if (code == 0 && config->virtual_local_rank)
-        code = check_virtual_devices(config, error);
+    if (code == 0 && config->virtual_local_rank &&
+        environment_check_virtual_devices(config->workers, error) < 0)
+        code = EXIT_USAGE;
     if (code == 0 && config->numa_binding)
         code = plan_cpus(new, error);
     if (code != 0) {

@@ -88,6 +88,15 @@ def test_amd_gpus_are_counted_as_hip_would(lab, machine, variables, count):
     assert_workers(machine("!", "--nproc-per-node", "gpu", **variables), count)
 
 
+def test_a_virtual_local_rank_narrows_hips_list_too(machine):
+    command = "echo $LOCAL_RANK $HIP_VISIBLE_DEVICES"
+    job = machine(
+        "!", "--nproc-per-node=2", "--virtual-local-rank", command=command, HIP_VISIBLE_DEVICES="3,1"
+    )
+    assert sorted(job.stdout.splitlines()) == ["0 1", "0 3"], job
+    assert_workers(machine("!", "--nproc-per-node=2", "--virtual-local-rank", HIP_VISIBLE_DEVICES="3"), 0)
+
+
 def test_auto_prefers_gpus_to_cpus(machine):
     assert_workers(machine("ggggg", "--nproc-per-node", "auto"), 5)
     assert_workers(machine("ggggg", "--nproc-per-node", "auto", CUDA_VISIBLE_DEVICES=""), len(CPUS))
