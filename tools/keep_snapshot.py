@@ -16,7 +16,6 @@ from typing import Any
 
 Json = dict[str, Any]
 OUTPUT_LINES = 40
-EXPECTED = ("kind", "confidence", "proven", "exit_code")
 UNUSED = {"offset", "output_sizes", "last_set", "syscall", "local_rank"}
 PATHS = [
     (r"/[^\s\"']*/(?:site|dist)-packages/", "/env/site-packages/"),
