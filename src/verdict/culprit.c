@@ -187,6 +187,21 @@ static void add_fault(json_t *sentences, const Rank *rank) {
         add(sentences, "its exit code says success, but the other ranks still needed it");
 }
 
+/* A rank that is out of step may have got there by skipping a batch that raised. */
+static void add_survived_exception(json_t *sentences, const Scene *scene, const Rank *rank) {
+    const json_t *failures = json_object_get(rank->json, "failures");
+    for (size_t i = json_array_size(failures); i-- > 0;) {
+        const json_t *failure = json_array_get(failures, i);
+        long long step = json_get_integer(failure, "steps", 0);
+        if (failure_is(failure, "logged") && failure_in_main_thread(rank, failure) && step > 0) {
+            add(sentences, "it caught an exception at %s after %lld steps, and went on: %s",
+                place_text(scene_stack(scene, failure)->place).text, step,
+                error_text(failure_error(failure)).text);
+            return;
+        }
+    }
+}
+
 static json_t *own_evidence(const Finding *finding, const Scene *scene, const Rank *rank) {
     json_t *sentences = json_array();
     if (!rank->json)
@@ -240,6 +255,8 @@ json_t *culprit_to_json(const Finding *finding, const Scene *scene, const Rank *
 
     json_t *evidence = own_evidence(finding, scene, rank);
     json_array_extend(evidence, finding->evidence);
+    if (rank->fault.kind == FAULT_FINISHED || (rank->fault.kind == FAULT_NONE && finding->cause != CAUSE_OWN))
+        add_survived_exception(evidence, scene, rank);
     json_object_set_new(culprit, "evidence", evidence);
     if (rank->number <= finding->culprits.items[MIN(finding->culprits.count, DETAILED_CULPRITS) - 1])
         add_details(culprit, rank, stack);

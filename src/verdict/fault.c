@@ -9,6 +9,7 @@
 #include "verdict/traceback.h"
 
 #define CHAIN_LIMIT 16
+#define TRANSLATION_LINES 3
 
 /* A rank can go on for some steps with what a helper had prepared before it died: at most, and usually. */
 #define PREFETCH_STEPS 64
@@ -74,12 +75,15 @@ static bool is_telling(const Scene *scene, const json_t *exception) {
     return scene_stack(scene, exception)->has_user_code && !scene_stack(scene, exception)->is_setting;
 }
 
-/* `except KeyError: raise ValueError(...)` around one's own line says the same thing better. */
-static bool is_translation(const Stack *outer, const Stack *inner) {
-    const char *source = json_get_text(outer->place, "source", "");
-    return text_starts_with(source + strspn(source, " \t"), "raise ") &&
-           json_equal(json_object_get(outer->place, "function"), json_object_get(inner->place, "function")) &&
-           json_equal(json_object_get(outer->place, "file"), json_object_get(inner->place, "file"));
+/* Whether the later exception only says the earlier one better: a library's, for the same call of the user's,
+ * or the user's `except KeyError: raise ValueError(...)` just below the line. */
+static bool is_translation(const Stack *later, const Stack *earlier) {
+    const char *source = json_get_text(later->place, "source", "");
+    double gap = json_get_number(later->place, "line", 0) - json_get_number(earlier->place, "line", 0);
+    return later->site == earlier->site ||
+           (text_starts_with(source + strspn(source, " \t"), "raise ") && gap > 0 &&
+            gap <= TRANSLATION_LINES &&
+            json_equal(json_object_get(later->place, "file"), json_object_get(earlier->place, "file")));
 }
 
 /* What a fault becomes when an earlier exception turns out to be behind it. A rank that ends with 0 may have
@@ -99,18 +103,18 @@ static Fault trace(const Scene *scene, const Rank *rank, const json_t *failure, 
                    .in_helper = !failure_in_main_thread(rank, failure),
                    .time = json_get_integer(failure, "time", NEVER)};
     const char *last_error = fault.error;
+    bool is_leaving = failure_is(failure, "exit") || failure_is(failure, "teardown");
     const json_t *link = failure;
     for (int depth = 0; depth < CHAIN_LIMIT && (link = json_object_get(link, "context")); depth++) {
         const Stack *stack = scene_stack(scene, link);
         bool from_peer = error_kind_of(failure_error(link)) != ERROR_OTHER;
-        bool hides_peer_error = error_kind_of(fault.error) != ERROR_OTHER;
-        if (!from_peer &&
-            (!is_telling(scene, link) || (!hides_peer_error && is_translation(fault.stack, stack))))
+        bool says_little = error_kind_of(fault.error) != ERROR_OTHER || (is_leaving && !fault.led_to);
+        if (!from_peer && (!is_telling(scene, link) || (!says_little && is_translation(fault.stack, stack))))
             continue;
         fault.stack = stack;
         fault.error = failure_error(link);
         fault.led_to = last_error;
-        fault.was_caught = failure_is(failure, "exit") || failure_is(failure, "teardown");
+        fault.was_caught = is_leaving;
         fault.kind = once_explained(kind);
     }
     fault.error_kind = error_kind_of(fault.error);
@@ -132,7 +136,9 @@ static Helper suspect_of(const Fault *fault) {
 
 static bool ended_a_helper(const Scene *scene, const Rank *rank, const json_t *failure, Helper helper) {
     if (failure_in_rank_itself(rank, failure))
-        return helper == HELPER_ANY && failure_is(failure, "thread_exception");
+        return helper == HELPER_ANY &&
+               (failure_is(failure, "thread_exception") ||
+                (failure_is(failure, "exit") && !failure_in_main_thread(rank, failure)));
     return failure_is(failure, "exception") || failure_is(failure, "signal") ||
            failure_is(failure, "thread_exception") ||
            (failure_is(failure, "exit") && scene_stack(scene, failure)->has_own_user_code);
@@ -168,7 +174,7 @@ static void trace_further(const Scene *scene, const Rank *rank, Fault *fault) {
     if (!earlier && unexplained)
         earlier = find_dead_helper(scene, rank, HELPER_ANY, fault->kind == FAULT_FINISHED ? LAST_STEPS : 0,
                                    fault->time);
-    if (!earlier)
+    if (!earlier || earlier == fault->record)
         return;
     const char *later = fault->kind == FAULT_FINISHED ? NULL : fault->error;
     *fault = trace(scene, rank, earlier, once_explained(fault->kind));
@@ -317,16 +323,14 @@ static Fault find_fault(Scene *scene, const Rank *rank) {
     return fault.kind == FAULT_NONE && rank->has_left ? find_ending(scene, rank) : fault;
 }
 
-/* The exception that the rank's main thread was handling as it failed, or is handling now; and where it was.
- */
+/* The exception that its main thread was handling as it failed, or is handling now; and where that was. */
 static const json_t *exception_beneath(const Scene *scene, const Rank *rank, Doing *doing) {
     const json_t *failure = failure_find_first(rank, "exception");
     *doing = failure ? scene_stack(scene, failure)->doing : rank->main.stack->doing;
     return failure ? json_object_get(failure, "context") : json_object_get(rank->main.thread, "exception");
 }
 
-/* An exception under which several ranks train, as in `except FileNotFoundError: train()`, explains nothing.
- */
+/* An exception under which several ranks train, as in `except OSError: train()`, explains nothing. */
 static void find_settings(Scene *scene) {
     AUTO_FREE int *counts = xcalloc(scene_id_count(scene), sizeof *counts);
     AUTO_FREE bool *trains = xcalloc(scene_id_count(scene), sizeof *trains);
@@ -346,11 +350,13 @@ static void find_settings(Scene *scene) {
 
 void fault_find_all(Scene *scene) {
     find_settings(scene);
-    for (int i = 0; i < scene->size; i++)
-        if (scene->ranks[i].json) {
-            scene->ranks[i].has_left = has_left(&scene->ranks[i]);
-            scene->ranks[i].fault = find_fault(scene, &scene->ranks[i]);
+    for (int i = 0; i < scene->size; i++) {
+        Rank *rank = &scene->ranks[i];
+        if (rank->json) {
+            rank->has_left = has_left(rank);
+            rank->fault = find_fault(scene, rank);
         }
+    }
 }
 
 const Stack *rank_shown_stack(const Rank *rank) {

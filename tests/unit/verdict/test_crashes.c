@@ -6,8 +6,9 @@
 
 #define ALL_REDUCE "train.py:20 main" IN_C10D("all_reduce")
 
-#define UNDER_FALLBACK \
-    "'context': {'error': 'FileNotFoundError: last.pt', 'frames': [{'file': 'train.py', 'line': 2}]}"
+#define UNDER_FALLBACK                                                                               \
+    "'context': {'error': 'FileNotFoundError: last.pt', 'frames': [{'file': 'train.py', 'line': 2, " \
+    "'function': 'main'}]}"
 
 /* Ranks 0 and 2 have failed in a collective that rank 1 never entered. */
 static json_t *job_with_victims(const char *backend, const char *failure) {
@@ -127,6 +128,21 @@ TEST(an_exception_that_all_ranks_train_under_is_not_the_cause) {
     assert_verdict(job, "1 data.py:4 certain");
 }
 
+TEST(a_chain_of_exceptions_leads_to_the_first_unless_the_last_only_rewords_it) {
+    const char *const cases[][3] = {
+        {"train.py:2 main > " TORCH "serialization.py:1 load", "1 train.py:2 certain", "raised ValueError"},
+        {"train.py:4 main|raise ValueError(path)", "1 train.py:4 certain", "raised ValueError"},
+        {"train.py:40 main|raise ValueError(path)", "1 train.py:2 certain", "that led to ValueError"},
+        {"train.py:4 main|clean_up()", "1 train.py:2 certain", "raised FileNotFoundError"},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        json_auto_t *job = job_that_lost_rank_1();
+        add_failure(job, "1", cases[i][0], "'kind': 'exception', 'error': 'ValueError: x', " UNDER_FALLBACK);
+        assert_verdict(job, cases[i][1]);
+        assert_says(job, cases[i][2]);
+    }
+}
+
 TEST(a_kill_is_for_memory_only_on_evidence) {
     json_auto_t *job = job_that_lost_rank_1();
     end(job, "1", "'signal': 9, 'time': 900");
@@ -232,6 +248,7 @@ int main(void) {
         cmocka_unit_test(what_a_rank_logged_before_it_ended_well_does_not_outrank_a_real_failure),
         cmocka_unit_test(a_dead_thread_explains_an_empty_queue_and_not_an_error_of_its_own),
         cmocka_unit_test(an_exception_that_all_ranks_train_under_is_not_the_cause),
+        cmocka_unit_test(a_chain_of_exceptions_leads_to_the_first_unless_the_last_only_rewords_it),
         cmocka_unit_test(a_kill_is_for_memory_only_on_evidence),
         cmocka_unit_test(times_order_failures_on_one_node_and_never_between_nodes),
         cmocka_unit_test(ranks_that_fail_alike_are_all_culprits),

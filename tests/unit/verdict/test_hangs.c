@@ -96,6 +96,10 @@ TEST(a_mismatch_blames_the_minority_and_shows_both_sides) {
     assert_verdict(job, "1 train.py:30 likely proven");
     assert_says(job, "rank 1 entered barrier #7 at train.py:30, after 29 steps");
     assert_says(job, "ranks 0,2 entered all_reduce #7 at train.py:20, after 30 steps");
+    add_failure(job, "1", "model.py:7 forward",
+                "'kind': 'logged', 'error': 'MemoryError', 'steps': 9, 'steps_since': 20");
+    assert_verdict(job, "1 train.py:30 likely proven");
+    assert_says(job, "it caught an exception at model.py:7 after 9 steps, and went on: MemoryError");
 }
 
 TEST(sizes_must_agree_only_where_the_operation_needs_it) {
