@@ -47,7 +47,7 @@ function culpritDetails(incident, culprit) {
     culprit.source && element("pre.excerpt", element("b", culprit.line), string(culprit.source).trim()),
     culprit.error && element("pre.error", culprit.error),
     facts([
-      [`Why rank ${string(culprit.rank)}`, list(culprit.evidence).map((sentence) => element("div", sentence))],
+      ["Evidence", list(culprit.evidence).map((sentence) => element("div", sentence))],
       ["Hint", string(incident.advice)],
       ["Where", where.filter(Boolean).map((part) => element("div", element("code", part)))],
       ["Last output", output && element("pre", output)],

@@ -1,7 +1,8 @@
 // The pace of each rank. Ranks that wait for each other all step alike, so the time that one spends outside
 // collectives is what shows it to be slow.
 
-const CHART = { height: 150, left: 62, top: 8, bottom: 22 };
+const CHART = { height: 130, left: 62, top: 8, bottom: 22 };
+const WIDEST_BAR = 64;
 const OUTLIER = 1.25;
 
 const percent = (share) => `${Math.round(100 * share)}%`;
@@ -30,9 +31,10 @@ function paintChart(canvas, values, top, format) {
   const floor = CHART.height - CHART.bottom;
   const room = Math.max(width - CHART.left, 2);
   const share = Math.ceil(values.length / (room / 2));
-  const slot = Math.min(room / Math.ceil(values.length / share), 56);
+  const slot = room / Math.ceil(values.length / share);
+  const inset = slot > 6 ? Math.max(Math.ceil(slot / 12), Math.round((slot - WIDEST_BAR) / 2)) : 0;
   const usual = median(values);
-  const colours = [colourOf("group0"), colourOf("stalls")];
+  const colours = [colourOf("pace"), colourOf("stalls")];
   paintAxes(context, width, top, format);
   for (let first = 0; first < values.length; first += share) {
     const highest = Math.max(0, ...values.slice(first, first + share).filter(Number.isFinite));
@@ -40,13 +42,13 @@ function paintChart(canvas, values, top, format) {
     const left = Math.round(CHART.left + (first / share) * slot);
     const right = Math.round(CHART.left + (first / share + 1) * slot);
     context.fillStyle = colours[Number(highest > OUTLIER * usual)];
-    context.fillRect(left, floor - height, right - left - (slot > 6 ? Math.ceil(slot / 6) : 0), height);
+    context.fillRect(left + inset, floor - height, right - left - 2 * inset, height);
   }
   const gap = 2 ** Math.max(Math.ceil(Math.log2((56 * share) / slot)), 0);
   context.fillStyle = colourOf("faint");
   context.textAlign = "center";
   for (let rank = 0; rank < values.length; rank += gap) {
-    context.fillText(rank, CHART.left + (rank / share + 0.42) * slot, floor + 13);
+    context.fillText(rank, CHART.left + (rank / share + 0.5) * slot, floor + 13);
   }
   return (x) => Math.floor((x - CHART.left) / slot) * share;
 }

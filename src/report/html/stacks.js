@@ -28,14 +28,15 @@ function frameRow(frame, blamed) {
   return [number(frame.omitted) > 0 && element("div.frame", `… ${counted(frame.omitted, "frame")} left out`), row];
 }
 
-// Libraries' frames fold away, except for the first and the last of each run of them.
+// Libraries' frames fold away, except for the call into them, the innermost, and the innermost in Python.
 function frameRows(frames, blamed) {
+  const lastPython = frames.findLastIndex((frame) => !frame.native);
+  const matters = (at) => frames[at].own || frames[at - 1]?.own || at === lastPython || at === frames.length - 1;
   const rows = [];
   for (let first = 0, end = 1; first < frames.length; first = end++) {
-    while (!frames[first].own && end < frames.length && !frames[end].own) end++;
+    while (!matters(first) && !matters(end)) end++;
     const run = frames.slice(first, end).map((frame) => frameRow(frame, blamed));
-    const inner = run.slice(1, -1);
-    rows.push(inner.length < 2 ? run : [run[0], element("details", element("summary", `${counted(inner.length, "frame")} in libraries`), inner), run.at(-1)]);
+    rows.push(run.length < 2 ? run : element("details", element("summary", `${counted(run.length, "frame")} in libraries`), run));
   }
   return rows;
 }
