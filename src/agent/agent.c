@@ -5,6 +5,7 @@
 #include <sys/prctl.h>
 #include <sys/random.h>
 
+#include "agent/metrics.h"
 #include "agent/state.h"
 #include "base/exit_code.h"
 #include "base/file.h"
@@ -127,6 +128,9 @@ static int set_up(Agent *agent, int lifeline) {
         say("cannot start the agent: %s", strerror(-result));
         return EXIT_SUPERVISOR;
     }
+    if (!metrics_open(agent))
+        return EXIT_SUPERVISOR;
+    secrets_collect(&agent->secrets, environ, config->launch.arguments.items, config->cluster.token);
     Error error;
     result = output_open(agent->loop, &config->output, &agent->output, &error);
     if (result < 0) {
@@ -185,6 +189,7 @@ static void wait_for_errands(Agent *agent) {
 
 static void tear_down(Agent *agent) {
     control_close(&agent->control);
+    metrics_close(agent);
     cluster_close(agent->cluster);
     agent->cluster = NULL;
     store_free(agent->store);

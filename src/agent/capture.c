@@ -61,6 +61,7 @@ static void deliver(void *context) {
         json_array_append_new(ranks, describe_rank(agent, i));
     if (agent->machines.leader && agent->agent_store)
         json_object_set_new(snapshot, "store", store_describe(agent->store));
+    secrets_redact(&agent->secrets, snapshot);
     json_auto_t *result = json_pack("{so so*}", "snapshot", snapshot, "sample", ranks_sample(agent));
     int id = agent->capture.id;
     capture_cancel(agent);

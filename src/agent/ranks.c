@@ -178,6 +178,7 @@ json_t *ranks_finish(Agent *agent) {
     free(agent->ranks.items);
     json_decref(agent->ranks.start);
     agent->ranks = (Ranks){0};
+    secrets_redact_keys(&agent->secrets, tallies);
     return tallies;
 }
 
@@ -229,10 +230,10 @@ json_t *ranks_sample(Agent *agent) {
     if (agent->outer_page && (progress != ranks->progress || sections.limited))
         pulse_count(most_steps ? &agent->outer_page->progress.beats : &agent->outer_page->progress.batches);
     ranks->progress = progress;
-    return json_pack("{sI sI sI sb sb sb so}", "progress", (json_int_t)progress, "steps",
+    return json_pack("{sI sI sI sb sb sb so so}", "progress", (json_int_t)progress, "steps",
                      (json_int_t)most_steps, "events", (json_int_t)most_events, "limited", sections.limited,
                      "overdue", sections.overdue, "held", output_held_workers(agent->output), "waiting",
-                     waiting);
+                     waiting, "standings", progress_standings(agent));
 }
 
 static bool is_python(const Rank *rank, pid_t pid) {

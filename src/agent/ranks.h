@@ -1,6 +1,7 @@
 /* This node's ranks in the current attempt. */
 #pragma once
 
+#include "agent/progress.h"
 #include "agent/sd_notify.h"
 #include "base/json.h"
 #include "proc/tree.h"
@@ -17,6 +18,7 @@ typedef struct {
     PulsePage *page;
     int page_fd;
     NotifySocket notify;
+    RankProgress progress;
 } Rank;
 
 typedef struct {

@@ -12,6 +12,7 @@
 #include "agent/on_incident.h"
 #include "agent/ranks.h"
 #include "agent/report_file.h"
+#include "agent/secrets.h"
 #include "agent/signals.h"
 #include "agent/standbys.h"
 #include "agent/stopping.h"
@@ -42,6 +43,8 @@ struct Agent {
     ReportFile report;
     OnIncident on_incident;
     Control control;
+    Server *metrics; /* NULL without --metrics */
+    Secrets secrets;
 
     int exit_code; /* -1 until the job has ended */
 };

@@ -157,8 +157,10 @@ static void finish(Agent *agent, bool empty) {
     output_end_attempt(agent->output);
     json_t *survivors = empty ? json_array() : list_survivors(agent);
     int others = MAX((int)stopping->sweep.most_seen - stopping->ranks, 0);
-    json_auto_t *stopped = json_pack("{si si so so}", "ranks", stopping->ranks, "others", others, "survivors",
-                                     survivors, "sections", ranks_finish(agent));
+    json_t *standings = progress_standings(agent);
+    json_auto_t *stopped =
+        json_pack("{si si so so so}", "ranks", stopping->ranks, "others", others, "survivors", survivors,
+                  "standings", standings, "sections", ranks_finish(agent));
     stopping->stage = STOP_NONE;
     stopping->left_survivors |= !empty;
     process_list_release(&stopping->asked);

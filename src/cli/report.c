@@ -7,22 +7,25 @@
 #include "base/say.h"
 #include "base/text.h"
 #include "cli/commands.h"
+#include "report/html.h"
 #include "report/saved.h"
 #include "report/text.h"
 
 #define REPORT_MEBIBYTES 512
 
 static const char USAGE[] =
-    "Usage: heeler report [--replay] [--json] FILE\n"
+    "Usage: heeler report [--replay] [--json] [--html OUT] FILE\n"
     "\n"
     "Shows a saved report. FILE may also hold one incident or one snapshot, and - reads\n"
     "standard input.\n"
     "\n"
     "  --replay  Decide each incident again, from the snapshot that it holds\n"
-    "  --json    Print the report as JSON\n";
+    "  --json    Print the report as JSON\n"
+    "  --html    Write it to OUT as one self-contained page; - is standard output\n";
 
 typedef struct {
     const char *path;
+    const char *html;
     bool replay;
     bool json;
     bool help;
@@ -42,12 +45,18 @@ static int parse_options(int argc, char **argv, Options *options, Error *error) 
             options->replay = true;
         } else if (text_equal(word, "--json")) {
             options->json = true;
+        } else if (text_equal(word, "--html") || text_starts_with(word, "--html=")) {
+            options->html = strchr(word, '=') ? strchr(word, '=') + 1 : argv[++i];
+            if (!options->html || !*options->html || text_starts_with(options->html, "--"))
+                return error_set(error, -EINVAL, "--html needs the file to write");
         } else if (text_equal(word, "--help") || text_equal(word, "-h")) {
             options->help = true;
         } else {
             return error_set(error, -EINVAL, "report has no option '%s'", word);
         }
     }
+    if (options->html && options->json)
+        return error_set(error, -EINVAL, "--html cannot go with --json");
     return options->path || options->help ? 0 : error_set(error, -EINVAL, "report needs the file to show");
 }
 
@@ -78,6 +87,26 @@ static int show(const Options *options, const json_t *report) {
     return result < 0 ? EXIT_SUPERVISOR : 0;
 }
 
+static bool is_same_file(const char *a, const char *b) {
+    AUTO_FREE char *first = realpath(a, NULL);
+    AUTO_FREE char *second = realpath(b, NULL);
+    return first && text_equal(first, second);
+}
+
+static int write_page(const Options *options, const json_t *report) {
+    if (is_same_file(options->path, options->html)) {
+        say("--html would write over the report itself");
+        return EXIT_USAGE;
+    }
+    AUTO_BUFFER Buffer page = {0};
+    report_to_html(&page, report);
+    int result = text_equal(options->html, "-") ? fd_write_all(STDOUT_FILENO, page.data, page.length)
+                                                : file_write_atomic(options->html, page.data, page.length);
+    if (result < 0)
+        say("cannot write %s: %s", options->html, strerror(-result));
+    return result < 0 ? EXIT_SUPERVISOR : 0;
+}
+
 int command_report(int argc, char **argv) {
     Options options = {0};
     Error error;
@@ -94,5 +123,5 @@ int command_report(int argc, char **argv) {
         say("cannot show %s: %s", options.path, error.text);
         return EXIT_USAGE;
     }
-    return show(&options, report);
+    return options.html ? write_page(&options, report) : show(&options, report);
 }
