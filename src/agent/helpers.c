@@ -56,7 +56,9 @@ int helper_input_from(const json_t *document) {
 
 int helper_input_from_bytes(const Buffer *bytes) {
     AUTO_CLOSE int fd = memfd_create("heeler-input", MFD_CLOEXEC);
-    int result = fd < 0 ? -errno : fd_write_all(fd, bytes->data, bytes->length);
+    if (fd < 0)
+        return -errno;
+    int result = fd_write_all(fd, bytes->data, bytes->length);
     if (result < 0)
         return result;
     return lseek(fd, 0, SEEK_SET) < 0 ? -errno : fd_take(&fd);
