@@ -1,7 +1,7 @@
 """Trains a small character-level language model with DDP, and has a bug that real jobs have.
 
-One document in the corpus is empty. The loss of its batch is NaN, so the rank that draws it skips the backward
-pass, as many training loops do. From then on that rank is one all-reduce behind its peers.
+One document in the corpus is empty. The loss of its batch is NaN, so the rank that draws it skips the
+backward pass, as many training loops do. From then on that rank is one all-reduce behind its peers.
 
 Nothing here knows about heeler.
 """

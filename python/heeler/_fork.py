@@ -35,8 +35,8 @@ def fork(
     """
     if standby.touched_gpu():
         raise RuntimeError(
-            "heeler.fork cannot be used once CUDA is initialised, because CUDA does not work in a forked child. "
-            "Fork before the first CUDA call, or use heeler.spawn"
+            "heeler.fork cannot be used once CUDA is initialised, because CUDA does not work in a forked "
+            "child. Fork before the first CUDA call, or use heeler.spawn"
         )
     gpus = _command.count_gpus()
     nproc = _command.count_workers(nproc, gpus)
@@ -112,7 +112,8 @@ def _run_heeler(command: list[str], fields: dict[str, Any], descriptors: list[in
 def _become_rank(line: int) -> None:
     before = _command.run_environment()
     standby.apply_environment(before, standby.await_orders(line).environment)
-    # These may write elsewhere than to descriptors 1 and 2, as under pytest, and a killed worker must not lose lines.
+    # These may write elsewhere than to descriptors 1 and 2, as under pytest, and a killed worker must not
+    # lose lines.
     sys.stdout = open(1, "w", buffering=1, closefd=False)  # noqa: SIM115
     sys.stderr = open(2, "w", buffering=1, errors="backslashreplace", closefd=False)  # noqa: SIM115
     torch = sys.modules.get("torch")

@@ -55,7 +55,10 @@ def test_spawn_returns_results_in_rank_order(lab):
 
 @both
 def test_workers_know_their_place_and_seed(lab, how):
-    work = "def work(w): say(w.rank, w.local_rank, w.world_size, w.seed, random.random() == random.Random(w.seed).random())"
+    work = (
+        "def work(w): say(w.rank, w.local_rank, w.world_size, w.seed,"
+        " random.random() == random.Random(w.seed).random())"
+    )
     run = lab.python(program(lab, work, "launch(work, nproc=2, seed=40)"), how)
     assert (run.code, rows(run)) == (0, [[0, 0, 2, 40, True], [1, 1, 2, 41, True]])
 
@@ -87,7 +90,8 @@ def test_the_first_failure_ends_the_tree_and_is_raised(lab, how):
             launch(work, nproc=3)
         except heeler.JobFailed as failure:
             (culprit,) = failure.culprits
-            say(culprit.rank, culprit.file, culprit.line, culprit.error, failure.report["outcome"], "rank 1" in str(failure))
+            outcome, named = failure.report["outcome"], "rank 1" in str(failure)
+            say(culprit.rank, culprit.file, culprit.line, culprit.error, outcome, named)
     """
     script = program(lab, work, main)
     run = lab.python(script, how)
@@ -171,7 +175,8 @@ def test_workers_feed_an_outer_supervisor(lab, how):
         ("import heeler\nheeler.spawn(print, nproc=0)", "nproc must be"),
         ("import heeler\ndef f(w): pass\nheeler.spawn(f, nproc=1)", "__name__ =="),
         (
-            "import heeler, sys, types\nsys.modules['torch.cuda'] = types.SimpleNamespace(is_initialized=lambda: True)\nheeler.fork()",
+            "import heeler, sys, types\n"
+            "sys.modules['torch.cuda'] = types.SimpleNamespace(is_initialized=lambda: True)\nheeler.fork()",
             "CUDA is initialised",
         ),
     ],
@@ -185,7 +190,8 @@ def test_misuse_is_explained(lab, source, words):
 def test_kill_children_ends_every_descendant_and_no_one_else(lab):
     source = """
         import subprocess, heeler, time
-        child = subprocess.Popen(["sh", "-c", "trap '' TERM; setsid sleep 1000 & echo; while :; do sleep 1000 & sleep 0.01; done"], stdout=subprocess.PIPE)
+        script = "trap '' TERM; setsid sleep 1000 & echo; while :; do sleep 1000 & sleep 0.01; done"
+        child = subprocess.Popen(["sh", "-c", script], stdout=subprocess.PIPE)
         child.stdout.readline()
         heeler.kill_children()
         print(child.poll(), flush=True)

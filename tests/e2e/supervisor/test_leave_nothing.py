@@ -159,7 +159,10 @@ def test_what_outstays_the_shutdown_timeout_is_named_and_ended(lab):
 
 
 def test_workers_start_clean(lab):
-    script = "grep -E '^Sig(Blk|Ign)' /proc/$$/status; ls /proc/$$/fd; echo $$ $(cut -d' ' -f6 /proc/$$/stat); ulimit -Sn"
+    script = (
+        "grep -E '^Sig(Blk|Ign)' /proc/$$/status; ls /proc/$$/fd;"
+        " echo $$ $(cut -d' ' -f6 /proc/$$/stat); ulimit -Sn"
+    )
     wrapper = 'trap "" INT PIPE CHLD; ulimit -Sn 200; exec "$0" run --no-python sh -c "$1" 9</dev/null'
     job = lab.spawn("bash", "-c", wrapper, HEELER, script.replace("$$", "$$$$")).wait()
     _, blocked, _, ignored, *descriptors, pid, session, limit = job.stdout.split()

@@ -15,27 +15,31 @@ SELF_PORTRAIT = """
         return x * x
 
     def shown_environment():
-        return [e for e in open("/proc/self/environ").read().split("\\0") if e.startswith(("RANK=", "WORLD_SIZE="))]
+        entries = open("/proc/self/environ").read().split("\\0")
+        return [e for e in entries if e.startswith(("RANK=", "WORLD_SIZE="))]
 
     if __name__ == "__main__":
         descriptors = sorted(fd for fd in os.listdir("/proc/self/fd") if int(fd) < 100)
         optimizer = torch.optim.SGD([torch.zeros(1, requires_grad=True)], lr=1)
         with multiprocessing.get_context("spawn").Pool(1) as pool:
             squared = pool.apply(abs, (-9,))
-        varying = ("HEELER_PAGE", "MASTER_PORT", "NOTIFY_SOCKET", "TORCHELASTIC_RUN_ID", "TORCHELASTIC_ERROR_FILE")
+        varying = ("HEELER_PAGE", "MASTER_PORT", "NOTIFY_SOCKET",
+                   "TORCHELASTIC_RUN_ID", "TORCHELASTIC_ERROR_FILE")
         portrait = {
             "environment": {k: k in varying or v for k, v in os.environ.items()},
             "shown": sorted(shown_environment()),
             "argv": [sys.argv, sys.orig_argv, sys.path, __file__, sorted(globals())],
             "stack": [frame.name for frame in traceback.extract_stack()],
-            "streams": [(s.isatty(), s.encoding, s.line_buffering, s.write_through, s.seekable()) for s in (sys.stdout, sys.stderr)],
+            "streams": [(s.isatty(), s.encoding, s.line_buffering, s.write_through, s.seekable())
+                        for s in (sys.stdout, sys.stderr)],
             "stdin": os.readlink("/proc/self/fd/0"),
             "descriptors": descriptors,
             "signals": [str(signal.getsignal(number)) for number in range(1, 32)],
             "blocked": sorted(signal.pthread_sigmask(signal.SIG_BLOCK, [])),
             "session": os.getsid(0) == os.getpid(),
             "limits": [resource.getrlimit(resource.RLIMIT_NOFILE), sorted(os.sched_getaffinity(0))],
-            "threads": [torch.get_num_threads(), threading.main_thread().native_id == os.getpid(), threading.active_count()],
+            "threads": [torch.get_num_threads(), threading.main_thread().native_id == os.getpid(),
+                        threading.active_count()],
             "process": [multiprocessing.current_process().name, squared, gc.isenabled()],
         }
         draws = [random.random(), numpy.random.rand(), torch.rand(1).item()]
@@ -68,7 +72,8 @@ def test_every_worker_of_every_attempt_is_forked_and_draws_its_own_numbers(lab):
         preloaded = "torch._dynamo" in sys.modules
         import random, numpy, torch, torch.distributed as dist, mine
         dist.init_process_group("gloo")
-        print(f"{preloaded} {mine.VERSION} {random.random()} {numpy.random.rand()} {torch.rand(1).item()}\\n", end="")
+        draws = f"{random.random()} {numpy.random.rand()} {torch.rand(1).item()}"
+        print(f"{preloaded} {mine.VERSION} {draws}\\n", end="")
         dist.barrier()
         if mine.VERSION == "old" and dist.get_rank() == 1:
             open("mine.py", "w").write("VERSION = 'edited'")
@@ -110,7 +115,8 @@ IS_WARM = "import sys\nprint('warm' if 'heavy' in sys.modules else 'cold', end='
             "started 1 thread",
         ),
         (
-            "import sys, types\nsys.modules['torch.cuda'] = types.SimpleNamespace(is_initialized=lambda: True)",
+            "import sys, types\n"
+            "sys.modules['torch.cuda'] = types.SimpleNamespace(is_initialized=lambda: True)",
             "",
             "initialised CUDA",
         ),

@@ -17,7 +17,7 @@ HERE = Path(__file__).parent
 RESTART_ON_HANG = ["--nproc-per-node", 2, "--hang-timeout", 25, "--max-restarts", 1]
 
 
-@pytest.fixture(params=[pytest.param([], id="plain")])
+@pytest.fixture(params=[pytest.param([], id="plain"), pytest.param(["--warm"], id="warm")])
 def flags(request):
     """Each entry here runs every framework again, with these flags for the launcher."""
     return request.param
