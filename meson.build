@@ -51,6 +51,7 @@ parts = []
 subdir('src/base')
 subdir('src/proc')
 subdir('src/pulse')
+subdir('src/fault')
 subdir('src/lib')
 subdir('src/hooks')
 subdir('src/standby')

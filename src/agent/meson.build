@@ -8,6 +8,7 @@ parts += static_library(
     'fork_server.c',
     'guardian.c',
     'helpers.c',
+    'injector.c',
     'job_clock.c',
     'machines.c',
     'metrics.c',

@@ -78,6 +78,7 @@ static int start_rank(Agent *agent, Placement *placement, int attempt, Error *er
         error_set(error, result, "cannot make the shared page of rank %d: %m", rank->rank);
         return EXIT_SUPERVISOR;
     }
+    injector_arm(agent, placement->local_rank);
     RankStreams streams;
     if (output_add_rank(agent->output, placement->local_rank, rank->rank, &streams, error) < 0)
         return EXIT_SUPERVISOR;
@@ -159,6 +160,7 @@ void ranks_note_reaped(Agent *agent, pid_t pid, int status) {
     rank->ended_at = clock_now();
     if (is_failure && signal == SIGKILL && ranks->oom_counts[0] >= 0)
         rank->oom_kills = probe_oom_kills() - ranks->oom_counts[0];
+    injector_check(agent);
     if (is_failure && !ranks->stepped)
         agent_check_store(agent);
     member_post(agent, (JobEvent){.kind = EVENT_RANK_ENDED, .number = signal, .flag = status != 0});
@@ -251,7 +253,7 @@ static bool is_in(const ProcessList *list, pid_t pid) {
     return false;
 }
 
-static void signal_rank(const Rank *rank, int signal, ProcessList *signalled) {
+void ranks_signal_one(const Rank *rank, int signal, ProcessList *signalled) {
     AUTO(process_list_release) ProcessList tree = {0};
     AUTO(process_list_release) ProcessList wrappers = {0};
     process_list_tree(rank->pid, &tree);
@@ -270,5 +272,5 @@ static void signal_rank(const Rank *rank, int signal, ProcessList *signalled) {
 void ranks_signal(const Ranks *ranks, int signal, ProcessList *signalled) {
     for (int i = 0; i < ranks->count; i++)
         if (rank_is_running(&ranks->items[i]))
-            signal_rank(&ranks->items[i], signal, signalled);
+            ranks_signal_one(&ranks->items[i], signal, signalled);
 }

@@ -59,3 +59,4 @@ void ranks_note_resumed(Ranks *ranks, Nanos at);
 /* Signals each rank, and the Python behind it if it is a wrapper, but not that Python's own children, such as
  * data-loader workers. Adds them to `signalled`, unless that is NULL. */
 void ranks_signal(const Ranks *ranks, int signal, ProcessList *signalled);
+void ranks_signal_one(const Rank *rank, int signal, ProcessList *signalled);

@@ -6,6 +6,7 @@
 #include <sys/un.h>
 
 #include "base/text.h"
+#include "pulse/faults_fire.h"
 
 #define MESSAGES_AT_ONCE 64
 
@@ -57,8 +58,11 @@ static void on_message(void *context, uint32_t events) {
             continue;
         pass_on(notify->watch.fd, text, (size_t)length);
         text[length] = '\0';
-        if (has_watchdog_line(text))
-            atomic_fetch_add(&notify->page->progress.beats, 1);
+        if (!has_watchdog_line(text))
+            continue;
+        atomic_fetch_add(&notify->page->progress.beats, 1);
+        if (faults_are_armed(&notify->page->faults))
+            faults_advance(notify->page, NULL, STAGE_CALLED);
     }
 }
 

@@ -7,6 +7,7 @@
 #include "agent/control.h"
 #include "agent/fork_server.h"
 #include "agent/helpers.h"
+#include "agent/injector.h"
 #include "agent/job_clock.h"
 #include "agent/machines.h"
 #include "agent/on_incident.h"
@@ -38,6 +39,7 @@ struct Agent {
     ForkServer fork_server;
     Standbys standbys;
     Ranks ranks;
+    Injector injector;
     Capture capture;
     Stopping stopping;
     ReportFile report;

@@ -155,6 +155,7 @@ static json_t *list_survivors(const Agent *agent) {
 static void finish(Agent *agent, bool empty) {
     Stopping *stopping = &agent->stopping;
     output_end_attempt(agent->output);
+    injector_finish(agent);
     json_t *survivors = empty ? json_array() : list_survivors(agent);
     int others = MAX((int)stopping->sweep.most_seen - stopping->ranks, 0);
     json_t *standings = progress_standings(agent);

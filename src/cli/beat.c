@@ -1,15 +1,30 @@
+#include <signal.h>
 #include <stdio.h>
 
 #include "base/exit_code.h"
 #include "base/say.h"
 #include "base/text.h"
 #include "cli/commands.h"
-#include "heeler.h"
+#include "fault/strike.h"
+#include "lib/own_page.h"
+#include "pulse/faults_fire.h"
 
 static const char USAGE[] =
     "Usage: heeler beat [STEP]\n\n"
     "Tells `heeler run` that this rank has made progress, and which step it has reached.\n"
     "Outside a job it does nothing.\n";
+
+/* The rank is the script that ran this command, and it leads the session. */
+static void strike_for_script(PulsePage *page) {
+    faults_advance(page, NULL, STAGE_DUE);
+    uint32_t next = 0;
+    for (const Fault *fault; (fault = faults_take(page, NULL, &next));) {
+        if (fault_signal(fault) && getsid(0) > 1)
+            kill(getsid(0), fault_signal(fault));
+        else
+            fault_strike(fault);
+    }
+}
 
 int command_beat(int argc, char **argv) {
     if (argc > 1 && (text_equal(argv[1], "--help") || text_equal(argv[1], "-h"))) {
@@ -25,6 +40,8 @@ int command_beat(int argc, char **argv) {
         say("the step is a whole number from 0, not '%s'", argv[1]);
         return EXIT_USAGE;
     }
-    heeler_beat_step(step);
+    PulsePage *page = own_page_beat(step);
+    if (page && faults_are_armed(&page->faults))
+        strike_for_script(page);
     return 0;
 }

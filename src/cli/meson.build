@@ -18,6 +18,7 @@ cli = static_library(
     'report.c',
     'run.c',
     'run_options.c',
+    'run_options_faults.c',
     'run_options_hangs.c',
     'run_options_logs.c',
     'run_options_nodes.c',

@@ -15,6 +15,7 @@ const OptionGroup RUN_OPTIONS[] = {
     {"Restarting and stopping", RUN_STOP_OPTIONS},
     {"Logs", RUN_LOG_OPTIONS},
     {"Nodes", RUN_NODE_OPTIONS},
+    {"Rehearsing failures", RUN_FAULT_OPTIONS},
     {"Accepted for torchrun's sake", RUN_COMPATIBILITY_OPTIONS},
     {0},
 };
@@ -87,7 +88,8 @@ static int read_program(const Settings *settings, int count, char **operands, Er
 static int resolve(Settings *settings, int count, char **operands, Error *error) {
     AgentConfig *config = settings->config;
     if (read_program(settings, count, operands, error) < 0 || read_torch_variables(config, error) < 0 ||
-        token_read_variable(settings, error) < 0 || rendezvous_resolve(settings, error) < 0)
+        token_read_variable(settings, error) < 0 || rendezvous_resolve(settings, error) < 0 ||
+        faults_resolve(settings, error) < 0)
         return -EINVAL;
     config->job.host = this_host(settings);
     config->launch.run_id = config->output.run_id = config->job.run_id;
@@ -123,6 +125,7 @@ void run_options_release(AgentConfig *config) {
     free(config->output.console_ranks);
     string_list_release(&config->output.stdout_filters);
     string_list_release(&config->output.stderr_filters);
+    string_list_release(&config->job.faults);
     string_list_release(&config->preload);
     string_list_release(&config->deadline_names);
     string_list_release(&config->texts);

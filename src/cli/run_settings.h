@@ -42,6 +42,7 @@ extern const Option RUN_HANG_OPTIONS[];
 extern const Option RUN_STOP_OPTIONS[];
 extern const Option RUN_LOG_OPTIONS[];
 extern const Option RUN_NODE_OPTIONS[];
+extern const Option RUN_FAULT_OPTIONS[];
 extern const Option RUN_COMPATIBILITY_OPTIONS[];
 
 /* Takes allocated text, and returns a copy that lasts as long as the configuration. */
@@ -51,6 +52,9 @@ void rendezvous_init(Rendezvous *rendezvous);
 
 /* Fills the job's nodes and the cluster's address, once every option has been read. */
 int rendezvous_resolve(Settings *settings, Error *error);
+
+/* Checks the faults against the size of the job. */
+int faults_resolve(Settings *settings, Error *error);
 
 /* Read a token as people save them, and put it in the configuration. */
 int token_read_file(Settings *settings, const char *path, Error *error);

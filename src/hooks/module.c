@@ -2,9 +2,11 @@
 #include "hooks/callback.h"
 
 #include <errno.h>
+#include <signal.h>
 #include <string.h>
 
 #include "hooks/fatal.h"
+#include "hooks/faults.h"
 #include "hooks/guest.h"
 #include "hooks/interpreter.h"
 #include "hooks/observer.h"
@@ -193,6 +195,11 @@ static PyMethodDef FUNCTIONS[] = {
     {"watch_uncaught", interpreter_watch_uncaught, METH_O, NULL},
     {"watch_exits", interpreter_watch_exits, METH_O, NULL},
     {"watch_prints", interpreter_watch_prints, METH_O, NULL},
+    {"list_faults", faults_list, METH_NOARGS, NULL},
+    {"listen_for_faults", faults_listen, METH_NOARGS, NULL},
+    {"strike_called", faults_strike_called, METH_NOARGS, NULL},
+    {"strike_slot", faults_strike_slot, METH_O, NULL},
+    {"mark_slot", faults_mark_slot, METH_O, NULL},
     {0},
 };
 
@@ -211,6 +218,7 @@ static const struct {
     {"AWAITED", TRANSFER_AWAITED},
     {"FAILED", TRANSFER_FAILED},
     {"TRANSFERS", EVIDENCE_TRANSFERS},
+    {"FAULT_CALL_SIGNAL", FAULT_CALL_SIGNAL},
     {"GLOO", RECORDER_GLOO},
     {"NCCL", RECORDER_NCCL},
 };

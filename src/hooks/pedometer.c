@@ -1,5 +1,6 @@
 #include "hooks/pedometer.h"
 
+#include "fault/strike_python.h"
 #include "hooks/rank.h"
 
 static PyObject *get_stepped(PyObject *Py_UNUSED(self), void *Py_UNUSED(context)) {
@@ -8,7 +9,7 @@ static PyObject *get_stepped(PyObject *Py_UNUSED(self), void *Py_UNUSED(context)
 
 static int set_stepped(PyObject *Py_UNUSED(self), PyObject *Py_UNUSED(value), void *Py_UNUSED(context)) {
     rank_count_step();
-    return 0;
+    return faults_strike_python(rank_page, NULL);
 }
 
 static PyGetSetDef ATTRIBUTES[] = {{"stepped", get_stepped, set_stepped, NULL, NULL}, {0}};

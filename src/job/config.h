@@ -5,6 +5,7 @@
 #include <stdint.h>
 
 #include "base/clock.h"
+#include "base/string_list.h"
 
 #define DURATION_AUTO INT64_C(-1)
 
@@ -39,6 +40,9 @@ typedef struct {
     int max_restarts;
     Nanos restart_backoff;
     bool no_restart_on[256]; /* by exit code */
+
+    StringList faults;  /* the specs of --inject */
+    int64_t fault_seed; /* for a random one that names none */
 } JobConfig;
 
 static inline bool job_handles_signal(const JobConfig *config, int number) {

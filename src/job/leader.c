@@ -113,6 +113,7 @@ void leader_end(Leader *leader, const char *outcome, int exit_code, bool show) {
         else
             i++;
     }
+    faults_note_unfired(leader);
     publish(leader, outcome, exit_code, show);
 }
 

@@ -1,6 +1,7 @@
 /* Lets nodes in or refuses them, and learns from those that have been in the job before. */
 #include "base/alloc.h"
 #include "base/text.h"
+#include "job/injections.h"
 #include "job/leader_state.h"
 #include "job/wire_report.h"
 
@@ -147,6 +148,7 @@ void admit_node(Leader *leader, const json_t *hello) {
     }
     Node *node = add_node(leader, hello);
     leader->has_newcomers = true;
+    injections_add(leader->record.faults, json_object_get(hello, "faults"), leader->config->fault_seed);
     /* A node comes back only once its tree is empty. */
     gather_lift_fence(leader, node->instance);
     if (json_object_get(hello, "history"))

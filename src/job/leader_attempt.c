@@ -4,11 +4,12 @@
 #include "base/exit_code.h"
 #include "base/signal_name.h"
 #include "base/text.h"
+#include "job/injections.h"
 #include "job/leader_state.h"
 
 #define MAX_BACKOFF_DOUBLINGS 3
 
-static void send_start(Leader *leader, Node *node) {
+static void send_start(Leader *leader, Node *node, json_t *faults) {
     node->finished = node->stopped = node->limited = false;
     node->progress = 0;
     const Node *own = roster_find(&leader->roster, PEER_LOCAL);
@@ -25,6 +26,8 @@ static void send_start(Leader *leader, Node *node) {
     json_set_flag(start, "agent_store", leader->agent_store);
     json_set_text(start, "leader_host", own->host);
     json_set_integer(start, "leader_workers", own->workers);
+    if (faults)
+        json_object_set(start, "faults", faults);
     leader_send(leader, node, start);
 }
 
@@ -50,6 +53,8 @@ void attempt_start(Leader *leader) {
         leader_end(leader, "failed", EXIT_SUPERVISOR, false);
         return;
     }
+    if (leader->attempt < 0 && !faults_begin_job(leader))
+        return;
     leader->phase = PHASE_RUNNING;
     leader->attempt++;
     leader->present = leader->unfinished = leader->unstopped = leader->lineup.node_count;
@@ -61,14 +66,16 @@ void attempt_start(Leader *leader) {
     pace_begin_attempt(&leader->pace, leader->config, leader->event->now);
     stragglers_begin_attempt(&leader->stragglers, (size_t)leader->lineup.world_size, leader->event->now);
 
-    if (leader->has_newcomers && json_array_size(leader->record.incidents) > 0)
+    json_auto_t *faults = injections_plan(leader->record.faults, leader->attempt, leader->lineup.world_size);
+    if (leader->has_newcomers &&
+        json_array_size(leader->record.incidents) + json_array_size(leader->record.faults) > 0)
         leader_publish(leader, false);
     actions_add(leader->actions, ACTION_RESET_STORE, 0, NULL);
     /* The leader's own node comes last, since starting its ranks keeps it busy. */
     for (size_t i = leader->roster.count; i-- > 0;) {
         Node *node = leader->roster.nodes[i];
         if (node->in_attempt)
-            send_start(leader, node);
+            send_start(leader, node, faults);
         else if (!node->contender && !node->leaving)
             attempt_leave_out(leader, node);
     }
@@ -275,6 +282,8 @@ void attempt_hear(Leader *leader, Node *node, const json_t *message) {
         hear_leaving(leader, node, message);
     if (json_get_integer(message, "attempt", -1) != leader->attempt)
         return;
+    if (message_is(message, "fired"))
+        faults_hear_fired(leader, message);
     if (message_is(message, "stopped"))
         hear_stopped(leader, node, message);
     if (leader->phase != PHASE_RUNNING)

@@ -117,6 +117,11 @@ void admit_node(Leader *leader, const json_t *hello);
 void admit_check_rival(Leader *leader, Node *holder);
 void admit_refuse_rival(Leader *leader, Node *holder);
 
+/* leader_faults.c */
+bool faults_begin_job(Leader *leader); /* false if it has ended the job */
+void faults_hear_fired(Leader *leader, const json_t *message);
+void faults_note_unfired(Leader *leader);
+
 /* leader_gather.c */
 void gather_begin(Leader *leader, Nanos delay);
 void gather_fence(Leader *leader, const Node *node, Nanos until);

@@ -2,6 +2,7 @@
 #include "base/alloc.h"
 #include "base/exit_code.h"
 #include "base/text.h"
+#include "job/injections.h"
 #include "job/member_state.h"
 #include "job/wire_report.h"
 
@@ -167,6 +168,13 @@ static void handle(Member *member, const JobEvent *event) {
         break;
     case EVENT_QUESTION:
         pass_on_question(member, event->number);
+        break;
+    case EVENT_FAULT_FIRED:
+        injections_note(member->record.faults, member->attempt, event->data);
+        member_tell(member, json_copy(event->data));
+        break;
+    case EVENT_LOST:
+        uplink_vanish(member);
         break;
     case EVENT_STORE:
         break;

@@ -1,5 +1,7 @@
 /* The member's tie to the leader: joining, the lease that lets its ranks run, and what it does without one.
  */
+#include <signal.h>
+
 #include "base/alloc.h"
 #include "base/duration.h"
 #include "base/exit_code.h"
@@ -44,6 +46,8 @@ void uplink_say_hello(Member *member) {
     json_set_integer(hello, "max_nodes", config->max_nodes);
     json_set_integer(hello, "grace", config->grace);
     json_set_integer(hello, "pulse_gap", member->pulse_gap);
+    for (size_t i = 0; i < config->faults.count; i++)
+        json_array_append_new(json_ensure_array(hello, "faults"), json_text(config->faults.items[i]));
     if (member->start || json_get_integer(member->standby, "attempt", -1) >= 0)
         json_object_set_new(hello, "history", describe_history(member));
     member_tell(member, hello);
@@ -129,15 +133,20 @@ static bool may_restart(const Member *member) {
            !member->config->no_restart_on[EXIT_SUPERVISOR] && !member->warning;
 }
 
+/* Takes the reference to `lost`. */
+static json_t *incident_of_loss(const Member *member, json_t *lost) {
+    json_auto_t *snapshot = json_pack(
+        "{si ss sI s[] s[o]}", "format", 1, "trigger", "node_lost", "world_size",
+        (json_int_t)message_integer(member->start, "world_size", 1, MAX_RANKS), "ranks", "lost_nodes", lost);
+    return incident_from_snapshot(snapshot, member->attempt, member->event->wall);
+}
+
 static void record_leader_lost(Member *member, const char *reason, bool was_silent) {
     json_t *lost = json_pack(
         "{si ss si sI so}", "node", 0, "host", json_get_text(member->start, "leader_host", "?"), "first_rank",
         0, "workers", (json_int_t)message_integer(member->start, "leader_workers", 1, MAX_WORKERS_PER_NODE),
         "reason", json_text(reason));
-    json_auto_t *snapshot = json_pack(
-        "{si ss sI s[] s[o]}", "format", 1, "trigger", "node_lost", "world_size",
-        (json_int_t)message_integer(member->start, "world_size", 1, MAX_RANKS), "ranks", "lost_nodes", lost);
-    json_auto_t *incident = incident_from_snapshot(snapshot, member->attempt, member->event->wall);
+    json_auto_t *incident = incident_of_loss(member, lost);
     json_set_text(incident, "action", may_restart(member) ? "restarted" : "stopped");
     if (was_silent)
         json_set_text(incident, "confidence", "unsure");
@@ -189,4 +198,24 @@ void uplink_lose(Member *member, const char *reason, bool was_silent) {
         uplink_go_on_alone(member);
     else if (member->tree == TREE_RUNNING || others_may_go_on)
         tree_kill(member);
+}
+
+/* The others get no word of it, as when a machine dies. */
+void uplink_vanish(Member *member) {
+    if (member->tree != TREE_RUNNING)
+        return;
+    json_auto_t *incident = incident_of_loss(
+        member,
+        json_pack("{sO* so sO* si ss}", "node", json_object_get(member->start, "node_rank"), "host",
+                  json_text(member->config->host), "first_rank", json_object_get(member->start, "first_rank"),
+                  "workers", member->config->workers, "reason", "an injected fault"));
+    json_set_text(incident, "action", "stopped");
+    record_add_incident(&member->record, incident);
+    if (member->linked && !member->leads)
+        member_act(member, ACTION_DROP, 0, NULL);
+    member->linked = false;
+    member->unshown = true;
+    member->stop = json_pack("{ss si}", "outcome", "failed", "exit_code", EXIT_SUPERVISOR);
+    member->tree = TREE_KILLED;
+    member_act(member, ACTION_KILL_NOW, SIGKILL, NULL);
 }

@@ -70,6 +70,7 @@ void uplink_hear(Member *member, json_t *message);
 void uplink_tick(Member *member);
 void uplink_bear_problem(Member *member, const char *problem, bool is_final);
 void uplink_lose(Member *member, const char *reason, bool was_silent);
+void uplink_vanish(Member *member);
 
 /* For when the leader has been lost, and the tree is empty. */
 void uplink_go_on_alone(Member *member);

@@ -2,9 +2,11 @@ parts += static_library(
   'job',
   files(
     'config.c',
+    'injections.c',
     'leader.c',
     'leader_admit.c',
     'leader_attempt.c',
+    'leader_faults.c',
     'leader_gather.c',
     'leader_inquiry.c',
     'member.c',

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "job/injections.h"
 #include "pulse/sections_read.h"
 #include "verdict/verdict.h"
 
@@ -23,7 +24,8 @@ void record_init(Record *record) {
     *record = (Record){.incidents = json_array(),
                        .survivors = json_array(),
                        .section_tallies = json_object(),
-                       .incident_counts = json_object()};
+                       .incident_counts = json_object(),
+                       .faults = json_array()};
     timeline_init(&record->timeline);
 }
 
@@ -32,6 +34,7 @@ void record_release(Record *record) {
     json_decref(record->survivors);
     json_decref(record->section_tallies);
     json_decref(record->incident_counts);
+    json_decref(record->faults);
     json_decref(record->adopted_pace);
     timeline_release(&record->timeline);
     standings_release(&record->standings);
@@ -136,6 +139,7 @@ void record_adopt(Record *record, const json_t *report) {
     json_object_update(record->incident_counts, json_object_get(report, "incident_counts"));
     json_decref(record->adopted_pace);
     record->adopted_pace = json_incref(json_object_get(report, "pace"));
+    injections_adopt(record->faults, json_object_get(report, "faults"));
     timeline_adopt(&record->timeline, report);
 }
 
@@ -166,6 +170,8 @@ json_t *record_to_report(const Record *record, const char *outcome, int exit_cod
     if (record->incidents_dropped)
         json_set_integer(report, "incidents_dropped", record->incidents_dropped);
     json_object_set_new(report, "incident_counts", json_copy(record->incident_counts));
+    if (json_array_size(record->faults) > 0)
+        json_object_set_new(report, "faults", json_copy(record->faults));
     timeline_add_to_report(&record->timeline, outcome, report);
     json_t *pace = standings_to_pace(&record->standings);
     if (pace || record->adopted_pace)

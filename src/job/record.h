@@ -10,6 +10,7 @@ typedef struct {
     json_t *section_tallies;
     int64_t incidents_dropped;
     json_t *incident_counts; /* by kind, with those dropped */
+    json_t *faults;          /* see job/injections.h */
     int restarts;
     Timeline timeline;
     Standings standings;  /* the leader's alone */

@@ -7,7 +7,7 @@
  *   unable    the ranks could not be started        captured  its part of a snapshot
  *   stopped   the attempt's processes have gone     leaving   was told to stop by a signal
  *   why       passes on a user's question           warned    was warned of the time limit
- *   status    asks where each rank stands
+ *   status    asks where each rank stands           fired     an injected fault has struck a rank
  * From the leader:
  *   welcome, refuse   answer hello                  ack       answers pulse, and renews the member's lease
  *   start, capture    orders                        note      a line for the console
@@ -40,6 +40,8 @@ typedef enum {
     EVENT_SIGNAL,       /* member: heeler was told to stop by signal `number`; `flag` if with no delay */
     EVENT_WARNING,      /* member: SIGUSR1 or SIGUSR2, in `number`, which is not a handled signal */
     EVENT_QUESTION,     /* member: a user asks why, or with `flag` for the ranks; `number` is echoed */
+    EVENT_FAULT_FIRED,  /* member: `data` is the word for the leader */
+    EVENT_LOST,         /* member: an injected fault takes this node out of the job */
 } JobEventKind;
 
 typedef struct {

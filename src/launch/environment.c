@@ -82,6 +82,8 @@ void environment_for_job(const LaunchConfig *config, StringList *environment) {
     /* A job that a worker starts would write over this job's report, and find its port taken. */
     environment_unset(environment, "HEELER_REPORT");
     environment_unset(environment, "HEELER_METRICS");
+    /* It would take this job's faults for its own. */
+    environment_unset(environment, "HEELER_INJECT");
     add_option_variables(config, environment);
 
     environment_set(environment, "ROLE_NAME", "%s", config->role);

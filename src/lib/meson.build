@@ -26,6 +26,8 @@ borrowed = static_library(
     '../base/error.c',
     '../base/signal_name.c',
     '../base/thread.c',
+    '../fault/strike.c',
+    '../pulse/faults_fire.c',
     '../pulse/page.c',
     '../pulse/sections_write.c',
   ),
@@ -68,6 +70,7 @@ if python.found()
   python.extension_module(
     '_native',
     files(
+      '../fault/strike_python.c',
       'python/alarms.c',
       'python/bare_jumps.c',
       'python/delivery.c',

@@ -6,6 +6,7 @@
 #include <sys/mman.h>
 
 #include "base/cleanup.h"
+#include "fault/strike.h"
 #include "heeler.h"
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -96,14 +97,9 @@ int own_rank(void) {
 }
 
 void heeler_beat(void) {
-    own_page_beat();
+    faults_strike(own_page_beat(-1), NULL);
 }
 
 void heeler_beat_step(int64_t step) {
-    PulsePage *page = own_page();
-    if (!page)
-        return;
-    if (step >= 0)
-        atomic_store_explicit(&page->progress.step_number, step, memory_order_relaxed);
-    pulse_count(&page->progress.beats);
+    faults_strike(own_page_beat(step), NULL);
 }

@@ -22,8 +22,14 @@ unsigned own_generation(void);
 /* The rank that the supervisor or another launcher gave this process, or -1. */
 int own_rank(void);
 
-static inline void own_page_beat(void) {
+/* Counts a beat, with its step's number unless that is negative. Returns the page, for the caller to strike
+ * any faults in the way of its language. */
+static inline PulsePage *own_page_beat(int64_t step) {
     PulsePage *page = own_page();
-    if (page)
-        pulse_count(&page->progress.beats);
+    if (!page)
+        return NULL;
+    if (step >= 0)
+        atomic_store_explicit(&page->progress.step_number, step, memory_order_relaxed);
+    pulse_count(&page->progress.beats);
+    return page;
 }

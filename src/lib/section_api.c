@@ -1,7 +1,9 @@
 /* Sections for C: a stack in each thread. */
 #include <errno.h>
 
+#include "fault/strike.h"
 #include "heeler.h"
+#include "lib/own_page.h"
 #include "lib/section.h"
 #include "lib/section_limits.h"
 
@@ -36,6 +38,7 @@ int heeler_section_enter(const char *name, double seconds) {
     section_open(&nested->section, name ? name : "");
     nested->outer = innermost;
     innermost = nested;
+    faults_strike(own_page(), name ? name : "");
     return 0;
 }
 

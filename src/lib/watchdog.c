@@ -10,6 +10,7 @@
 #include "base/duration.h"
 #include "base/signal_name.h"
 #include "base/thread.h"
+#include "fault/strike.h"
 #include "lib/own_page.h"
 #include "lib/ticker.h"
 
@@ -160,10 +161,14 @@ int watchdog_start(const WatchdogSettings *settings, heeler_watchdog **watchdog)
     return 0;
 }
 
-void heeler_watchdog_beat(heeler_watchdog *watchdog) {
+void watchdog_renew(heeler_watchdog *watchdog) {
     if (watchdog)
         atomic_store_explicit(&watchdog->beaten, true, memory_order_relaxed);
-    own_page_beat();
+}
+
+void heeler_watchdog_beat(heeler_watchdog *watchdog) {
+    watchdog_renew(watchdog);
+    faults_strike(own_page_beat(-1), NULL);
 }
 
 void heeler_watchdog_stop(heeler_watchdog *watchdog) {

@@ -29,3 +29,6 @@ int watchdog_start(const WatchdogSettings *settings, heeler_watchdog **watchdog)
 
 /* Writes all of the text, or as much as the descriptor will ever take. */
 void watchdog_write(int fd, const char *text);
+
+/* Starts the timeout again, and counts no progress. Accepts NULL. */
+void watchdog_renew(heeler_watchdog *watchdog);

@@ -6,6 +6,7 @@ parts += static_library(
     'evidence_entries.c',
     'evidence_read.c',
     'evidence_text.c',
+    'faults_fire.c',
     'page.c',
     'sections_read.c',
     'sections_tally.c',

@@ -7,12 +7,13 @@
 
 #include "base/clock.h"
 #include "pulse/evidence.h"
+#include "pulse/faults.h"
 #include "pulse/sections.h"
 
 /* The page's path, /proc/AGENT/fd/N. It is a memfd, so no file system can fill up under it, none has to be
  * cleaned, and the worker inherits no descriptor. */
 #define PULSE_PAGE_VARIABLE "HEELER_PAGE"
-#define PULSE_MAGIC UINT64_C(0x68656c6572000001) /* the low bytes count changes of layout */
+#define PULSE_MAGIC UINT64_C(0x68656c6572000002) /* the low bytes count changes of layout */
 
 /* Readers only look for change, so writers may use a plain load and store, and lose a count in a race. */
 typedef struct {
@@ -33,6 +34,7 @@ typedef struct PulsePage {
     _Alignas(64) PulseProgress progress;
     _Alignas(64) PulseSections sections;
     _Alignas(64) PulseEvidence evidence;
+    _Alignas(64) PulseFaults faults;
 } PulsePage;
 
 /* The agent's side. Pages start zeroed, and only the parts that are written use memory. Where the

@@ -95,6 +95,28 @@ static void append_ending(Buffer *out, const json_t *report) {
     buffer_append_text(out, ")\n");
 }
 
+static void append_faults(Buffer *out, const json_t *report) {
+    size_t i, k;
+    const json_t *entry, *firing;
+    json_array_foreach (json_object_get(report, "faults"), i, entry) {
+        buffer_append_text(out, json_get_flag(entry, "fired") ? "  injected     " : "  never fired  ");
+        text_append_printable(out, json_get_text(entry, "spec", "?"));
+        if (json_object_get(entry, "seed"))
+            buffer_printf(out, " (seed %lld)", (long long)json_get_integer(entry, "seed", 0));
+        buffer_append_text(out, "\n");
+        json_array_foreach (json_object_get(entry, "firings"), k, firing) {
+            buffer_printf(out, "%15sattempt %lld, step %lld", "",
+                          (long long)json_get_integer(firing, "attempt", 0),
+                          (long long)json_get_integer(firing, "step", 0));
+            if (json_object_get(entry, "seed")) {
+                buffer_append_text(out, ": ");
+                text_append_printable(out, json_get_text(firing, "fault", "?"));
+            }
+            buffer_append_text(out, "\n");
+        }
+    }
+}
+
 void report_to_text(Buffer *out, const json_t *report, bool colour) {
     const json_t *incidents = json_object_get(report, "incidents"), *incident;
     size_t i;
@@ -106,4 +128,5 @@ void report_to_text(Buffer *out, const json_t *report, bool colour) {
         incident_to_text(out, incident, &style);
     }
     append_ending(out, report);
+    append_faults(out, report);
 }

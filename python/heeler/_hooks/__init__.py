@@ -34,3 +34,7 @@ def start() -> None:
             patching.attempt(install)
     patching.attempt(seeds.plant)
     patching.attempt(stacks.serve_if_needed)
+    if _native.list_faults():
+        from . import faults
+
+        patching.attempt(faults.install)

@@ -1,7 +1,7 @@
 /* heeler._native: the module, and beat(). */
 #include "lib/python/native.h"
 
-#include "heeler.h"
+#include "fault/strike_python.h"
 #include "lib/own_page.h"
 #include "lib/section_limits.h"
 
@@ -36,7 +36,8 @@ static PyObject *beat(PyObject *module UNUSED, PyObject *const *arguments, Py_ss
         if (step == -1 && PyErr_Occurred())
             return NULL;
     }
-    heeler_beat_step(step);
+    if (faults_strike_python(own_page_beat(step), NULL) < 0)
+        return NULL;
     return new_reference(Py_None);
 }
 

@@ -1,6 +1,8 @@
 /* heeler._native.Section: a context manager that any number of threads and tasks may be inside at once. */
 #include "lib/python/block.h"
 
+#include "fault/strike_python.h"
+#include "lib/own_page.h"
 #include "lib/python/frames.h"
 #include "lib/section_limits.h"
 #include "pulse/sections_write.h"
@@ -23,31 +25,6 @@ static int section_init(PyObject *object, PyObject *arguments, PyObject *keyword
     section_name_copy(self->utf8_name, name ? name : "");
     self->limit = limit_from_seconds(seconds);
     return 0;
-}
-
-static PyObject *section_enter(PyObject *object, PyObject *nothing UNUSED) {
-    SectionObject *self = (SectionObject *)object;
-    if (limits_check_environment() < 0)
-        return NULL;
-    Block *block = calloc(1, sizeof *block);
-    if (!block)
-        return PyErr_NoMemory();
-    block->references = 1;
-    block->name = new_reference(self->name ? self->name : Py_None);
-    block->thread = PyThread_get_thread_ident();
-    block->frame = frames_find_suspendable();
-    Section *section = &block->alarm.section;
-    section_prepare(section, self->utf8_name, self->limit);
-    if (section->limit && delivery_prepare(block) < 0) {
-        block_release(block);
-        return NULL;
-    }
-    section_open(section, self->utf8_name);
-    if (section->limit)
-        alarm_set(&block->alarm);
-    block->next = self->blocks;
-    self->blocks = block;
-    return new_reference(object);
 }
 
 /* The latest block of this generator, else of this thread, else of any. */
@@ -81,6 +58,46 @@ static int close_block(Block *block, PyObject *error) {
     return result;
 }
 
+/* Closes a block whose __exit__ will never be called, and keeps any exception that is being raised. */
+static PyObject *abandon_block(SectionObject *self) {
+    PyObject *type;
+    PyObject *value;
+    PyObject *traceback;
+    PyErr_Fetch(&type, &value, &traceback);
+    Block *block = take_block(self);
+    if (block && close_block(block, NULL) < 0)
+        PyErr_WriteUnraisable(NULL);
+    PyErr_Restore(type, value, traceback);
+    return NULL;
+}
+
+static PyObject *section_enter(PyObject *object, PyObject *nothing UNUSED) {
+    SectionObject *self = (SectionObject *)object;
+    if (limits_check_environment() < 0)
+        return NULL;
+    Block *block = calloc(1, sizeof *block);
+    if (!block)
+        return PyErr_NoMemory();
+    block->references = 1;
+    block->name = new_reference(self->name ? self->name : Py_None);
+    block->thread = PyThread_get_thread_ident();
+    block->frame = frames_find_suspendable();
+    Section *section = &block->alarm.section;
+    section_prepare(section, self->utf8_name, self->limit);
+    if (section->limit && delivery_prepare(block) < 0) {
+        block_release(block);
+        return NULL;
+    }
+    section_open(section, self->utf8_name);
+    if (section->limit)
+        alarm_set(&block->alarm);
+    block->next = self->blocks;
+    self->blocks = block;
+    if (faults_strike_python(own_page(), self->utf8_name) < 0)
+        return abandon_block(self);
+    return new_reference(object);
+}
+
 static PyObject *section_exit(PyObject *object, PyObject *arguments) {
     PyObject *error = PyTuple_GetItem(arguments, 1);
     if (!error)
@@ -94,15 +111,8 @@ static PyObject *section_exit(PyObject *object, PyObject *arguments) {
 /* An exception from a signal handler can make Python 3.9 skip __exit__. The block ends here, then. */
 static void section_dealloc(PyObject *object) {
     SectionObject *self = (SectionObject *)object;
-    while (self->blocks) {
-        PyObject *type;
-        PyObject *value;
-        PyObject *traceback;
-        PyErr_Fetch(&type, &value, &traceback);
-        if (close_block(take_block(self), NULL) < 0)
-            PyErr_WriteUnraisable(NULL);
-        PyErr_Restore(type, value, traceback);
-    }
+    while (self->blocks)
+        abandon_block(self);
     Py_DecRef(self->name);
     instance_free(object);
 }

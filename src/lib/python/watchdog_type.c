@@ -6,6 +6,7 @@
 #include <fcntl.h>
 #include <signal.h>
 
+#include "fault/strike_python.h"
 #include "lib/own_page.h"
 #include "lib/section_limits.h"
 #include "lib/ticker.h"
@@ -188,8 +189,8 @@ static PyObject *watchdog_report_handled(PyObject *object, PyObject *nothing UNU
 }
 
 static PyObject *watchdog_beat(PyObject *object, PyObject *nothing UNUSED) {
-    heeler_watchdog_beat(((WatchdogObject *)object)->watchdog);
-    return new_reference(Py_None);
+    watchdog_renew(((WatchdogObject *)object)->watchdog);
+    return faults_strike_python(own_page_beat(-1), NULL) < 0 ? NULL : new_reference(Py_None);
 }
 
 static void stop(PyObject *object) {

@@ -1,0 +1,37 @@
+"""Sets up injected faults, in a rank that has any. Those at a step or section strike from C, without this."""
+
+from __future__ import annotations
+
+import sys
+
+from . import _native
+from .patching import FOLDER
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from types import FrameType
+
+# The agent strikes the other kinds with a signal of their own.
+_INTERRUPTING = ("exit", "raise", "hang", "spin")
+
+
+def install() -> None:
+    faults = _native.list_faults()
+    if _native.is_principal() and any(kind in _INTERRUPTING and timed for _, kind, _, timed, _, _ in faults):
+        __import__("_signal")
+        sys.modules["_signal"].signal(_native.FAULT_CALL_SIGNAL, _called)
+        _native.listen_for_faults()
+    if any(operations for _, _, operations, _, _, _ in faults):
+        from . import message_faults
+
+        message_faults.install(faults)
+
+
+def _called(number: int, frame: FrameType | None) -> None:
+    """Strike in the script, and not in a hook or while Python starts. The agent calls until then."""
+    file = "<frozen"
+    while frame is not None and not file.startswith(FOLDER):
+        file = frame.f_code.co_filename
+        frame = frame.f_back
+    if file == "<frozen runpy>" or not file.startswith((FOLDER, "<frozen")):
+        _native.strike_called()

@@ -1,0 +1,105 @@
+#include "agent/injector.h"
+
+#include <signal.h>
+
+#include "agent/state.h"
+#include "base/alloc.h"
+#include "fault/spec.h"
+#include "fault/strike.h"
+#include "pulse/faults_fire.h"
+
+#define POLL_GAP (20 * MILLISECOND)
+
+static void on_timer(void *context);
+
+void injector_arm(Agent *agent, int local_rank) {
+    Injector *injector = &agent->injector;
+    const Rank *rank = &agent->ranks.items[local_rank];
+    const json_t *plan = json_object_get(agent->ranks.start, "faults");
+    for (size_t i = 0; i < MIN(json_array_size(plan), MAX_FAULTS); i++) {
+        const json_t *order = json_array_get(plan, i);
+        Injection injection = {.spec = json_get_text(order, "spec", ""),
+                               .slot = rank->page->faults.count,
+                               .local_rank = local_rank};
+        const Fault *fault = &injection.fault;
+        Error ignored;
+        if (fault_parse(json_get_text(order, "fault", ""), &injection.fault, &ignored) < 0 ||
+            fault->kind == FAULT_RANDOM || !number_set_has(&fault->ranks, rank->rank) ||
+            !number_set_has(&fault->nodes, agent->ranks.node_rank))
+            continue;
+        injection.due = fault->time.first < 0 ? NEVER : job_clock_now(&agent->clock) + fault->time.first;
+        faults_arm(&rank->page->faults, fault);
+        injector->items = xgrow(injector->items, &injector->capacity, injector->count + 1, sizeof injection);
+        injector->items[injector->count++] = injection;
+        loop_set_timer(agent->loop, &injector->timer, 0, on_timer, agent);
+    }
+}
+
+/* The pid comes from the page, so it counts only if it is the rank's. */
+static void call_listener(const Rank *rank) {
+    pid_t listener = rank->page->faults.listener;
+    AUTO(process_list_release) ProcessList tree = {0};
+    if (listener)
+        process_list_tree(rank->pid, &tree);
+    for (size_t i = 0; i < tree.count; i++)
+        if (tree.items[i].pid == listener)
+            process_signal(&tree.items[i], FAULT_CALL_SIGNAL);
+}
+
+static void deliver(Agent *agent, const Injection *injection) {
+    const Rank *rank = &agent->ranks.items[injection->local_rank];
+    FaultSlot *slot = &rank->page->faults.slots[injection->slot];
+    const Fault *fault = &injection->fault;
+    if (job_clock_now(&agent->clock) >= injection->due)
+        fault_pass_time(slot);
+    if (injection->told || slot->stage != STAGE_CALLED || fault->kind >= FAULT_SLOW || !rank_is_running(rank))
+        return;
+    if (!fault_signal(fault) && fault->kind != FAULT_LOSE_NODE)
+        call_listener(rank);
+    else if (fault_take(rank->page, slot) && fault_signal(fault))
+        ranks_signal_one(rank, fault_signal(fault), NULL);
+}
+
+static void on_timer(void *context) {
+    Agent *agent = context;
+    Injector *injector = &agent->injector;
+    Nanos next = NEVER;
+    for (size_t i = 0; i < injector->count; i++) {
+        if (!agent->clock.suspended && !stopping_is_under_way(&agent->stopping))
+            deliver(agent, &injector->items[i]);
+        if (!injector->items[i].told)
+            next = clock_now() + POLL_GAP;
+    }
+    loop_set_timer(agent->loop, &injector->timer, next, on_timer, agent);
+    injector_check(agent);
+}
+
+void injector_check(Agent *agent) {
+    bool is_lost = false;
+    for (size_t i = 0; i < agent->injector.count; i++) {
+        Injection *injection = &agent->injector.items[i];
+        const Rank *rank = &agent->ranks.items[injection->local_rank];
+        const FaultSlot *slot = &rank->page->faults.slots[injection->slot];
+        Nanos fired_at = slot->fired_at;
+        Nanos now = clock_now();
+        if (injection->told || fired_at < agent->ranks.started_at || fired_at > now)
+            continue;
+        injection->told = true;
+        is_lost |= injection->fault.kind == FAULT_LOSE_NODE;
+        json_auto_t *word =
+            json_pack("{ss ss ss si sf sI sb}", "type", "fired", "spec", injection->spec, "fault",
+                      injection->fault.text, "rank", rank->rank, "time",
+                      clock_wall_seconds() - nanos_to_seconds(now - fired_at), "step",
+                      (json_int_t)slot->fired_step, "numbered", slot->fired_step_is_numbered != 0);
+        member_post(agent, (JobEvent){.kind = EVENT_FAULT_FIRED, .data = word});
+    }
+    if (is_lost)
+        member_post(agent, (JobEvent){.kind = EVENT_LOST});
+}
+
+void injector_finish(Agent *agent) {
+    injector_check(agent);
+    loop_cancel_timer(agent->loop, &agent->injector.timer);
+    free(agent->injector.items);
+    agent->injector = (Injector){0};
+}
