@@ -1,12 +1,14 @@
 #include "agent/agent.h"
 
 #include <errno.h>
+#include <signal.h>
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/random.h>
 
 #include "agent/metrics.h"
 #include "agent/state.h"
+#include "base/duration.h"
 #include "base/exit_code.h"
 #include "base/file.h"
 #include "base/say.h"
@@ -16,6 +18,7 @@
 #define STARTUP_TICKS_FOR (2 * MINUTE)
 #define TICK_LATENESS (200 * MILLISECOND)
 #define REPORT_PATIENCE (2 * MINUTE)
+#define QUIET_WAIT (5 * SECOND)
 
 static void on_tick(void *context) {
     Agent *agent = context;
@@ -121,6 +124,8 @@ static int set_up(Agent *agent, int lifeline) {
     const AgentConfig *config = agent->config;
     /* In its own session the agent outlives a SIGKILL sent to the guardian's process group. */
     setsid();
+    /* If the whole job is stopped when the guardian is killed, nobody else would wake the agent to end it. */
+    prctl(PR_SET_PDEATHSIG, SIGCONT);
     int result = prctl(PR_SET_CHILD_SUBREAPER, 1) < 0 ? -errno : loop_new(&agent->loop);
     if (result == 0)
         result = signals_open(agent, lifeline);
@@ -171,15 +176,22 @@ static void warn_of_unused_deadlines(const Agent *agent) {
 
 static void wait_for_errands(Agent *agent) {
     Nanos start = clock_now();
-    for (;;) {
-        Nanos deadline = report_file_is_busy(&agent->report) ? start + REPORT_PATIENCE : 0;
+    for (Nanos note_at = start + QUIET_WAIT;;) {
+        bool writing = report_file_is_busy(&agent->report) || error_file_is_busy(&agent->error_file);
+        Nanos deadline = writing ? start + REPORT_PATIENCE : 0;
         if (on_incident_is_busy(&agent->on_incident) && !agent->signals.guardian_gone)
             deadline = MAX(deadline, start + ON_INCIDENT_PATIENCE_AT_EXIT);
         if (agent->signals.out_of_patience)
             deadline = MIN(deadline, start + SECOND);
         if (clock_now() >= deadline)
             break;
-        loop_run_once(agent->loop, deadline);
+        if (clock_now() >= note_at) {
+            if (writing)
+                say("writes are blocked: waiting up to %s to finish the report",
+                    duration_format(REPORT_PATIENCE).text);
+            note_at = NEVER;
+        }
+        loop_run_once(agent->loop, MIN(deadline, note_at));
     }
     if (report_file_is_busy(&agent->report))
         say("warning: gave up waiting for the report to be written");
@@ -195,6 +207,7 @@ static void tear_down(Agent *agent) {
     store_free(agent->store);
     agent->store = NULL;
     warn_of_unused_deadlines(agent);
+    error_file_write(agent);
     wait_for_errands(agent);
     stopping_end_helpers(agent);
     caller_tell(&agent->caller->report_fd, agent->report.latest);

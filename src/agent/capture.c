@@ -4,19 +4,22 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <sys/wait.h>
 
 #include "agent/state.h"
 #include "base/alloc.h"
+#include "base/descriptors.h"
 #include "base/file.h"
 #include "base/say.h"
 #include "base/signal_name.h"
+#include "job/wire_report.h"
 #include "pulse/sections_read.h"
 
 #define PROBE_OVERTIME (4 * SECOND)
 /* A dying rank closes its sockets before it can be reaped, so its victims may exit first. */
 #define EXIT_PATIENCE (2 * SECOND)
+/* A probe that is stuck in the kernel outlives SIGKILL, and a stalled job is looked at again and again. */
+#define MOST_STUCK_PROBES 16
 #define MAX_RESULT_SIZE ((size_t)256 << 20)
 
 typedef struct {
@@ -95,8 +98,13 @@ static void on_probe_ended(void *context, int status) {
     Capture *capture = &agent->capture;
     AUTO_BUFFER Buffer text = {0};
     capture->probe = 0;
-    if (lseek(capture->result_fd, 0, SEEK_SET) == 0 &&
-        fd_read_all(capture->result_fd, MAX_RESULT_SIZE, &text) == 0)
+    size_t limit = agent->machines.leader ? MAX_RESULT_SIZE : WIRE_ROOM;
+    if (lseek(capture->result_fd, 0, SEEK_END) > (off_t)limit) {
+        AUTO_FREE char *problem = xformat("on this node they are over the limit of %zu MiB", limit >> 20);
+        go_on_without_probe(agent, problem);
+        return;
+    }
+    if (lseek(capture->result_fd, 0, SEEK_SET) == 0 && fd_read_all(capture->result_fd, limit, &text) == 0)
         capture->probed = json_loadb(buffer_text(&text), text.length, 0, NULL);
     if (!capture->probed) {
         AUTO_FREE char *problem = xformat("the probe %s%s", WIFSIGNALED(status) ? "died of " : "failed",
@@ -181,7 +189,12 @@ void capture_begin(Agent *agent, int id, const json_t *order) {
     capture_cancel(agent);
     capture->stage = CAPTURE_PROBING;
     capture->id = id;
-    capture->result_fd = memfd_create("heeler-capture", MFD_CLOEXEC);
+    capture->result_fd = -1;
+    if (helpers_count_cancelled(&agent->helpers) >= MOST_STUCK_PROBES) {
+        go_on_without_probe(agent, "earlier probes are stuck");
+        return;
+    }
+    capture->result_fd = descriptor_open_scratch("heeler-capture");
     pid_t pid = capture->result_fd < 0 ? -errno : start_probe(agent, order);
     if (pid < 0) {
         go_on_without_probe(agent, strerror(-pid));

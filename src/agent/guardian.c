@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <poll.h>
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
@@ -13,11 +14,14 @@
 #include "base/say.h"
 #include "base/signal_name.h"
 #include "base/text.h"
+#include "base/thread.h"
 #include "proc/spawn.h"
 #include "proc/sweep.h"
 
 /* A wrapper such as make passes on the Ctrl-C that the terminal has already delivered. */
 #define ECHO_WINDOW (500 * MILLISECOND)
+/* For an agent that was told to kill at once, and for the guardian's own last words. */
+#define PATIENCE (5 * SECOND)
 
 typedef struct {
     const AgentConfig *config;
@@ -29,6 +33,7 @@ typedef struct {
         strangers; /* children from before exec, such as the reader in `exec heeler ... > >(tee log)` */
     Nanos first_interrupt;
     pid_t first_interrupter;
+    Nanos second_interrupt;
 } Guardian;
 
 static bool was_ignored(int number) {
@@ -81,8 +86,13 @@ static void pass_on(Guardian *guardian, const siginfo_t *signal) {
     if (!guardian->first_interrupt) {
         guardian->first_interrupt = clock_now();
         guardian->first_interrupter = signal->si_pid;
+    } else if (guardian->second_interrupt) {
+        /* It is stopped, or blocked where it cannot help it, as in making a log folder on a stalled mount. */
+        if (clock_now() - guardian->second_interrupt > PATIENCE)
+            kill(guardian->agent, SIGKILL);
     } else if (signal->si_pid == guardian->first_interrupter ||
                clock_now() - guardian->first_interrupt > ECHO_WINDOW) {
+        guardian->second_interrupt = clock_now();
         kill(guardian->agent, SIGNAL_KILL_NOW);
     }
 }
@@ -107,11 +117,27 @@ static int wait_for_agent(Guardian *guardian) {
     }
 }
 
+static void *exit_when_out_of_patience(void *unused) {
+    (void)unused;
+    poll(NULL, 0, (int)(PATIENCE / MILLISECOND));
+    _exit(EXIT_SUPERVISOR);
+}
+
+static void *mark_report_failed(void *config) {
+    report_file_mark_failed(config, EXIT_SUPERVISOR);
+    return NULL;
+}
+
 static int clean_up_after_agent(Guardian *guardian, int status) {
     const JobConfig *job = &guardian->config->job;
     Sweep sweep = {.spares = is_stranger, .context = guardian};
     bool empty = sweep_run(&sweep, job->stop_signal, job->grace) == SWEEP_DONE;
-    report_file_mark_failed(guardian->config, EXIT_SUPERVISOR);
+    /* Either the report's mount or the console may be stuck, and must not hold up the other, or the exit. */
+    (void)thread_start(NULL, exit_when_out_of_patience, NULL);
+    pthread_t marker;
+    bool has_marker = thread_start(&marker, mark_report_failed, (void *)guardian->config) == 0;
+    if (!has_marker)
+        mark_report_failed((void *)guardian->config);
     const char *result =
         empty ? "every process of the job has been ended" : "some processes of the job will not end";
     if (WIFSIGNALED(status))
@@ -119,6 +145,8 @@ static int clean_up_after_agent(Guardian *guardian, int status) {
             result);
     else
         say("the agent (pid %d) gave up; %s", guardian->agent, result);
+    if (has_marker)
+        pthread_join(marker, NULL);
     return EXIT_SUPERVISOR;
 }
 

@@ -2,19 +2,18 @@
 
 #include <errno.h>
 #include <signal.h>
-#include <sys/mman.h>
 
 #include "base/alloc.h"
+#include "base/descriptors.h"
 #include "base/file.h"
 
 pid_t helpers_spawn(Helpers *helpers, const SpawnRequest *request, HelperEnded *ended, void *context) {
-    SpawnResult spawned;
-    int result = spawn_process(request, &spawned);
-    if (result < 0)
-        return result;
+    pid_t pid = spawn_without_waiting(request);
+    if (pid < 0)
+        return pid;
     helpers->items = xgrow(helpers->items, &helpers->capacity, helpers->count + 1, sizeof(Helper));
-    helpers->items[helpers->count++] = (Helper){.pid = spawned.pid, .ended = ended, .context = context};
-    return spawned.pid;
+    helpers->items[helpers->count++] = (Helper){.pid = pid, .ended = ended, .context = context};
+    return pid;
 }
 
 static Helper *find(const Helpers *helpers, pid_t pid) {
@@ -30,6 +29,13 @@ void helpers_cancel(Helpers *helpers, pid_t pid) {
         return;
     helper->ended = NULL;
     kill(pid, SIGKILL);
+}
+
+size_t helpers_count_cancelled(const Helpers *helpers) {
+    size_t count = 0;
+    for (size_t i = 0; i < helpers->count; i++)
+        count += !helpers->items[i].ended;
+    return count;
 }
 
 bool helpers_contain(const Helpers *helpers, pid_t pid) {
@@ -55,7 +61,7 @@ int helper_input_from(const json_t *document) {
 }
 
 int helper_input_from_bytes(const Buffer *bytes) {
-    AUTO_CLOSE int fd = memfd_create("heeler-input", MFD_CLOEXEC);
+    AUTO_CLOSE int fd = descriptor_open_scratch("heeler-input");
     if (fd < 0)
         return -errno;
     int result = fd_write_all(fd, bytes->data, bytes->length);

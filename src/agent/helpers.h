@@ -8,7 +8,7 @@ typedef void HelperEnded(void *context, int status);
 
 typedef struct {
     pid_t pid;
-    HelperEnded *ended; /* may be NULL */
+    HelperEnded *ended; /* NULL once it is cancelled */
     void *context;
 } Helper;
 
@@ -18,12 +18,13 @@ typedef struct {
     size_t capacity;
 } Helpers;
 
-/* Returns the pid, or a negative errno. */
+/* Returns the pid, or a negative errno. A program that cannot be run ends with EXIT_CANNOT_RUN. */
 pid_t helpers_spawn(Helpers *helpers, const SpawnRequest *request, HelperEnded *ended, void *context);
 
 /* Kills a helper that has not been reaped yet. Its callback will not be called. */
 void helpers_cancel(Helpers *helpers, pid_t pid);
 
+size_t helpers_count_cancelled(const Helpers *helpers);
 bool helpers_contain(const Helpers *helpers, pid_t pid);
 
 /* Returns whether the reaped child was a helper. */

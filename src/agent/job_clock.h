@@ -11,7 +11,7 @@ typedef struct {
     bool suspended;
     Nanos last_reading;
     Nanos left_out;
-    Nanos resumed_at; /* on the monotonic clock; 0 if the job was never suspended */
+    Nanos resumed_at; /* on the monotonic clock; 0 if the job was never suspended or held up */
 } JobClock;
 
 Nanos job_clock_now(JobClock *clock);

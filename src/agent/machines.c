@@ -91,6 +91,10 @@ static void carry_out(Agent *agent, const JobAction *action, bool from_leader) {
     case ACTION_LINGER:
         stopping_linger(agent);
         break;
+    case ACTION_RENEW_LIMITS:
+        agent->clock.resumed_at = clock_now();
+        ranks_note_resumed(&agent->ranks, agent->clock.resumed_at);
+        break;
     case ACTION_SAY:
         say("%s", json_string_value(action->data));
         break;

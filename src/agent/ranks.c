@@ -69,6 +69,14 @@ static int spawn_rank(Agent *agent, Rank *rank, const WorkerCommand *command, co
     return exit_code_for(result, spawned.exec_failed);
 }
 
+static void go_on_without_page(Agent *agent, int reason) {
+    if (!agent->warned_of_pages)
+        say("warning: cannot share a page with the ranks (%s), so heeler will see neither their progress nor "
+            "their exceptions, and will stop nothing for being slow",
+            reason == EFBIG ? "the limit on file size, ulimit -f, is too low" : strerror(reason));
+    agent->warned_of_pages = agent->ranks.unseen = true;
+}
+
 /* Returns 0 or an exit code. */
 static int start_rank(Agent *agent, Placement *placement, int attempt, Error *error) {
     Rank *rank = &agent->ranks.items[placement->local_rank];
@@ -89,9 +97,8 @@ static int start_rank(Agent *agent, Placement *placement, int attempt, Error *er
     environment_unset(&command.environment, PULSE_PAGE_VARIABLE);
     if (rank->page_fd >= 0)
         environment_set(&command.environment, PULSE_PAGE_VARIABLE, "/proc/%d/fd/%d", getpid(), rank->page_fd);
-    else if (placement->local_rank == 0 && placement->restart_count == 0)
-        say("warning: the limit on file size (ulimit -f) leaves no room for the ranks' shared pages, so "
-            "heeler will see neither their progress nor their exceptions");
+    else
+        go_on_without_page(agent, -rank->page_fd);
     /* Few programs use it, so the job goes on without it. */
     (void)notify_socket_open(&rank->notify, agent->loop, rank->page, 10 * job_pulse_gap(&agent->config->job),
                              &command.environment);
@@ -115,12 +122,14 @@ void ranks_start(Agent *agent, json_t *start) {
         .oom_read_at = clock_now(),
     };
     output_begin_attempt(agent->output, (int)message_integer(start, "attempt", 0, INT32_MAX), count);
+    program_gate_try(agent);
     ranks_launch(agent);
 }
 
 void ranks_launch(Agent *agent) {
     Ranks *ranks = &agent->ranks;
-    if (!ranks->waiting_to_launch || !fork_server_is_ready(agent))
+    if (!ranks->waiting_to_launch || !program_gate_is_open(&agent->program_gate) ||
+        !fork_server_is_ready(agent))
         return;
     ranks->waiting_to_launch = false;
     json_auto_t *pids = json_array();
@@ -233,9 +242,10 @@ json_t *ranks_sample(Agent *agent) {
         pulse_count(most_steps ? &agent->outer_page->progress.beats : &agent->outer_page->progress.batches);
     ranks->progress = progress;
     return json_pack("{sI sI sI sb sb sb so so}", "progress", (json_int_t)progress, "steps",
-                     (json_int_t)most_steps, "events", (json_int_t)most_events, "limited", sections.limited,
-                     "overdue", sections.overdue, "held", output_held_workers(agent->output), "waiting",
-                     waiting, "standings", progress_standings(agent));
+                     (json_int_t)most_steps, "events", (json_int_t)most_events, "limited",
+                     sections.limited || ranks->unseen, "overdue", sections.overdue, "held",
+                     output_held_workers(agent->output), "waiting", waiting, "standings",
+                     progress_standings(agent));
 }
 
 static bool is_python(const Rank *rank, pid_t pid) {

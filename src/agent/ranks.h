@@ -28,6 +28,7 @@ typedef struct {
     json_t *start; /* the leader's message */
     bool waiting_to_launch;
     bool stepped;
+    bool unseen;       /* a rank has no shared page, so a lack of progress means nothing */
     uint64_t progress; /* at the last sample */
     Nanos started_at;
     int64_t oom_counts[2]; /* the kernel's count at the last two readings, the older first */
@@ -41,7 +42,7 @@ static inline bool rank_is_running(const Rank *rank) {
 /* `start` is the leader's message. */
 void ranks_start(Agent *agent, json_t *start);
 
-/* Goes on with a start that is waiting for the fork server, if there is one. */
+/* Goes on with a start that is waiting for its program or the fork server, if there is one. */
 void ranks_launch(Agent *agent);
 
 Rank *ranks_with_pid(const Ranks *ranks, pid_t pid); /* among those still running */

@@ -3,6 +3,7 @@
 #include <glob.h>
 #include <libgen.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <time.h>
 
 #include "base/alloc.h"
@@ -67,10 +68,21 @@ static bool belongs_in_state_folder(const ReportFile *file, const json_t *report
     return file->state_path && json_array_size(json_object_get(report, "incidents")) > 0;
 }
 
+/* On a full disk it would stay, and be taken for this job's. */
+static void remove_earlier_report(const char *path) {
+    AUTO_FREE char *target = realpath(path, NULL);
+    struct stat status;
+    if (target && stat(target, &status) == 0 && S_ISREG(status.st_mode))
+        unlink(target);
+}
+
 static void write_files(void *context) {
     ReportFile *file = context;
     file->failed_path = file->path ? file->path : file->state_path;
     file->result = file->path ? save(file->path, 0777, file->writing) : 0;
+    if (file->result < 0 && !file->is_own)
+        remove_earlier_report(file->path);
+    file->is_own |= file->result == 0;
     if (!belongs_in_state_folder(file, file->writing))
         return;
     int result = save(file->state_path, 0700, file->writing);

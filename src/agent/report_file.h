@@ -13,6 +13,7 @@ typedef struct {
     int result;
     const char *failed_path;
     bool failing;
+    bool is_own; /* the file at `path` is this job's */
 } ReportFile;
 
 /* Where the copies go, or NULL for a user with no home. The caller frees it. */

@@ -5,12 +5,14 @@
 #include "agent/capture.h"
 #include "agent/config.h"
 #include "agent/control.h"
+#include "agent/error_file.h"
 #include "agent/fork_server.h"
 #include "agent/helpers.h"
 #include "agent/injector.h"
 #include "agent/job_clock.h"
 #include "agent/machines.h"
 #include "agent/on_incident.h"
+#include "agent/program_gate.h"
 #include "agent/ranks.h"
 #include "agent/report_file.h"
 #include "agent/secrets.h"
@@ -30,6 +32,7 @@ struct Agent {
     Store *store;
     Cluster *cluster;
     bool agent_store;
+    bool warned_of_pages;
 
     JobClock clock;
     Timer tick;
@@ -38,11 +41,13 @@ struct Agent {
     Helpers helpers;
     ForkServer fork_server;
     Standbys standbys;
+    ProgramGate program_gate;
     Ranks ranks;
     Injector injector;
     Capture capture;
     Stopping stopping;
     ReportFile report;
+    ErrorFile error_file;
     OnIncident on_incident;
     Control control;
     Server *metrics; /* NULL without --metrics */

@@ -1,6 +1,7 @@
 #include "agent/stopping.h"
 
 #include <signal.h>
+#include <string.h>
 
 #include "agent/state.h"
 #include "base/duration.h"
@@ -141,8 +142,13 @@ static void check_lingering(Agent *agent) {
 
 static json_t *list_survivors(const Agent *agent) {
     AUTO(process_list_release) ProcessList left = {0};
-    sweep_list(&agent->stopping.sweep, &left);
+    int result = sweep_list(&agent->stopping.sweep, &left);
     say_with_names("SIGKILL could not end", &left, "");
+    /* What cannot even be listed still forbids a restart. */
+    if (result < 0 && left.count == 0) {
+        say("cannot list the job's processes, and some may be left: %s", strerror(-result));
+        process_list_add(&left, &(ProcessInfo){.name = "?", .state = '?'});
+    }
     json_t *survivors = json_array();
     for (size_t i = 0; i < left.count; i++)
         json_array_append_new(survivors, json_pack("{si so so so}", "pid", left.items[i].pid, "host",

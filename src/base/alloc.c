@@ -1,17 +1,21 @@
 #include "base/alloc.h"
 
+#include <poll.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
 
 #include "base/exit_code.h"
-#include "base/file.h"
+
+#define CONSOLE_PATIENCE_MS 1000
 
 static void *or_exit(void *memory) {
     static const char message[] = "heeler: out of memory\n";
     if (memory)
         return memory;
-    (void)fd_write_all(STDERR_FILENO, message, sizeof message - 1);
+    /* A console that nobody reads must not keep a helpless process alive. */
+    if (poll(&(struct pollfd){.fd = STDERR_FILENO, .events = POLLOUT}, 1, CONSOLE_PATIENCE_MS) != 0)
+        (void)!write(STDERR_FILENO, message, sizeof message - 1);
     _exit(EXIT_SUPERVISOR);
 }
 

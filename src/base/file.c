@@ -9,6 +9,7 @@
 #include <sys/stat.h>
 
 #include "base/alloc.h"
+#include "base/descriptors.h"
 
 int fd_write_all(int fd, const void *bytes, size_t length) {
     for (const char *at = bytes; length > 0;) {
@@ -41,12 +42,12 @@ int fd_read_all(int fd, size_t limit, Buffer *out) {
 }
 
 int file_read(const char *path, size_t limit, Buffer *out) {
-    AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
+    AUTO_CLOSE int fd = descriptor_open(AT_FDCWD, path, O_RDONLY);
     return fd < 0 ? -errno : fd_read_all(fd, limit, out);
 }
 
 static int write_and_close(const char *path, int flags, const void *bytes, size_t length) {
-    int fd = open(path, O_WRONLY | O_CLOEXEC | O_NOCTTY | flags, 0666);
+    int fd = descriptor_open(AT_FDCWD, path, O_WRONLY | flags);
     if (fd < 0)
         return -errno;
     int result = fd_write_all(fd, bytes, length);

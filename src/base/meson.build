@@ -4,6 +4,7 @@ parts += static_library(
     'alloc.c',
     'buffer.c',
     'clock.c',
+    'descriptors.c',
     'duration.c',
     'error.c',
     'file.c',

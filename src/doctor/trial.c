@@ -80,7 +80,7 @@ void check_python(Diagnosis *diagnosis) {
     PulsePage *page;
     int page_fd;
     int result = pulse_page_create(0, 0, &page, &page_fd);
-    if (result < 0) {
+    if (result < 0 || (result = page_fd) < 0) {
         diagnose(diagnosis, HEALTH_BROKEN, "allow memfd_create in seccomp, and raise ulimit -f",
                  "cannot make a rank's shared page: %s", strerror(-result));
         return;

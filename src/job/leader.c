@@ -84,6 +84,8 @@ static void send_report(Leader *leader, unsigned audience, json_t *message, json
         json_auto_t *shared = report_for_others(report, leader->roster.count, leader->lineup.world_size);
         json_t *copy = json_copy(message);
         json_object_set_new(copy, "report", report_pack(shared));
+        if (shared != report && !wire_has_room_for(copy))
+            json_object_set_new(copy, "report", report_pack_within(shared, WIRE_ROOM));
         send_to_those(leader, audience | REMOTE, copy);
     }
     json_object_set_new(message, "report", report);
@@ -148,6 +150,21 @@ static void lose_closed_node(Leader *leader, Node *node, const char *cause) {
     leader_lose_node(leader, node, reason, node->stop_time);
 }
 
+void leader_answer(Leader *leader, int peer, int64_t question, json_t *answer) {
+    json_t *sent = json_incref(answer);
+    if (peer != PEER_LOCAL && !wire_has_room_for(answer)) {
+        json_decref(sent);
+        sent = json_pack("{ss}", "error", "the answer is too large to pass between nodes: ask on node 0");
+    }
+    actions_send(leader->actions, &peer, 1,
+                 json_pack("{ss sI so}", "type", "answer", "id", (json_int_t)question, "incident", sent));
+}
+
+static void tell_status(Leader *leader, const Node *node, int64_t question) {
+    json_auto_t *status = record_to_status(&leader->record);
+    leader_answer(leader, node->peer, question, status);
+}
+
 static void hear(Leader *leader, Node *node, const json_t *message) {
     node->last_heard = leader->event->now;
     if (message_is(message, "pulse") && node->peer != PEER_LOCAL) {
@@ -156,10 +173,7 @@ static void hear(Leader *leader, Node *node, const json_t *message) {
         leader_send(leader, node, ack);
     }
     if (message_is(message, "status"))
-        leader_send(leader, node,
-                    json_pack("{ss sI so}", "type", "answer", "id",
-                              (json_int_t)json_get_integer(message, "id", 0), "incident",
-                              record_to_status(&leader->record)));
+        tell_status(leader, node, json_get_integer(message, "id", 0));
     else if (message_is(message, "why"))
         inquiry_ask(leader, node, json_get_integer(message, "id", 0));
     else if (node->in_attempt)

@@ -180,12 +180,22 @@ static void conclude(Leader *leader) {
     gather_begin(leader, ending->has_incident ? restart_delay(leader) : 0);
 }
 
+/* Ranks on other nodes wait for the ones that are held up, perhaps inside a section with a limit. */
+static void pass_on_hold(Leader *leader) {
+    if (leader->event->now < leader->next_hold_note)
+        return;
+    leader->next_hold_note = leader->event->now + job_pulse_gap(leader->config) / 2;
+    leader_send_to_attempt(leader, message_new("held"));
+}
+
 static void hear_progress(Leader *leader, Node *node, const json_t *sample) {
     Nanos now = leader->event->now;
     bool limited = json_get_flag(sample, "limited");
     leader->limited += limited - node->limited;
     if (node->limited || limited || json_get_flag(sample, "held"))
         pace_renew(&leader->pace, now);
+    if (json_get_flag(sample, "held"))
+        pass_on_hold(leader);
     node->limited = limited;
     record_note_standings(&leader->record, node, sample);
 

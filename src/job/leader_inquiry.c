@@ -53,17 +53,12 @@ void inquiry_begin(Leader *leader, Look look) {
     leader_send_to_attempt(leader, capture);
 }
 
-static void answer(Leader *leader, int peer, json_int_t question, json_t *incident) {
-    actions_send(leader->actions, &peer, 1,
-                 json_pack("{ss sI sO}", "type", "answer", "id", question, "incident", incident));
-}
-
 static void answer_all(Leader *leader, json_t *incident) {
     size_t i;
     const json_t *question;
     json_array_foreach (leader->questions, i, question)
-        answer(leader, (int)json_integer_value(json_array_get(question, 0)),
-               json_integer_value(json_array_get(question, 1)), incident);
+        leader_answer(leader, (int)json_integer_value(json_array_get(question, 0)),
+                      json_integer_value(json_array_get(question, 1)), incident);
     json_array_clear(leader->questions);
 }
 
@@ -77,7 +72,7 @@ void inquiry_ask(Leader *leader, const Node *node, int64_t question) {
                                         ? "no attempt is running: the job is waiting for nodes, or to restart"
                                     : leader->phase == PHASE_STOPPING ? "the job is stopping"
                                                                       : "too many questions at once");
-        answer(leader, node->peer, question, reply);
+        leader_answer(leader, node->peer, question, reply);
         return;
     }
     json_array_append_new(leader->questions, json_pack("[iI]", node->peer, (json_int_t)question));

@@ -89,6 +89,7 @@ struct Leader {
     int warning;     /* the signal that announced the time limit, or 0 */
 
     Pace pace;
+    Nanos next_hold_note;
     Stragglers stragglers;
     Inquiry inquiry;
     json_t *questions; /* [[peer, id]] */
@@ -102,6 +103,7 @@ struct Leader {
 /* leader.c */
 void leader_send(Leader *leader, const Node *node, json_t *message);
 void leader_send_to_attempt(Leader *leader, json_t *message);
+void leader_answer(Leader *leader, int peer, int64_t question, json_t *answer);
 void leader_note(Leader *leader, const char *format, ...) PRINTF_LIKE(2, 3);
 
 /* These send the report so far. `show` puts its last incident on each console. */

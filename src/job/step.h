@@ -14,6 +14,7 @@
  *   stop      an order, with the incident and what follows, so that a member can act on it alone
  *   report    the job's report, whether to show its last incident, and whether this is the end
  *   answer    answers why or status                 spare     the attempt runs without this node
+ *   held      a console or log file is holding workers up, on some node
  *
  * A JSON value is never changed once it is in an action, so it can be shared, also with other threads. */
 #pragma once
@@ -65,8 +66,9 @@ typedef enum {
     ACTION_KILL,         /* send signal `number` to the whole tree, and SIGKILL after the grace */
     ACTION_KILL_NOW,     /* SIGKILL, also in the middle of another way of stopping */
     ACTION_ASK_TO_STOP,  /* send signal `number` (0: none) to the ranks, and give them the shutdown timeout */
-    ACTION_SIGNAL_RANKS, /* send signal `number` (0: none) to the ranks, and, and let them run on */
+    ACTION_SIGNAL_RANKS, /* send signal `number` (0: none) to the ranks, and let them run on */
     ACTION_LINGER,       /* give what the ranks left behind the shutdown timeout */
+    ACTION_RENEW_LIMITS, /* of the ranks' open sections and watchdogs */
     ACTION_SAY,          /* `data` is a string */
     ACTION_SHOW,         /* the incident in `data` */
     ACTION_NOTIFY,       /* run --on-incident with `data` */

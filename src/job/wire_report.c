@@ -90,8 +90,17 @@ static void cut_list(json_t *incident, const char *key, size_t most) {
     json_set_flag(incident, "abridged", true);
 }
 
+static int count_bytes(const char *bytes, size_t length, void *total) {
+    (void)bytes;
+    return (*(size_t *)total += length) > WIRE_ROOM ? -1 : 0;
+}
+
+bool wire_has_room_for(const json_t *document) {
+    return json_dump_callback(document, count_bytes, &(size_t){0}, JSON_COMPACT) == 0;
+}
+
 json_t *report_for_others(json_t *report, size_t node_count, int64_t world_size) {
-    if (world_size * (int64_t)node_count <= SHARED_SNAPSHOT_RANKS)
+    if (world_size * (int64_t)node_count <= SHARED_SNAPSHOT_RANKS && wire_has_room_for(report))
         return json_incref(report);
     size_t most = MAX(SHARED_ITEMS / node_count, (size_t)FEWEST_ITEMS_SHARED);
     json_t *shared = report_without_snapshots(report); /* whose incidents are copies */

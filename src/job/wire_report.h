@@ -4,6 +4,11 @@
 
 #include "base/json.h"
 
+/* Half of a frame. A message over the limit would end its link, and so cost a healthy job a node. */
+#define WIRE_ROOM ((size_t)32 << 20)
+
+bool wire_has_room_for(const json_t *document);
+
 /* These return a new reference, and share what they do not change. */
 json_t *report_pack(json_t *report);
 

@@ -107,6 +107,10 @@ void launch_free(Launch *launch) {
     free(launch);
 }
 
+const char *launch_path(const Launch *launch) {
+    return launch->path;
+}
+
 void launch_command(const Launch *launch, const Placement *placement, WorkerCommand *command) {
     const LaunchConfig *config = launch->config;
     *command = (WorkerCommand){.path = xstrdup(launch->path)};

@@ -60,5 +60,6 @@ typedef struct Launch Launch;
 int launch_new(const LaunchConfig *config, Launch **launch, Error *error);
 void launch_free(Launch *launch);
 
+const char *launch_path(const Launch *launch);
 void launch_command(const Launch *launch, const Placement *placement, WorkerCommand *command);
 void worker_command_release(WorkerCommand *command);

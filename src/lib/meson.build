@@ -22,6 +22,7 @@ borrowed = static_library(
   'runtime_borrowed',
   files(
     '../base/clock.c',
+    '../base/descriptors.c',
     '../base/duration.c',
     '../base/error.c',
     '../base/signal_name.c',

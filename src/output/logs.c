@@ -7,6 +7,7 @@
 #include <sys/stat.h>
 
 #include "base/alloc.h"
+#include "base/descriptors.h"
 #include "base/file.h"
 #include "base/say.h"
 
@@ -50,7 +51,11 @@ static int ensure_open(LogFile *file, bool may_block) {
     for (int tries = 0; file->fd < 0; tries++) {
         size_t slot = logs->next_slot++ % logs->slot_count;
         (void)close_slot(logs, slot);
-        file->fd = open(file->path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC | O_NOCTTY, 0666);
+        /* From the reserve only once the others are closed, so that the logs never hold more than one of it.
+         */
+        int flags = O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC | O_NOCTTY;
+        file->fd =
+            tries < OPEN_FILES ? open(file->path, flags, 0666) : descriptor_open(AT_FDCWD, file->path, flags);
         if (file->fd >= 0)
             logs->open_files[slot] = file;
         else if ((errno != EMFILE && errno != ENFILE) || tries == OPEN_FILES + DESCRIPTOR_RETRIES)

@@ -26,6 +26,7 @@ enum {
 typedef struct {
     Stream *streams[STREAM_COUNT]; /* only the first, where the two can share it */
     Tail tail;
+    int rank;
     char *error_file;
 } Rank;
 
@@ -239,9 +240,17 @@ int output_add_rank(Output *output, int local_rank, int rank, RankStreams *strea
         return error_set(error, MIN(stdout_fd, stderr_fd), "cannot make a pipe for the output of rank %d: %m",
                          rank);
 
+    added->rank = rank;
     added->error_file = output->logs ? logs_path(output->logs, local_rank, "error.json") : xstrdup("");
     *streams = (RankStreams){fd_take(&stdout_fd), fd_take(&stderr_fd), added->error_file};
     return 0;
+}
+
+const char *output_error_file(const Output *output, int64_t rank) {
+    for (int i = 0; i < output->rank_count; i++)
+        if (output->ranks[i].rank == rank)
+            return output->ranks[i].error_file;
+    return NULL;
 }
 
 json_t *output_last_lines(Output *output, int local_rank) {

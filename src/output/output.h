@@ -49,6 +49,9 @@ typedef struct {
 
 int output_add_rank(Output *output, int local_rank, int rank, RankStreams *streams, Error *error);
 
+/* That of a global rank in the last attempt, or NULL if it did not run here. */
+const char *output_error_file(const Output *output, int64_t rank);
+
 /* Reads what is waiting, and returns the rank's last lines as a string: both streams, a few kilobytes. */
 json_t *output_last_lines(Output *output, int local_rank);
 

@@ -138,7 +138,8 @@ static size_t read_once(Stream *stream) {
     static char bytes[READ_SIZE];
     ssize_t got = stream->fd < 0 ? 0 : read(stream->fd, bytes, sizeof bytes);
     if (got <= 0) {
-        if (got == 0 || (errno != EAGAIN && errno != EINTR)) /* a pty ends with EIO */
+        /* A pty ends with EIO. To close the stream for any other error would give its worker SIGPIPE. */
+        if (got == 0 || errno == EIO)
             end_reading(stream);
         return 0;
     }
@@ -225,8 +226,8 @@ bool relay_held_workers(Relay *relay) {
 /* Bounded, because a process that outlived the rank may still be writing. */
 static void read_waiting(Stream *stream) {
     int left = PTY_CAPACITY;
-    if (!stream->is_pty && ioctl(stream->fd, FIONREAD, &left) < 0)
-        return;
+    if (!stream->is_pty)
+        (void)ioctl(stream->fd, FIONREAD, &left);
     for (size_t got = 1; left > 0 && got > 0; left -= (int)got)
         got = read_once(stream);
 }

@@ -9,6 +9,7 @@
 #include <sys/wait.h>
 
 #include "base/cleanup.h"
+#include "base/descriptors.h"
 #include "base/exit_code.h"
 
 static struct rlimit inherited_limit;
@@ -37,7 +38,9 @@ IN_CHILD static int set_up(const Child *child) {
     if (setsid() < 0)
         return -errno;
     /* The last defence, for when guardian and agent are killed together. */
-    if (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || getppid() != child->parent)
+    if (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0)
+        return -errno;
+    if (getppid() != child->parent)
         return -ESRCH;
     /* Under Yama, this lets the parent's other children, the probe among them, read the process. */
     prctl(PR_SET_PTRACER, child->parent);
@@ -81,6 +84,14 @@ int spawn_process(const SpawnRequest *request, SpawnResult *result) {
     return child.failure;
 }
 
+pid_t spawn_without_waiting(const SpawnRequest *request) {
+    Child child = {.request = request, .parent = getpid()};
+    pid_t pid = fork();
+    if (pid == 0)
+        _exit(run_child(&child));
+    return pid < 0 ? -errno : pid;
+}
+
 void spawn_prepare_descriptors(void) {
     for (int fd = 0; fd < 3; fd++)
         if (fcntl(fd, F_GETFD) < 0)
@@ -96,5 +107,5 @@ void spawn_prepare_descriptors(void) {
         closedir(directory);
 
     if (getrlimit(RLIMIT_NOFILE, &inherited_limit) == 0)
-        setrlimit(RLIMIT_NOFILE, &(struct rlimit){inherited_limit.rlim_max, inherited_limit.rlim_max});
+        descriptors_keep_reserve();
 }

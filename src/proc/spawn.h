@@ -26,7 +26,11 @@ typedef struct {
     bool exec_failed; /* the failure is the program's, and not a lack of resources */
 } SpawnResult;
 
+/* Blocks while the program's file is opened, which on a stalled network mount can take minutes. */
 int spawn_process(const SpawnRequest *request, SpawnResult *result);
+
+/* Never blocks. Returns the pid or a negative errno; if exec fails, the child exits with EXIT_CANNOT_RUN. */
+pid_t spawn_without_waiting(const SpawnRequest *request);
 
 /* Call once, before opening anything: makes sure that the standard streams are open, keeps inherited
  * descriptors from children, and raises this process's limit on descriptors but not its children's. */

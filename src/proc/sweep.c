@@ -55,7 +55,8 @@ int sweep_list(const Sweep *sweep, ProcessList *list) {
 }
 
 void sweep_begin(Sweep *sweep, int signal, Nanos grace) {
-    sweep->first_killed = 0;
+    sweep->killing = false;
+    sweep->waited = 0;
     sweep->kill_at = sweep->next_round = clock_now() + grace;
     if (grace == 0)
         return;
@@ -91,16 +92,17 @@ SweepState sweep_step(Sweep *sweep) {
     if (sweep_finds_nothing(sweep))
         return SWEEP_DONE;
     Nanos now = clock_now();
-    if (!sweep->first_killed)
+    if (!sweep->killing)
         sweep->next_round = sweep->kill_at;
     if (now < sweep->next_round)
         return SWEEP_WAITING;
-    if (!sweep->first_killed)
-        sweep->first_killed = now;
-    else if (now - sweep->first_killed > SWEEP_PATIENCE)
+    if (sweep->waited >= SWEEP_PATIENCE)
         return SWEEP_GAVE_UP;
+    sweep->killing = true;
     kill_round(sweep);
-    sweep->next_round = clock_now() + MAX(ROUND_GAP, (now - sweep->first_killed) / 10);
+    Nanos gap = MAX(ROUND_GAP, sweep->waited / 10);
+    sweep->waited += gap;
+    sweep->next_round = clock_now() + gap;
     return SWEEP_WAITING;
 }
 

@@ -14,10 +14,11 @@ typedef bool SweepSpares(void *context, pid_t child);
 typedef struct {
     SweepSpares *spares; /* NULL spares no one */
     void *context;
-    Nanos kill_at;      /* when SIGKILL follows the first signal; may be brought forward */
-    Nanos first_killed; /* 0 until SIGKILL has been sent */
-    Nanos next_round;   /* when sweep_step() next has something to do, if no child ends before */
-    size_t most_seen;   /* the most live processes that one round found */
+    Nanos kill_at; /* when SIGKILL follows the first signal; may be brought forward */
+    bool killing;
+    Nanos waited;     /* for SIGKILL to work: the sum of the planned gaps, so a suspension adds nothing */
+    Nanos next_round; /* when sweep_step() next has something to do, if no child ends before */
+    size_t most_seen; /* the most live processes that one round found */
 } Sweep;
 
 typedef enum {

@@ -10,6 +10,7 @@
 #include <sys/wait.h>
 
 #include "base/alloc.h"
+#include "base/descriptors.h"
 #include "base/file.h"
 
 #ifndef SYS_pidfd_send_signal
@@ -60,7 +61,7 @@ static int gone_or_errno(void) {
 }
 
 static int read_stat(int directory, const char *path, ProcessInfo *info) {
-    AUTO_CLOSE int fd = openat(directory, path, O_RDONLY | O_CLOEXEC);
+    AUTO_CLOSE int fd = descriptor_open(directory, path, O_RDONLY);
     char text[1024];
     ssize_t length = fd < 0 ? -1 : read(fd, text, sizeof text - 1);
     if (length < 0)
@@ -83,8 +84,8 @@ int process_read_thread(pid_t pid, pid_t tid, ProcessInfo *info) {
 
 bool process_is_running(const ProcessInfo *process) {
     ProcessInfo now = {0};
-    return process_read(process->pid, &now) == 0 && now.start_time == process->start_time &&
-           !process_is_zombie(&now);
+    int result = process_read(process->pid, &now);
+    return result < 0 ? result != -ESRCH : now.start_time == process->start_time && !process_is_zombie(&now);
 }
 
 int process_signal(const ProcessInfo *process, int signal) {
@@ -96,7 +97,7 @@ int process_signal(const ProcessInfo *process, int signal) {
     /* An open /proc/PID stays with the process that it was opened on, and serves as a pidfd. */
     char path[64];
     (void)snprintf(path, sizeof path, "/proc/%d", process->pid);
-    AUTO_CLOSE int directory = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    AUTO_CLOSE int directory = descriptor_open(AT_FDCWD, path, O_RDONLY | O_DIRECTORY);
     ProcessInfo now = {0};
     int result = directory < 0 ? gone_or_errno() : read_stat(directory, "stat", &now);
     if (result < 0)
@@ -127,11 +128,21 @@ static void close_directory(DIR **directory) {
         closedir(*directory);
 }
 
+static DIR *open_directory(const char *path) {
+    AUTO_CLOSE int fd = descriptor_open(AT_FDCWD, path, O_RDONLY | O_DIRECTORY);
+    DIR *directory = fd < 0 ? NULL : fdopendir(fd);
+    if (directory)
+        fd_take(&fd);
+    return directory;
+}
+
+/* Returns 0 at the end, or a negative errno: a list that was cut short must not pass for a whole one. */
 static pid_t next_number(DIR *directory) {
+    errno = 0;
     for (const struct dirent *entry; (entry = readdir(directory));)
         if (entry->d_name[0] >= '1' && entry->d_name[0] <= '9')
             return (pid_t)strtol(entry->d_name, NULL, 10);
-    return 0;
+    return gone_or_errno();
 }
 
 /* The children files need CONFIG_PROC_CHILDREN. Without them, every process on the host is read. */
@@ -140,23 +151,30 @@ static bool kernel_lists_children(void) {
 }
 
 static int list_every_process(ProcessList *list) {
-    AUTO(close_directory) DIR *directory = opendir("/proc");
+    AUTO(close_directory) DIR *directory = open_directory("/proc");
     if (!directory)
         return -errno;
-    ProcessInfo info;
-    for (pid_t pid; (pid = next_number(directory));)
-        if (process_read(pid, &info) == 0)
+    pid_t pid;
+    int failure = 0;
+    while ((pid = next_number(directory)) > 0) {
+        ProcessInfo info;
+        int result = process_read(pid, &info);
+        if (result == 0)
             process_list_add(list, &info);
-    return 0;
+        else if (result != -ESRCH && result != -EPERM && result != -EACCES) /* hidepid refuses others' */
+            failure = result;
+    }
+    return MIN(pid, failure);
 }
 
 static int visit_listed_children(pid_t parent, ChildVisitor *visit, void *context) {
     char path[64];
     (void)snprintf(path, sizeof path, "/proc/%d/task", parent);
-    AUTO(close_directory) DIR *tasks = opendir(path);
+    AUTO(close_directory) DIR *tasks = open_directory(path);
     if (!tasks)
         return gone_or_errno();
-    for (pid_t tid; (tid = next_number(tasks));) {
+    pid_t tid;
+    while ((tid = next_number(tasks)) > 0) {
         (void)snprintf(path, sizeof path, "/proc/%d/task/%d/children", parent, tid);
         AUTO_BUFFER Buffer text = {0};
         int result = file_read(path, (size_t)MAX_PROCESSES * 8, &text);
@@ -167,7 +185,7 @@ static int visit_listed_children(pid_t parent, ChildVisitor *visit, void *contex
             if (!visit(context, child))
                 return 0;
     }
-    return 0;
+    return tid;
 }
 
 int process_visit_children(pid_t parent, ChildVisitor *visit, void *context) {

@@ -34,7 +34,7 @@ static inline bool process_is_zombie(const ProcessInfo *process) {
 int process_read(pid_t pid, ProcessInfo *info);
 int process_read_thread(pid_t pid, pid_t tid, ProcessInfo *info);
 
-/* Whether that very process is still there, and not as a zombie. */
+/* Whether that very process is still there, and not as a zombie. In doubt, it is. */
 bool process_is_running(const ProcessInfo *process);
 
 /* Signals that very process, and never another that has been given its pid since it was read. */

@@ -7,6 +7,7 @@
 #include <sys/stat.h>
 
 #include "base/cleanup.h"
+#include "base/descriptors.h"
 
 PulsePage *pulse_page_map(int fd) {
     struct stat status;
@@ -21,15 +22,25 @@ void pulse_page_unmap(PulsePage *page) {
         munmap(page, sizeof *page);
 }
 
+/* Either way, nobody gets SIGBUS: a memfd is sealed so that no worker can shrink it, and a file has its room
+ * before the disk can fill. */
+static int make_room(int fd) {
+    if (ftruncate(fd, sizeof(PulsePage)) < 0)
+        return -errno;
+    if (fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) == 0)
+        return 0;
+    return -posix_fallocate(fd, 0, sizeof(PulsePage));
+}
+
 /* The limit on the size of files applies to a memfd too. */
 static int set_size(int fd) {
     struct rlimit limit;
     if (getrlimit(RLIMIT_FSIZE, &limit) < 0 || limit.rlim_cur >= sizeof(PulsePage))
-        return ftruncate(fd, sizeof(PulsePage)) < 0 ? -errno : 0;
+        return make_room(fd);
     if (limit.rlim_max < sizeof(PulsePage))
         return -EFBIG;
     setrlimit(RLIMIT_FSIZE, &(struct rlimit){limit.rlim_max, limit.rlim_max});
-    int result = ftruncate(fd, sizeof(PulsePage)) < 0 ? -errno : 0;
+    int result = make_room(fd);
     setrlimit(RLIMIT_FSIZE, &limit);
     return result;
 }
@@ -40,23 +51,16 @@ static PulsePage *map_unshared(void) {
 }
 
 int pulse_page_create(int rank, int attempt, PulsePage **page, int *fd) {
-    AUTO_CLOSE int memory = memfd_create("heeler-page", MFD_CLOEXEC | MFD_ALLOW_SEALING);
+    AUTO_CLOSE int memory = descriptor_open_scratch("heeler-page");
     int result = memory < 0 ? -errno : set_size(memory);
-    /* Sealed, because a worker that shrank it would give the agent SIGBUS. */
-    if (result == 0 && fcntl(memory, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) < 0)
-        return -errno;
-    if (result == -EFBIG)
-        fd_close(&memory);
-    else if (result < 0)
-        return result;
-    *page = memory < 0 ? map_unshared() : pulse_page_map(memory);
+    *page = result < 0 ? map_unshared() : pulse_page_map(memory);
     if (!*page)
         return -ENOMEM;
     (*page)->magic = PULSE_MAGIC;
     (*page)->rank = rank;
     (*page)->attempt = attempt;
     (*page)->progress.step_number = -1;
-    *fd = fd_take(&memory);
+    *fd = result < 0 ? result : fd_take(&memory);
     return 0;
 }
 

@@ -38,7 +38,7 @@ typedef struct PulsePage {
 } PulsePage;
 
 /* The agent's side. Pages start zeroed, and only the parts that are written use memory. Where the
- * limit on file size forbids sharing, the page is the agent's alone and `fd` is -1. */
+ * page cannot be shared it is the agent's alone, and `fd` is the reason as a negative errno. */
 int pulse_page_create(int rank, int attempt, PulsePage **page, int *fd);
 PulsePage *pulse_page_map(int fd); /* NULL on failure */
 void pulse_page_unmap(PulsePage *page);

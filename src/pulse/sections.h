@@ -15,6 +15,7 @@
 #define SECTION_NAMES 1024
 #define SECTION_BUCKETS 448 /* eight to each doubling, from 1 ns to nine years */
 #define SECTION_READY UINT32_C(0x53454354)
+#define SECTION_SEAL INT64_C(0x5f3c96a1d27b48e5)
 
 /* The time that an exception has to end a section, before the section is overdue. */
 #define SECTION_GRACE (3 * SECOND)
@@ -23,6 +24,7 @@ typedef struct {
     _Atomic Nanos entered; /* 0 while the slot is free; written last */
     _Atomic Nanos since;   /* `entered`, moved on by the time that the process was suspended */
     _Atomic Nanos limit;   /* 0 for none */
+    _Atomic Nanos seal; /* `entered` ^ SECTION_SEAL, so that stray writes cannot pass for a missed deadline */
     char name[SECTION_NAME_SIZE];
 } SectionSlot;
 

@@ -18,7 +18,7 @@ typedef struct {
 
 static bool read_slot(const PulsePage *page, Nanos now, OpenSection *open) {
     open->entered = open->slot->entered;
-    if (open->entered <= 0)
+    if (open->entered <= 0 || open->slot->seal != (open->entered ^ SECTION_SEAL))
         return false;
     open->since = open->slot->since;
     open->limit = open->slot->limit;

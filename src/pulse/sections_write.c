@@ -65,6 +65,7 @@ SectionSlot *sections_open_slot(SectionThread *thread, const char *name, Nanos l
         section_name_copy(slot->name, name);
         atomic_store_explicit(&slot->since, now, memory_order_release);
         atomic_store_explicit(&slot->limit, limit, memory_order_release);
+        atomic_store_explicit(&slot->seal, now ^ SECTION_SEAL, memory_order_release);
         atomic_store_explicit(&slot->entered, now, memory_order_release);
         return slot;
     }

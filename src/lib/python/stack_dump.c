@@ -6,8 +6,9 @@
 #include <fcntl.h>
 #include <pthread.h>
 #include <signal.h>
-#include <sys/mman.h>
 #include <sys/stat.h>
+
+#include "base/descriptors.h"
 
 /* No more than a key in faulthandler's table. */
 #define KEY_SIGNAL (SIGRTMAX - 9)
@@ -47,7 +48,7 @@ int stack_dump_prepare(void) {
     AUTO_DECREF PyObject *module = PyImport_ImportModule("faulthandler");
     if (!module || memory_is_ours())
         return module ? 0 : -1;
-    AUTO_CLOSE int any_number = memfd_create("heeler-stacks", MFD_CLOEXEC);
+    AUTO_CLOSE int any_number = descriptor_open_scratch("heeler-stacks");
     AUTO_CLOSE int fd = any_number < 0 ? -1 : fcntl(any_number, F_DUPFD_CLOEXEC, 3);
     if (fd < 0) {
         PyErr_SetFromErrno(PyExc_OSError);

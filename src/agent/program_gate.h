@@ -1,0 +1,18 @@
+/* Starting a rank blocks while exec opens its program. So a thread opens it first: on a stalled network mount
+ * the launch then waits, and the loop goes on answering the other nodes. */
+#pragma once
+
+#include <stdbool.h>
+
+typedef struct Agent Agent;
+
+typedef struct {
+    char *path; /* the thread's own copy; NULL while the gate is open */
+} ProgramGate;
+
+/* Closes the gate until the program has been read, or has failed to be. Then calls ranks_launch(). */
+void program_gate_try(Agent *agent);
+
+static inline bool program_gate_is_open(const ProgramGate *gate) {
+    return !gate->path;
+}
