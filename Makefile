@@ -7,15 +7,18 @@ JOBS ?= $(shell nproc)
 export PATH := $(CURDIR)/$(VENV)/bin:$(PATH)
 
 C_FILES = $(shell find src include tests examples bench -name '*.[ch]' -o -name '*.cpp')
-TIDY_FILES ?= $(shell find src tests/unit -name '*.c')
+TIDY_FILES ?= $(shell find src tests/unit tests/fuzz -name '*.c')
+FUZZ_SECONDS ?= 60
+CLANG_SETUP = CC=clang-19 meson setup -Dpython=disabled -Dwerror=true -Dbuildtype=debug -Db_lundef=false
 
+.PHONY: dist threads fuzzers fuzz fuzz-briefly e2e-sanitized
 .PHONY: demo test install lint tidy format unit e2e clean
 .NOTPARALLEL:
 
 demo: install
 	@heeler run --nproc-per-node 4 --hang-timeout auto examples/demo/train.py; test $$? -eq 124
 
-test: lint tidy unit e2e
+test: lint tidy unit threads fuzz-briefly e2e
 
 $(VENV)/demo.installed: requirements/debian-demo.txt requirements/demo.txt
 	@tools/install-packages requirements/debian-demo.txt
@@ -61,7 +64,42 @@ unit: $(VENV)/test.installed build/unit/build.ninja
 
 e2e: $(VENV)/test.installed install
 	@tools/install-pythons
+	@tools/install-dist-tools --if-possible
 	$(VENV)/bin/python -m pytest -n $$(($(JOBS) + 1)) --dist worksteal $(E2E)
+
+build/sanitized/build.ninja: | $(VENV)/test.installed
+	mkdir -p $(@D)
+	clang-19 -c -DREPORTS='"$(CURDIR)/$(@D)/reports"' tests/e2e/sanitizer_options.c -o $(@D)/options.o
+	$(CLANG_SETUP) $(@D) -Db_sanitize=address,undefined -Dc_link_args="['$(CURDIR)/$(@D)/options.o']"
+
+e2e-sanitized: install build/sanitized/build.ninja
+	@tools/install-pythons
+	ninja --quiet -C build/sanitized src/cli/heeler
+	tools/test-sanitized -n $$(($(JOBS) + 1)) --dist worksteal --ignore tests/e2e/packaging $(E2E)
+
+build/threads/build.ninja: | $(VENV)/test.installed
+	$(CLANG_SETUP) $(@D) -Dunit_tests=true -Db_sanitize=thread
+
+threads: build/threads/build.ninja
+	meson test -C build/threads --print-errorlogs --suite threads
+
+build/fuzz/build.ninja: | $(VENV)/test.installed
+	$(CLANG_SETUP) $(@D) -Dfuzzers=true -Db_sanitize=address,undefined \
+		-Dc_args='-fsanitize=fuzzer-no-link,float-cast-overflow -fno-sanitize-recover=all -gline-tables-only'
+
+fuzzers: build/fuzz/build.ninja
+	ninja --quiet -C build/fuzz fuzzers
+
+fuzz: fuzzers
+	@tools/fuzz -max_total_time=$(FUZZ_SECONDS) $(FUZZ)
+
+fuzz-briefly: fuzzers
+	@tools/fuzz -seed=1 -runs=1000
+
+dist:
+	@tools/install-packages requirements/debian-demo.txt
+	@tools/install-dist-tools
+	@tools/make-dist
 
 clean:
 	rm -rf build dist

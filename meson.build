@@ -28,12 +28,44 @@ add_project_link_arguments('-Wl,--gc-sections', language: 'c')
 threads = dependency('threads')
 libm = cc.find_library('m')
 libdl = cc.find_library('dl', required: false)
-jansson = dependency('jansson', static: true, required: false)
-sodium = dependency('libsodium', static: true, required: false)
-assert(jansson.found(), 'Jansson is missing: install libjansson-dev (Debian) or jansson-devel (RHEL)')
-assert(sodium.found(), 'libsodium is missing: install libsodium-dev (Debian) or libsodium-devel (RHEL)')
-
+# Where a system has no static library, Meson warns and links the shared one.
+jansson = dependency('jansson', version: '>=2.11', method: 'pkg-config', static: true, required: false)
+sodium = dependency('libsodium', version: '>=1.0.14', method: 'pkg-config', static: true, required: false)
 python = import('python').find_installation(pure: false, required: get_option('python'))
+
+# Whether it was found, what it is, and its packages for apt and dnf.
+needs = [
+  [jansson.found(), 'Jansson 2.11 or newer', 'libjansson-dev', 'jansson-devel'],
+  [sodium.found(), 'libsodium 1.0.14 or newer', 'libsodium-dev', 'libsodium-devel'],
+]
+if not jansson.found() and not sodium.found()
+  needs += [[find_program('pkg-config', required: false).found(), 'pkg-config', 'pkg-config', 'pkgconf']]
+endif
+if python.found()
+  headers = python.dependency(required: false)
+  has_headers = headers.found() and cc.has_header('Python.h', dependencies: headers)
+  needs += [[has_headers, 'Python\'s headers (-Dpython=disabled needs none)', 'python3-dev', 'python3-devel']]
+endif
+missing = []
+apt = []
+dnf = []
+foreach need : needs
+  if not need[0]
+    missing += need[1]
+    apt += need[2]
+    dnf += need[3]
+  endif
+endforeach
+if missing.length() > 0
+  error(
+    '\n'.join(
+      'Building heeler needs ' + ' and '.join(missing) + '.',
+      '  Debian, Ubuntu:          apt install ' + ' '.join(apt),
+      '  Fedora, RHEL with EPEL:  dnf install ' + ' '.join(dnf),
+      'Without root, install a wheel from `make dist`, which needs none of this: see docs/installing.md.',
+    ),
+  )
+endif
 
 includes = include_directories('src', 'include')
 system_libraries = [threads, libm, libdl]
@@ -75,6 +107,20 @@ if python.found()
     install_tag: 'python-runtime',
     exclude_directories: ['__pycache__'],
   )
+endif
+
+# A wheel has these in its metadata.
+if not get_option('wheel')
+  install_data(
+    'LICENSE',
+    'licenses/jansson.txt',
+    'licenses/libsodium.txt',
+    install_dir: get_option('datadir') / 'doc/heeler',
+  )
+endif
+
+if get_option('fuzzers')
+  subdir('tests/fuzz')
 endif
 
 if get_option('unit_tests')

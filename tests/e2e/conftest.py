@@ -1,5 +1,12 @@
+import os
+
 import pytest
 from harness import Lab
+
+
+def pytest_runtest_setup(item):
+    if os.environ.get("SANITIZED") and item.get_closest_marker("unsanitized"):
+        pytest.skip("a sanitizer would get in its way")
 
 
 @pytest.fixture

@@ -32,3 +32,13 @@ foreach folder : [
     test(name, program, suite: folder, timeout: 300)
   endforeach
 endforeach
+
+# With the library alone, so that `make threads` has little to build.
+program = executable(
+  'test_lib_threads',
+  'lib/test_threads.c',
+  include_directories: includes,
+  link_with: [runtime, borrowed],
+  dependencies: [cmocka, system_libraries],
+)
+test('threads', program, suite: 'threads', timeout: 300)

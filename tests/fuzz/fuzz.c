@@ -1,0 +1,78 @@
+#include "fuzz.h"
+
+#include <sanitizer/common_interface_defs.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/alloc.h"
+#include "base/text.h"
+#include "report/exposition.h"
+#include "report/saved.h"
+#include "report/status_text.h"
+#include "report/text.h"
+
+void fuzz_fail(const char *condition, const char *file, int line) {
+    /* This reaches the log even where the target's own output is closed. */
+    __sanitizer_report_error_summary(xformat("%s:%d: broken promise: %s", file, line, condition));
+    abort();
+}
+
+uint64_t input_number(Input *input, size_t size) {
+    uint64_t number = 0;
+    for (size_t i = 0; i < size && input->left > 0; i++, input->left--)
+        number |= (uint64_t)*input->data++ << (8 * i);
+    return number;
+}
+
+void input_bytes(Input *input, size_t size, Buffer *out) {
+    size = MIN(size, input->left);
+    buffer_append(out, input->data, size);
+    input->data += size;
+    input->left -= size;
+}
+
+char *fuzz_text(const uint8_t *data, size_t size) {
+    return xstrndup((const char *)data, size);
+}
+
+void require_printable(const Buffer *text) {
+    REQUIRE(strlen(buffer_text(text)) == text->length);
+    AUTO_FREE char *copy = xstrdup(buffer_text(text));
+    for (char *rest = copy, *line; (line = strsep(&rest, "\n"));) {
+        AUTO_BUFFER Buffer printable = {0};
+        text_append_printable(&printable, line);
+        REQUIRE(text_equal(buffer_text(&printable), line));
+    }
+}
+
+void require_json(const json_t *document) {
+    REQUIRE(document);
+    AUTO_FREE char *text = json_dumps(document, JSON_COMPACT | JSON_ENCODE_ANY);
+    REQUIRE(text);
+    json_auto_t *again = json_loads(text, JSON_DECODE_ANY, NULL);
+    REQUIRE(json_equal(document, again));
+}
+
+void show_incident(const json_t *incident) {
+    AUTO_BUFFER Buffer text = {0};
+    incident_to_text(&text, incident, &(TextStyle){.report_path = "report.json"});
+    incident_to_text(&text, incident, &(TextStyle){.brief = true});
+    require_printable(&text);
+}
+
+void show_report(const json_t *report) {
+    AUTO_BUFFER Buffer text = {0};
+    report_to_text(&text, report, false);
+    require_printable(&text);
+    exposition_append(&text, NULL, report);
+}
+
+void show_status(json_t *status) {
+    AUTO_BUFFER Buffer text = {0};
+    StatusStyle style = {.most_rows = 8, .now = 1e9};
+    json_auto_t *statuses = json_pack("[O]", status);
+    status_to_text(&text, status, &style);
+    statuses_to_text(&text, statuses, &style);
+    require_printable(&text);
+    exposition_append(&text, status, NULL);
+}

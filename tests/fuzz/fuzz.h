@@ -1,0 +1,36 @@
+/* What the fuzzing targets share. A broken promise aborts, and libFuzzer then saves the input. */
+#pragma once
+
+#include <stdint.h>
+
+#include "base/json.h"
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+
+#define REQUIRE(condition) ((condition) ? (void)0 : fuzz_fail(#condition, __FILE__, __LINE__))
+_Noreturn void fuzz_fail(const char *condition, const char *file, int line);
+
+typedef struct {
+    const uint8_t *data;
+    size_t left;
+} Input;
+
+/* A little-endian number of `size` bytes. Past the end, bytes are 0. */
+uint64_t input_number(Input *input, size_t size);
+
+/* Appends up to `size` bytes. */
+void input_bytes(Input *input, size_t size, Buffer *out);
+
+/* The input as a string to free. */
+char *fuzz_text(const uint8_t *data, size_t size);
+
+/* Valid UTF-8 that cannot steer a terminal, in lines. */
+void require_printable(const Buffer *text);
+
+/* It can be written, and reads back the same. */
+void require_json(const json_t *document);
+
+/* These put a document through everything that shows it. */
+void show_incident(const json_t *incident);
+void show_report(const json_t *report);
+void show_status(json_t *status);

@@ -1,0 +1,134 @@
+/* A rank's shared page, as the agent and the probe read it. The input is JSON: "texts" has the documents that
+ * the hooks write, and "rounds" of {"field": number} are stored with a sample after each. */
+#include <string.h>
+#include <sys/mman.h>
+
+#include "agent/state.h"
+#include "base/alloc.h"
+#include "fuzz.h"
+#include "job/standing.h"
+#include "pulse/evidence_read.h"
+#include "pulse/sections_read.h"
+#include "verdict/snapshot.h"
+#include "verdict/verdict.h"
+
+#define MOST_ROUNDS 4
+#define FIELD(member) {#member, offsetof(PulsePage, member), sizeof((PulsePage *)0)->member}
+
+static const struct {
+    const char *name;
+    size_t offset;
+    size_t size;
+} FIELDS[] = {
+    FIELD(owner),
+    FIELD(resumed_at),
+    FIELD(progress.steps),
+    FIELD(progress.beats),
+    FIELD(progress.batches),
+    FIELD(progress.collectives),
+    FIELD(progress.step_number),
+    FIELD(progress.waiting),
+    FIELD(sections.threads_used),
+    FIELD(sections.names_used),
+    FIELD(sections.name_hashes[0]),
+    FIELD(sections.threads[0].state),
+    FIELD(sections.threads[0].alive),
+    FIELD(sections.threads[0].slots[0].entered),
+    FIELD(sections.threads[0].slots[0].since),
+    FIELD(sections.threads[0].slots[0].limit),
+    FIELD(sections.threads[0].slots[0].name),
+    FIELD(sections.times[0].state),
+    FIELD(sections.times[0].name),
+    FIELD(sections.times[0].longest),
+    FIELD(sections.times[0].buckets[0]),
+    FIELD(sections.times[0].buckets),
+    FIELD(evidence.trainer),
+    FIELD(evidence.since),
+    FIELD(evidence.parted),
+    FIELD(evidence.failure_counts),
+    FIELD(evidence.failures[0].time),
+    FIELD(evidence.failures[0].steps),
+    FIELD(evidence.failures[0].pid),
+    FIELD(evidence.failures[0].details.header),
+    FIELD(evidence.failures[16].time),
+    FIELD(evidence.failures[16].number),
+    FIELD(evidence.failures[16].sender),
+    FIELD(evidence.transfers[0].state),
+    FIELD(evidence.transfers[0].peer),
+    FIELD(evidence.transfers[0].group),
+    FIELD(evidence.groups.header.length),
+    FIELD(evidence.recorders[0].count),
+    FIELD(evidence.recorders[0].groups[0].id),
+    FIELD(evidence.recorders[0].groups[0].started),
+    FIELD(evidence.recorders[0].groups[0].finished),
+    FIELD(evidence.recorders[0].dump.header.length),
+    FIELD(evidence.recorders[1].count),
+    FIELD(evidence.recorders[1].groups),
+};
+
+/* A wide field is filled with copies of the number. */
+static void store_numbers(PulsePage *page, const json_t *round) {
+    for (size_t i = 0; i < COUNT_OF(FIELDS); i++) {
+        const json_t *value = json_object_get(round, FIELDS[i].name);
+        json_int_t number = json_integer_value(value);
+        for (size_t at = 0; value && at < FIELDS[i].size; at += sizeof number)
+            memcpy((char *)page + FIELDS[i].offset + at, &number, MIN(sizeof number, FIELDS[i].size - at));
+    }
+}
+
+/* A string is written as it is, so that broken JSON gets there too. */
+static void store_text(TextHeader *header, char *bytes, size_t capacity, const json_t *document) {
+    AUTO_FREE char *dumped = json_dumps(document, JSON_COMPACT | JSON_SORT_KEYS);
+    const char *text = dumped ? dumped : json_string_value(document);
+    if (text)
+        evidence_text_write(header, bytes, capacity, text, strlen(text));
+}
+
+static void store_texts(PulseEvidence *evidence, const json_t *texts) {
+    store_text(TEXT_PARTS(evidence->groups), json_object_get(texts, "groups"));
+    store_text(TEXT_PARTS(evidence->recorders[RECORDER_GLOO].dump), json_object_get(texts, "gloo"));
+    store_text(TEXT_PARTS(evidence->recorders[RECORDER_NCCL].dump), json_object_get(texts, "nccl"));
+    store_text(TEXT_PARTS(evidence->failures[0].details), json_object_get(texts, "failure"));
+}
+
+static void sample(Agent *agent, const PulsePage *page) {
+    (void)sections_state(page, clock_now());
+    json_auto_t *rows = progress_standings(agent);
+    json_auto_t *status = json_pack("{ss}", "state", "running");
+    standing_append_ranks(json_ensure_array(status, "ranks"), rows, 0, "here", 0);
+    show_status(status);
+}
+
+static void diagnose(const PulsePage *page, const char *trigger) {
+    json_t *rank = json_pack("{si so}", "rank", 0, "sections", sections_open(page, clock_now()));
+    evidence_add_to_rank(page, rank);
+    require_json(rank);
+    json_auto_t *parts = json_pack("[{ss si s[o]}]", "trigger", trigger, "world_size", 2, "ranks", rank);
+    json_auto_t *snapshot = snapshot_merge(parts);
+    json_auto_t *incident = verdict_decide(snapshot);
+    show_incident(incident);
+
+    json_auto_t *tallies = json_object();
+    sections_tally_page(tallies, page);
+    json_auto_t *summary = sections_summarise(tallies);
+    require_json(summary);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
+    json_auto_t *script = json_loadb((const char *)data, size, 0, NULL);
+    Rank rank = {0};
+    REQUIRE(pulse_page_create(0, 0, &rank.page, &rank.page_fd) == 0);
+    AUTO_FREE Agent *agent = xcalloc(1, sizeof *agent);
+    agent->ranks = (Ranks){.items = &rank, .count = 1};
+
+    store_texts(&rank.page->evidence, json_object_get(script, "texts"));
+    const json_t *rounds = json_object_get(script, "rounds");
+    for (size_t i = 0; i < MIN(json_array_size(rounds), MOST_ROUNDS); i++) {
+        store_numbers(rank.page, json_array_get(rounds, i));
+        sample(agent, rank.page);
+    }
+    diagnose(rank.page, json_get_text(script, "trigger", "hang"));
+    pulse_page_unmap(rank.page);
+    fd_close(&rank.page_fd);
+    return 0;
+}

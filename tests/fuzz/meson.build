@@ -1,0 +1,29 @@
+# NAME is built from fuzz_NAME.c and these files, and starts from the inputs in corpus/NAME.
+targets = {
+  'deadlines': [],
+  'duration': [],
+  'host_list': [],
+  'leader': ['node.c', 'mutate_json.c'],
+  'link': [],
+  'member': ['node.c', 'mutate_json.c'],
+  'options': [],
+  'page': ['mutate_json.c'],
+  'python': ['python_image.c'],
+  'report': ['mutate_json.c'],
+  'store': [],
+}
+
+shared = static_library('fuzz', 'fuzz.c', kwargs: part)
+programs = []
+foreach name, helpers : targets
+  programs += executable(
+    name,
+    'fuzz_@0@.c'.format(name),
+    helpers,
+    include_directories: includes,
+    link_with: [shared, parts],
+    link_args: ['-fsanitize=fuzzer', 'mutate_json.c' in helpers ? '-Wl,--wrap=json_object_get' : []],
+    dependencies: executable_libraries,
+  )
+endforeach
+alias_target('fuzzers', programs)
