@@ -1,4 +1,7 @@
-"""Watchdogs, deadlines and a launcher for distributed training."""
+"""Watchdogs, deadlines and a launcher for distributed training.
+
+pytest loads it as a plug-in, and would warn if it had been imported before: PYTEST_DONT_REWRITE
+"""
 
 import atexit
 import sys
@@ -8,6 +11,7 @@ from heeler._native import beat
 
 TYPE_CHECKING = False  # Importing typing would cost more than all the rest.
 if TYPE_CHECKING:
+    from heeler import testing as testing
     from heeler import torch as torch
     from heeler._command import kill_children
     from heeler._delivery import Timeout
@@ -38,7 +42,7 @@ __all__ = [
 ]
 
 # Every worker imports this package, so the rest is loaded at first use.
-_SUBMODULES = {"torch"}
+_SUBMODULES = {"testing", "torch"}
 _HOMES = {
     "Job": "_job",
     "JobFailed": "_job",

@@ -78,7 +78,7 @@ class Job:
     ) -> None:
         self.exit_code: int | None = None
         self.report: dict[str, Any] = {}
-        self._guardian = guardian
+        self.pid = guardian
         self._report_file = channels.report
         self._collect = collect
         self._clean_up = clean_up
@@ -100,7 +100,7 @@ class Job:
         Raises JobFailed, or TimeoutError with the job still running.
         """
         with self._stopping_on_error():
-            ended = self._wait(timeout)
+            ended = self.wait(timeout)
         if not ended:
             raise TimeoutError(f"the job is still running after {timeout} s")
         if self.exit_code and not (self._stopped and self.report.get("outcome") == "interrupted"):
@@ -112,10 +112,10 @@ class Job:
         self._stopped = True
         self._signal(signal.SIGTERM)
         try:
-            self._wait(None)
+            self.wait(None)
         except KeyboardInterrupt:
             self._signal(signal.SIGRTMIN)  # To heeler, a second Ctrl-C.
-            self._wait(None)
+            self.wait(None)
             raise
 
     @contextlib.contextmanager
@@ -127,14 +127,15 @@ class Job:
             raise
 
     def _signal(self, number: int) -> None:
-        if self.exit_code is None and not self._wait(0):
-            os.kill(self._guardian, number)
+        if self.exit_code is None and not self.wait(0):
+            os.kill(self.pid, number)
 
-    def _wait(self, timeout: float | None) -> bool:
+    def wait(self, timeout: float | None = None) -> bool:
+        """Whether the job has ended within this time, well or badly."""
         deadline = time.monotonic() + (timeout or 0)
         while self.exit_code is None:
             try:
-                pid, status = os.waitpid(self._guardian, 0 if timeout is None else os.WNOHANG)
+                pid, status = os.waitpid(self.pid, 0 if timeout is None else os.WNOHANG)
             except ChildProcessError:  # Something else in this program has reaped it.
                 self._finish(None)
                 break

@@ -1,8 +1,12 @@
 #include "agent/caller.h"
 
+#include <sys/wait.h>
+
 #include "base/file.h"
+#include "base/text.h"
 
 #define VARIABLE "HEELER_CALLER"
+#define FAILURE_CODE_VARIABLE "HEELER_CALLER_FAILURE_CODE"
 
 void caller_read(Caller *caller) {
     const char *text = getenv(VARIABLE);
@@ -15,7 +19,18 @@ void caller_read(Caller *caller) {
         .agent = (pid_t)json_get_integer(fields, "agent", 0),
         .standbys = json_incref(json_object_get(fields, "standbys")),
     };
+    const char *code_text = getenv(FAILURE_CODE_VARIABLE);
+    int64_t code;
+    if (caller->pid && code_text && text_parse_integer(code_text, 1, UINT8_MAX, &code) == 0)
+        caller->failure_code = (int)code;
     unsetenv(VARIABLE);
+    unsetenv(FAILURE_CODE_VARIABLE);
+}
+
+bool caller_minds_ending(const Caller *caller, int status) {
+    if (caller->failure_code)
+        return WIFEXITED(status) && WEXITSTATUS(status) == caller->failure_code;
+    return status != 0;
 }
 
 void caller_release(Caller *caller) {

@@ -6,7 +6,9 @@
  * the guardian, the agent and the workers, and the first two then run heeler. They also get:
  *   "lifeline"   their ends of the socket between them
  *   "agent"      for the guardian, the agent's pid
- *   "standbys"   for the agent, [[pid, socket]] */
+ *   "standbys"   for the agent, [[pid, socket]]
+ * A test in which ranks die on purpose sets HEELER_CALLER_FAILURE_CODE: no other ending of a rank is a
+ * failure. */
 #pragma once
 
 #include <sys/types.h>
@@ -20,11 +22,15 @@ typedef struct {
     int lifeline;
     pid_t agent;
     json_t *standbys;
+    int failure_code; /* 0 where every bad ending is a failure */
 } Caller;
 
 /* Takes the variable out of the environment, since it is not for the workers. */
 void caller_read(Caller *caller);
 void caller_release(Caller *caller);
+
+/* Whether a rank that ended with this wait status fails the job. */
+bool caller_minds_ending(const Caller *caller, int status);
 
 /* Writes the document to one of the caller's descriptors, if it is open, and closes it. */
 void caller_tell(int *fd, const json_t *document);

@@ -163,7 +163,8 @@ void ranks_note_reaped(Agent *agent, pid_t pid, int status) {
     if (!rank)
         return;
     int signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
-    bool is_failure = status != 0 && !stopping_is_under_way(&agent->stopping);
+    bool badly = caller_minds_ending(agent->caller, status);
+    bool is_failure = badly && !stopping_is_under_way(&agent->stopping);
     rank->ended = true;
     rank->status = status;
     rank->ended_at = clock_now();
@@ -172,7 +173,7 @@ void ranks_note_reaped(Agent *agent, pid_t pid, int status) {
     injector_check(agent);
     if (is_failure && !ranks->stepped)
         agent_check_store(agent);
-    member_post(agent, (JobEvent){.kind = EVENT_RANK_ENDED, .number = signal, .flag = status != 0});
+    member_post(agent, (JobEvent){.kind = EVENT_RANK_ENDED, .number = signal, .flag = badly});
 }
 
 json_t *ranks_finish(Agent *agent) {

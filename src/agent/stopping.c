@@ -126,7 +126,8 @@ static void check_lingering(Agent *agent) {
     const JobConfig *job = &agent->config->job;
     Nanos left = stopping->deadline - job_clock_now(&agent->clock);
     if (left <= 0 || agent->signals.told_to_stop || sweep_finds_nothing(&stopping->sweep)) {
-        say_who_is_left(stopping, "ending", ", which the ranks left running");
+        sweep_list(&stopping->sweep, &stopping->left_running);
+        say_with_names("ending", &stopping->left_running, ", which the ranks left running");
         stopping_kill(agent, job->stop_signal, job->grace);
         return;
     }
@@ -140,6 +141,16 @@ static void check_lingering(Agent *agent) {
     check_at(agent, clock_now() + MIN(left, 4 * POLL_GAP));
 }
 
+static json_t *describe_processes(const Agent *agent, const ProcessList *list) {
+    json_t *described = json_array();
+    for (size_t i = 0; i < list->count; i++)
+        json_array_append_new(described, json_pack("{si so so so}", "pid", list->items[i].pid, "host",
+                                                   json_text(agent->config->job.host), "name",
+                                                   json_text(list->items[i].name), "state",
+                                                   json_text_sized(&list->items[i].state, 1)));
+    return described;
+}
+
 static json_t *list_survivors(const Agent *agent) {
     AUTO(process_list_release) ProcessList left = {0};
     int result = sweep_list(&agent->stopping.sweep, &left);
@@ -149,13 +160,7 @@ static json_t *list_survivors(const Agent *agent) {
         say("cannot list the job's processes, and some may be left: %s", strerror(-result));
         process_list_add(&left, &(ProcessInfo){.name = "?", .state = '?'});
     }
-    json_t *survivors = json_array();
-    for (size_t i = 0; i < left.count; i++)
-        json_array_append_new(survivors, json_pack("{si so so so}", "pid", left.items[i].pid, "host",
-                                                   json_text(agent->config->job.host), "name",
-                                                   json_text(left.items[i].name), "state",
-                                                   json_text_sized(&left.items[i].state, 1)));
-    return survivors;
+    return describe_processes(agent, &left);
 }
 
 static void finish(Agent *agent, bool empty) {
@@ -168,6 +173,8 @@ static void finish(Agent *agent, bool empty) {
     json_auto_t *stopped =
         json_pack("{si si so so so}", "ranks", stopping->ranks, "others", others, "survivors", survivors,
                   "standings", standings, "sections", ranks_finish(agent));
+    json_object_set_new(stopped, "left_running", describe_processes(agent, &stopping->left_running));
+    process_list_release(&stopping->left_running);
     stopping->stage = STOP_NONE;
     stopping->left_survivors |= !empty;
     process_list_release(&stopping->asked);

@@ -16,9 +16,10 @@ typedef enum {
 typedef struct {
     StopStage stage;
     Timer timer;
-    Nanos deadline;    /* of asking or lingering, on the job's clock */
-    Nanos next_note;   /* when to say what heeler is waiting for */
-    ProcessList asked; /* those that have the shutdown timeout to save their work */
+    Nanos deadline;           /* of asking or lingering, on the job's clock */
+    Nanos next_note;          /* when to say what heeler is waiting for */
+    ProcessList asked;        /* those that have the shutdown timeout to save their work */
+    ProcessList left_running; /* by ranks that succeeded, and past the shutdown timeout */
     Sweep sweep;
     int ranks; /* that were running when the stop began */
     bool left_survivors;

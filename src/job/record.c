@@ -11,7 +11,7 @@
 #define KEPT_SNAPSHOTS 3
 #define KEPT_INCIDENTS 200
 #define KEPT_EARLIEST 20 /* the first failures often explain the later ones */
-#define KEPT_SURVIVORS 1000
+#define KEPT_PROCESSES 1000
 #define SHARED_PACE_RANKS 1024
 /* What an incident keeps once it has lost its snapshot. */
 #define OLD_CULPRITS 16
@@ -23,6 +23,7 @@
 void record_init(Record *record) {
     *record = (Record){.incidents = json_array(),
                        .survivors = json_array(),
+                       .left_running = json_array(),
                        .section_tallies = json_object(),
                        .incident_counts = json_object(),
                        .faults = json_array()};
@@ -32,6 +33,7 @@ void record_init(Record *record) {
 void record_release(Record *record) {
     json_decref(record->incidents);
     json_decref(record->survivors);
+    json_decref(record->left_running);
     json_decref(record->section_tallies);
     json_decref(record->incident_counts);
     json_decref(record->faults);
@@ -150,12 +152,17 @@ json_t *record_amend_last_incident(Record *record) {
     return copy;
 }
 
-void record_add_stop(Record *record, const json_t *stopped) {
+static void keep_processes(json_t *kept, const json_t *processes) {
     size_t i;
-    json_t *survivor;
-    json_array_foreach (json_object_get(stopped, "survivors"), i, survivor)
-        if (json_array_size(record->survivors) < KEPT_SURVIVORS)
-            json_array_append(record->survivors, survivor);
+    json_t *process;
+    json_array_foreach (processes, i, process)
+        if (json_array_size(kept) < KEPT_PROCESSES)
+            json_array_append(kept, process);
+}
+
+void record_add_stop(Record *record, const json_t *stopped) {
+    keep_processes(record->survivors, json_object_get(stopped, "survivors"));
+    keep_processes(record->left_running, json_object_get(stopped, "left_running"));
     const json_t *tallies = json_object_get(stopped, "sections");
     if (tallies)
         sections_tally_merge(record->section_tallies, tallies);
@@ -167,6 +174,8 @@ json_t *record_to_report(const Record *record, const char *outcome, int exit_cod
         "exit_code", strcmp(outcome, "running") == 0 ? json_null() : json_integer(exit_code), "restarts",
         record->restarts, "survivors", json_copy(record->survivors), "sections",
         sections_summarise(record->section_tallies), "incidents", json_copy(record->incidents));
+    if (json_array_size(record->left_running))
+        json_object_set_new(report, "left_running", json_copy(record->left_running));
     if (record->incidents_dropped)
         json_set_integer(report, "incidents_dropped", record->incidents_dropped);
     json_object_set_new(report, "incident_counts", json_copy(record->incident_counts));

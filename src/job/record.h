@@ -7,6 +7,7 @@
 typedef struct {
     json_t *incidents;
     json_t *survivors;
+    json_t *left_running;
     json_t *section_tallies;
     int64_t incidents_dropped;
     json_t *incident_counts; /* by kind, with those dropped */
@@ -45,7 +46,7 @@ void record_add_incident(Record *record, json_t *incident);
 /* Puts a copy of the last incident in its place, and returns the copy for the caller to amend. */
 json_t *record_amend_last_incident(Record *record);
 
-/* Counts what a node says of its stopping: its "survivors" and "sections". */
+/* Counts what a node says of its stopping: its "survivors", "left_running" and "sections". */
 void record_add_stop(Record *record, const json_t *stopped);
 
 /* `outcome` is "running" until there is an exit code. */

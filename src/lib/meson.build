@@ -31,6 +31,7 @@ borrowed = static_library(
     '../pulse/faults_fire.c',
     '../pulse/page.c',
     '../pulse/sections_write.c',
+    '../verdict/error_kind.c',
   ),
   kwargs: in_process,
 )

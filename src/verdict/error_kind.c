@@ -10,6 +10,8 @@ static const struct {
     const char *phrase;
     const char *also;
 } PHRASES[] = {
+    /* An assertion may quote any of the rest. */
+    {ERROR_OTHER, "AssertionError", NULL},
     /* gloo */
     {ERROR_TIMEOUT, "Timed out waiting", "operation to complete"},
     {ERROR_TIMEOUT, "Application timeout caused pair closure", NULL},

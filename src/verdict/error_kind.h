@@ -2,6 +2,7 @@
  * it can run inside a user's process. */
 #pragma once
 
+/* heeler.testing.ErrorKind has the same order. */
 typedef enum {
     ERROR_OTHER,
     ERROR_TIMEOUT,   /* the rank gave up waiting for a peer */

@@ -51,8 +51,9 @@ static bool is_finalizing(const Rank *rank) {
                     !json_object_get(rank->main.process, "problem") &&
                     !json_get_flag(rank->main.process, "python_unknown");
     const char *outermost = json_get_text(stack->outermost, "function", "");
-    return (readable && !stack->has_python && rank_steps(rank) > 0) || text_equal(outermost, "_shutdown") ||
-           text_equal(outermost, "_exit_function") || text_equal(outermost, "_exitfunc");
+    return (readable && !stack->has_python && rank_steps(rank) > 0) || stack->is_after_test ||
+           text_equal(outermost, "_shutdown") || text_equal(outermost, "_exit_function") ||
+           text_equal(outermost, "_exitfunc");
 }
 
 static bool has_left(const Rank *rank) {

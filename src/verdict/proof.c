@@ -96,7 +96,9 @@ bool deadlock_is_proven(const WaitGraph *graph) {
         if (rank->exit)
             continue;
         OtherThreads others = find_other_threads(scene, rank);
-        if (graph->grips[i] < needed || others == THREADS_WORKING)
+        bool is_held = graph->grips[i] >= needed ||
+                       (rank->main.stack->is_after_test && !rank->main.stack->has_user_code);
+        if (!is_held || others == THREADS_WORKING)
             return false;
         may_act[i] = others != THREADS_NONE || json_object_get(rank->main.process, "problem");
         any_alive = true;

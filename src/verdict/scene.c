@@ -17,6 +17,11 @@ int id_for(json_t *ids, const char *key) {
 
 static const Stack *add_stack(Scene *scene, const json_t *frames) {
     Stack *stack = &scene->stacks[scene->stack_count++];
+    json_t *own = frames_without_runner(frames);
+    if (own) {
+        json_array_append_new(scene->kept, own);
+        frames = own;
+    }
     *stack = stack_read(json_array_size(frames) ? frames : NULL);
     AUTO_BUFFER Buffer look = {0};
     AUTO_BUFFER Buffer site = {0};

@@ -90,6 +90,9 @@ static const Pattern HOUSEKEEPING[] = {
 
 static const Pattern IDLE_POOL_THREAD = {"/concurrent/futures/thread.py", "_worker"};
 static const Pattern CHILD_START = {"/process.py", "_bootstrap"};
+static const Pattern TEST_START = {"/heeler/testing/_rank.py", "run_rank"};
+static const Pattern TEST_END = {"/heeler/testing/_rank.py", "_finish"};
+static const Pattern TEST_SERVICE = {"/heeler/testing/_asking.py", "_await_questions"};
 
 /* "Thread.join" gives "join". */
 static const char *function_of(const json_t *frame) {
@@ -164,6 +167,16 @@ static bool any_python(const json_t *frames) {
     return false;
 }
 
+json_t *frames_without_runner(const json_t *frames) {
+    size_t first = json_array_size(frames);
+    while (first > 0 && !matches(&TEST_START, json_array_get(frames, first - 1)))
+        first--;
+    json_t *own = first > 0 ? json_array() : NULL;
+    for (size_t i = first; own && i < json_array_size(frames); i++)
+        json_array_append(own, json_array_get(frames, i));
+    return own;
+}
+
 Stack stack_read(const json_t *frames) {
     Stack stack = {.frames = frames, .has_python = any_python(frames)};
     const json_t *innermost = NULL, *frame;
@@ -173,8 +186,11 @@ Stack stack_read(const json_t *frames) {
         if (stack.has_python && frame_is_native(frame))
             continue;
         Origin origin = frame_origin(frame);
-        if (origin == ORIGIN_HEELER)
+        if (origin == ORIGIN_HEELER) {
+            stack.is_after_test |= matches(&TEST_END, frame);
+            stack.is_housekeeping |= matches(&TEST_SERVICE, frame);
             continue;
+        }
         innermost = frame;
         stack.outermost = stack.outermost ? stack.outermost : frame;
         if (origin >= best) {

@@ -31,10 +31,15 @@ typedef struct {
     bool has_own_user_code; /* not counting the frames that a forked child inherited */
     bool at_prompt;         /* of a debugger */
     bool is_housekeeping;   /* a library's service thread, which never talks to other ranks */
+    bool is_after_test;     /* heeler.testing keeps a rank here from the end of its test to its exit */
     bool is_setting;        /* an exception was raised here, and ranks went on to train while handling it */
     int look;               /* equal for stacks that a reader would call the same */
     int site;               /* equal for stacks with the same `place` */
 } Stack;
+
+/* A rank that heeler.testing forked has the test runner's frames above its own. Returns a new array without
+ * them, or NULL where there are none. */
+json_t *frames_without_runner(const json_t *frames);
 
 /* Fills in all but the last three, which depend on other stacks. */
 Stack stack_read(const json_t *frames);

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 # These catch what ends a child process or a worker's fetch, and format its traceback.
 _LAST_RESORTS = {
     "_bootstrap": "/multiprocessing/process.py",
+    "_catch": "/heeler/testing/_rank.py",
     "_worker_loop": "/torch/utils/data/_utils/worker.py",
     "_wrap": "/torch/multiprocessing/spawn.py",
 }

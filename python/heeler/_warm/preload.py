@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 # The first optimizer imports torch._dynamo, which takes as long as torch itself.
-_DEFAULTS = ("torch", "torch._dynamo", "numpy.random")
+DEFAULTS = ("torch", "torch._dynamo", "numpy.random")
 # Imported as the script spells them, if it uses them.
 _SAFE_PACKAGES = {"accelerate", "numpy", "sympy", "torch", "transformers"}
 # torch's and NumPy's native libraries read these as they load, which Python cannot see.
@@ -73,7 +73,7 @@ class Preloaded:
         self._editable: dict[str, int] = {}
 
     def load(self, asked_for: list[str], per_rank: list[str]) -> None:
-        for name in _DEFAULTS:
+        for name in DEFAULTS:
             if importlib.util.find_spec(_package(name)):
                 self._import(name, [])
         for statement in _script_statements():

@@ -4,6 +4,7 @@
 #include "fault/strike_python.h"
 #include "lib/own_page.h"
 #include "lib/section_limits.h"
+#include "verdict/error_kind.h"
 
 /* The same in 3.9, though the limited API's headers name it only from 3.10. */
 #ifndef METH_FASTCALL
@@ -51,10 +52,16 @@ static PyObject *reattach(PyObject *module UNUSED, PyObject *nothing UNUSED) {
     return new_reference(Py_None);
 }
 
+static PyObject *error_kind(PyObject *module UNUSED, PyObject *bytes) {
+    const char *text = PyBytes_AsString(bytes);
+    return text ? PyLong_FromLong(error_kind_of(text)) : NULL;
+}
+
 static PyMethodDef FUNCTIONS[] = {
     {"beat", (PyCFunction)(void (*)(void))beat, METH_FASTCALL | METH_KEYWORDS,
      "beat($module, /, step=None)\n--\n\nTell the supervisor of progress, and of the step's number if "
      "given."},
+    {"error_kind", error_kind, METH_O, NULL},
     {"reattach", reattach, METH_NOARGS, NULL},
     {"rank", rank, METH_NOARGS, NULL},
     {0},
