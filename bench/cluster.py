@@ -6,7 +6,6 @@ The leader's own CPU time, bytes and memory are what carry over to a cluster.
 
 from __future__ import annotations
 
-import argparse
 import contextlib
 import os
 import re
@@ -14,34 +13,22 @@ import resource
 import secrets
 import select
 import socket
+import statistics
 import subprocess
-import sys
 import tempfile
 import time
 from collections.abc import Iterator
-from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
-HEELER = Path(sys.executable).with_name("heeler")
+from bench.jobs import LAUNCHERS
+from bench.results import HEELER, Row, Samples, Trials
+
 WORKER = ["sh", "-c", "trap 'echo stopped; exit' TERM; echo started; read line; exit 1"]
 PATIENCE_SECONDS = 120
 IDLE_SECONDS = 3
+SIZES = [128, 256, 512, 1024]
 LARGE_JOB = 16_384
-
-
-@dataclass(frozen=True)
-class Figures:
-    nodes: int
-    rendezvous_s: float  # from the leader's launch, with the others waiting, until every worker runs
-    failure_s: float  # from one rank's failure until every node has said so
-    verdict_s: float  # from that failure until every node has the verdict and has signalled its worker
-    restart_s: float  # from that failure until every worker runs again
-    rendezvous_cpu_s: float  # the rest are the leader's
-    failure_cpu_s: float
-    rendezvous_bytes: int
-    failure_bytes: int
-    idle_bytes_per_s: float
-    peak_memory_bytes: int
 
 
 class Job:
@@ -57,7 +44,6 @@ class Job:
         self.environment = {
             **os.environ,
             "HEELER_TOKEN": secrets.token_hex(),
-            "HEELER_RUNTIME_DIR": str(folder),
             "XDG_STATE_HOME": str(folder),
         }
         with socket.create_server(("127.0.0.1", 0)) as probe:
@@ -68,7 +54,7 @@ class Job:
         is_victim = rank == self.nodes // 2
         self.agents.append(
             subprocess.Popen(
-                [str(HEELER), "run", *place, "--max-restarts", "1", "--no-python", *WORKER],
+                [*LAUNCHERS[HEELER], *place, "--max-restarts", "1", "--no-python", *WORKER],
                 stdin=self.victim_input if is_victim else self.silence,
                 stdout=self.console_input,
                 stderr=self.console_input,
@@ -128,7 +114,7 @@ def new_job(nodes: int) -> Iterator[Job]:
         yield job
 
 
-def measure(nodes: int) -> Figures:
+def measure(nodes: int) -> Samples:
     if resource.getrlimit(resource.RLIMIT_NOFILE)[1] < nodes + 100:
         raise OSError(f"the leader of {nodes} nodes needs a higher hard limit on descriptors (ulimit -Hn)")
     with new_job(nodes) as job:
@@ -148,62 +134,46 @@ def measure(nodes: int) -> Figures:
         known = job.await_text(b"a rank has failed", nodes)
         stopped = job.await_text(b"stopped\n", nodes - 1)
         restarted = job.await_text(b"started\n", 2 * nodes)
-        return Figures(
-            nodes=nodes,
-            rendezvous_s=met - launched,
-            failure_s=known - failed,
-            verdict_s=stopped - failed,
-            restart_s=restarted - failed,
-            rendezvous_cpu_s=met_cpu,
-            failure_cpu_s=job.leader_cpu_seconds() - idle_cpu,
-            rendezvous_bytes=met_bytes,
-            failure_bytes=job.leader_bytes() - idle_bytes,
-            idle_bytes_per_s=(idle_bytes - met_bytes) / (failed - idle_from),
-            peak_memory_bytes=job.leader_peak_memory(),
-        )
+        return {
+            "rendezvous": [met - launched],
+            "known": [known - failed],
+            "stopped": [stopped - failed],
+            "restarted": [restarted - failed],
+            "meeting cpu": [met_cpu],
+            "restart cpu": [job.leader_cpu_seconds() - idle_cpu],
+            "meeting traffic": [met_bytes / 1e3],
+            "restart traffic": [(job.leader_bytes() - idle_bytes) / 1e3],
+            "idle traffic": [(idle_bytes - met_bytes) / (failed - idle_from) / 1e3],
+            "memory": [job.leader_peak_memory() / 1e3],
+        }
 
 
-TIMES = {
-    "rendezvous_s": "rendezvous",
-    "failure_s": "failure known everywhere",
-    "verdict_s": "verdict everywhere",
-    "restart_s": "running again",
-}
-LEADER_COSTS = {
-    "rendezvous_cpu_s": ("CPU to meet, ms", 1e3),
-    "failure_cpu_s": ("CPU for a restart, ms", 1e3),
-    "rendezvous_bytes": ("traffic to meet, kB", 1e-3),
-    "failure_bytes": ("traffic for a restart, kB", 1e-3),
-    "idle_bytes_per_s": ("traffic when idle, kB/s", 1e-3),
-    "peak_memory_bytes": ("peak memory, kB", 1e-3),
-}
+TIMES = [
+    ("rendezvous", "Rendezvous of {:,} agents, until every worker runs", 2),
+    ("known", "A failure known on all {:,}", 1),
+    ("stopped", "Its verdict reached and every worker signalled", None),
+    ("restarted", "Every worker running again", None),
+]
+LEADER_COSTS = [
+    ("meeting cpu", "CPU for the rendezvous", "s"),
+    ("restart cpu", "CPU for a restart", "s"),
+    ("meeting traffic", "traffic for the rendezvous", "kB"),
+    ("restart traffic", "traffic for a restart", "kB"),
+    ("idle traffic", "traffic when idle", "kB/s"),
+    ("memory", "peak memory", "kB"),
+]
 
 
-def print_row(label: str, cells: list[str]) -> None:
-    print(f"{label:36}" + "".join(f"{cell:>11}" for cell in cells))
-
-
-def print_table(runs: list[Figures]) -> None:
-    """The last two columns follow the line through the smallest and the largest job."""
-    first, last = runs[0], runs[-1]
-    print_row("nodes", [*(f"{run.nodes:,}" for run in runs), "each node", f"{LARGE_JOB:,}"])
-    for field, label in TIMES.items():
-        print_row(f"{label}, s", [f"{getattr(run, field):.2f}" for run in runs])
-    for field, (label, scale) in LEADER_COSTS.items():
-        values = [getattr(run, field) * scale for run in runs]
-        slope = (values[-1] - values[0]) / (last.nodes - first.nodes)
-        implied = values[-1] + slope * (LARGE_JOB - last.nodes)
-        print_row(f"leader's {label}", [*(f"{v:,.0f}" for v in values), f"{slope:.2f}", f"{implied:,.0f}"])
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("nodes", type=int, nargs="*", default=[128, 256, 512, 1024])
-    sizes = sorted(set(parser.parse_args().nodes))
-    if len(sizes) < 2 or sizes[0] < 2:
-        parser.error("give two or more sizes, of two or more nodes")
-    print_table([measure(nodes) for nodes in sizes])
-
-
-if __name__ == "__main__":
-    main()
+def cluster() -> list[Row]:
+    trials = Trials().run(3, {f"{HEELER} {nodes}": partial(measure, nodes) for nodes in SIZES})
+    rows = [
+        Row(title.format(SIZES[-1]), "s", trials.samples(name, f"{HEELER} {SIZES[-1]}"), bound=bound)
+        for name, title, bound in TIMES
+    ]
+    for name, title, unit in LEADER_COSTS:
+        each = {n: [total / n for total in trials.samples(name, f"{HEELER} {n}")[HEELER]] for n in SIZES}
+        row = Row(f"The leader's {title}, for each of {SIZES[-1]:,} nodes", unit, {HEELER: each[SIZES[-1]]})
+        row.beside = {f"at {n}": statistics.median(each[n]) for n in SIZES[:-1]}
+        row.beside[f"all of {LARGE_JOB:,} would be"] = row.median() * LARGE_JOB
+        rows.append(row)
+    return rows

@@ -1,0 +1,1 @@
+"""Measures heeler beside its peers. Run it with `make bench`."""

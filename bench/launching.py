@@ -1,0 +1,79 @@
+"""The launcher's own cost: to start ranks, to hold them, and to end them."""
+
+from __future__ import annotations
+
+import time
+from functools import partial
+
+from bench.jobs import WORKERS, Job, resident_megabytes, start
+from bench.results import HEELER, Row, Samples, Trials
+
+CONTENDERS = [HEELER, "torchrun", "ft_launcher"]
+SLEEPER = ["--no-python", "sh", "-c", 'echo "started 0 $RANK $$ 0" >events; exec sleep 3600']
+SIZES = [8, 80, 800]
+
+
+def launch_and_reap(launcher: str, ranks: int = 8) -> Samples:
+    with start(launcher, ranks, "--no-python", "true") as job:
+        return {"launch": [job.await_exit() - job.launched]}
+
+
+def time_to_empty_tree(job: Job) -> float:
+    killed = job.kill_rank(1)
+    ended = job.await_exit(succeeds=False)
+    while job.processes():
+        ended = time.monotonic()
+    return ended - killed
+
+
+def hold_and_end(launcher: str, ranks: int, *worker: object, trains: bool = False) -> Samples:
+    with start(launcher, ranks, *(["--grace", 0] if launcher == HEELER else []), *worker) as job:
+        job.await_ranks()
+        if trains:
+            job.await_step()
+        time.sleep(1)
+        return {"memory": [resident_megabytes(job.own_processes())], "end": [time_to_empty_tree(job)]}
+
+
+def launch() -> list[Row]:
+    trials = Trials().run(5, {name: partial(launch_and_reap, name) for name in CONTENDERS})
+    title = "Launch and reap 8 ranks of `true`"
+    return [Row(title, "s", trials.samples("launch"), 100, chart_label="Launch 8 ranks", notes=trials.notes)]
+
+
+def teardown() -> list[Row]:
+    idle = Trials().run(5, {n: partial(hold_and_end, n, 8, WORKERS / "idle.py") for n in CONTENDERS})
+    ddp = Trials().run(
+        3, {n: partial(hold_and_end, n, 8, WORKERS / "ddp.py", trains=True) for n in CONTENDERS[:2]}
+    )
+    title = "A rank's death to an empty tree, 8 {} ranks, `--grace 0`, verdict included"
+    return [
+        Row(title.format("Python"), "s", idle.samples("end"), 10, chart_label="End a failed job"),
+        Row(title.format("DDP"), "s", ddp.samples("end"), 10, notes=idle.notes),
+        Row("Memory of the launcher's own processes, 8 ranks", "MB", ddp.samples("memory"), bound=5),
+    ]
+
+
+def growth() -> list[Row]:
+    """Linear growth is a cost for each rank that does not rise."""
+    trials = Trials().run(
+        3,
+        {
+            f"{HEELER} {ranks}": partial(
+                lambda n: {**launch_and_reap(HEELER, n), **hold_and_end(HEELER, n, *SLEEPER)}, ranks
+            )
+            for ranks in SIZES
+        },
+    )
+    rows = []
+    for quantity, title, unit in [
+        ("launch", "Launch and reap", "s"),
+        ("end", "Death to an empty tree", "s"),
+        ("memory", "Memory", "MB"),
+    ]:
+        smallest = Row("", unit, trials.samples(quantity, f"{HEELER} {SIZES[0]}")).median()
+        for ranks in SIZES:
+            linear = None if ranks == SIZES[0] else smallest * ranks / SIZES[0]
+            samples = trials.samples(quantity, f"{HEELER} {ranks}")
+            rows.append(Row(f"{title}, {ranks} ranks", unit, samples, bound=linear))
+    return rows
