@@ -11,7 +11,7 @@ TIDY_FILES ?= $(shell find src tests/unit tests/fuzz -name '*.c')
 FUZZ_SECONDS ?= 60
 CLANG_SETUP = CC=clang-19 meson setup -Dpython=disabled -Dwerror=true -Dbuildtype=debug -Db_lundef=false
 
-.PHONY: dist threads fuzzers fuzz fuzz-briefly e2e-sanitized
+.PHONY: bench dist threads fuzzers fuzz fuzz-briefly e2e-sanitized
 .PHONY: demo test install lint tidy format unit e2e clean
 .NOTPARALLEL:
 
@@ -100,6 +100,14 @@ dist:
 	@tools/install-packages requirements/debian-demo.txt
 	@tools/install-dist-tools
 	@tools/make-dist
+
+$(VENV)/bench.installed: $(VENV)/test.installed requirements/bench.txt
+	@echo "Installing into $(VENV):" $$(sed 's/#.*//' requirements/bench.txt)
+	@$(VENV)/bin/python -m pip install -q -r requirements/demo.txt -r requirements/bench.txt
+	@touch $@
+
+bench: $(VENV)/bench.installed install
+	$(VENV)/bin/python -m bench $(BENCH)
 
 clean:
 	rm -rf build dist

@@ -57,9 +57,13 @@ def stacks() -> list[Row]:
 
 def large_snapshot() -> dict[str, Any]:
     """A real hung job's snapshot, with one of its victims repeated to fill a large job."""
-    with start(HEELER, 4, "--hang-timeout", 2, "--report", "report", WORKERS / "ddp.py", "--hang-at", HANG_AT) as job:
+    with start(
+        HEELER, 4, "--hang-timeout", 2, "--report", "report", WORKERS / "ddp.py", "--hang-at", HANG_AT
+    ) as job:
         job.await_exit(succeeds=False)
-        snapshot: dict[str, Any] = json.loads((job.folder / "report").read_text())["incidents"][-1]["snapshot"]
+        snapshot: dict[str, Any] = json.loads((job.folder / "report").read_text())["incidents"][-1][
+            "snapshot"
+        ]
     victim, culprit = snapshot["ranks"][2], snapshot["ranks"][1]
     for rank in (victim, culprit):
         rank["groups"][0]["members"] = f"0-{LARGE_JOB - 1}"

@@ -44,7 +44,9 @@ class Event:
 
 
 class Job:
-    def __init__(self, launcher: str, ranks: int, arguments: list[str], folder: Path, shared_store: bool) -> None:
+    def __init__(
+        self, launcher: str, ranks: int, arguments: list[str], folder: Path, shared_store: bool
+    ) -> None:
         self.folder, self.ranks = folder, ranks
         self.events: list[Event] = []
         self._tag = uuid.uuid4().hex

@@ -42,7 +42,9 @@ def useful_share(launcher: str) -> Samples:
     steps = [event for event in job.events if event.kind == "step"]
     shares = []
     for number in range(KILLS):
-        period = [s for s in steps if 0 <= s.time - began - number * KILL_PERIOD_SECONDS < KILL_PERIOD_SECONDS]
+        period = [
+            s for s in steps if 0 <= s.time - began - number * KILL_PERIOD_SECONDS < KILL_PERIOD_SECONDS
+        ]
         gaps = [b.time - a.time for a, b in zip(period, period[1:]) if a.attempt == b.attempt]
         kept = period[-1].value - period[0].value
         shares.append(100 * kept * statistics.mean(gaps) / KILL_PERIOD_SECONDS)
@@ -62,7 +64,13 @@ def restart() -> list[Row]:
             notes=trials.notes,
         ),
         Row("The same without `--warm`", "s", trials.samples("restart"), 1),
-        Row("Launch to first step, `--warm`", "s", trials.samples("first", WARM), 2, chart_label="First step, --warm"),
+        Row(
+            "Launch to first step, `--warm`",
+            "s",
+            trials.samples("first", WARM),
+            2,
+            chart_label="First step, --warm",
+        ),
     ]
 
 

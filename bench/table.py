@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from bench.results import HEELER, Row
 
-SCALES = {
+SCALES: dict[str, list[tuple[float, str]]] = {
     "s": [(1, " s"), (1e-3, " ms"), (1e-6, " µs"), (1e-9, " ns")],
     "/s": [(1e6, " M/s"), (1e3, " k/s"), (1, "/s")],
     "kB": [(1e3, " MB"), (1, " kB"), (1e-3, " B")],

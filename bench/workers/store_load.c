@@ -16,7 +16,12 @@
 #define VALUE_SIZE 64
 #define MAGIC 0x3C85F7CE
 
-enum { VALIDATE = 0, SET = 1, GET = 3, ADD = 4 };
+enum {
+    VALIDATE = 0,
+    SET = 1,
+    GET = 3,
+    ADD = 4
+};
 
 typedef struct {
     char bytes[256];

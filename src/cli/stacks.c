@@ -30,7 +30,7 @@ static const char USAGE[] =
     "Given a launcher such as torchrun, it finds the ranks and gives a verdict too.\n\n"
     "  --native     Merge C and C++ frames with the Python ones\n"
     "  --json       Print one incident object\n"
-    "  --sample D   Watch this long to measure CPU use; 0 takes a single look (default: 100ms)\n"
+    "  --sample D   Watch this long to measure CPU use; 0 takes a single look (default: 100ms if busy)\n"
     "  --timeout D  Give up on a process that cannot be read in this time (default: 10s)\n";
 
 typedef struct {
@@ -39,7 +39,7 @@ typedef struct {
     bool native;
     bool json;
     bool help;
-    Nanos sample;
+    Nanos sample; /* negative unless the user chose it */
     Nanos timeout;
 } Request;
 
@@ -118,10 +118,12 @@ static json_t *join_trees(const json_t *trees) {
 static json_t *look_at(Request *request) {
     for (size_t i = 0; i < request->count; i++)
         request->pids[i] = process_of(request->pids[i]);
+    Nanos sample = request->sample < 0 ? DEFAULT_SAMPLE : request->sample;
     ProbeOptions options = {
         .native = request->native ? NATIVE_FRAMES_ALL : NATIVE_FRAMES_WITHOUT_PYTHON,
-        .sample_gap = request->sample,
-        .deadline = request->timeout ? clock_now() + request->sample + request->timeout : NEVER,
+        .sample_gap = sample,
+        .glance_at_idle = request->sample < 0,
+        .deadline = request->timeout ? clock_now() + sample + request->timeout : NEVER,
         .claims = true,
         .skip_sockets = !request->json,
     };
@@ -172,7 +174,7 @@ static void append_json(Buffer *out, json_t *verdict, json_t *groups, json_t *pr
 int command_stacks(int argc, char **argv) {
     AUTO(request_release)
     Request request = {
-        .pids = xcalloc((size_t)argc, sizeof(pid_t)), .sample = DEFAULT_SAMPLE, .timeout = DEFAULT_TIMEOUT};
+        .pids = xcalloc((size_t)argc, sizeof(pid_t)), .sample = -1, .timeout = DEFAULT_TIMEOUT};
     Error error;
     if (parse_request(argv, &request, &error) < 0) {
         say("%s; see `heeler stacks --help`", error.text);

@@ -11,6 +11,7 @@
 #include "probe/errand.h"
 #include "probe/subject.h"
 
+#define GLANCE (2 * MILLISECOND)
 #define LATE "it could not be read in time, as happens while a process is blocked in the kernel"
 #define NATIVE_LATE "its native frames could not be read in time"
 
@@ -44,15 +45,23 @@ static json_t *with_problem(json_t *document, const char *problem) {
     return document;
 }
 
-static void look_again(Subject *subject, const Survey *survey) {
-    /* A reader that started late, or had to wait its turn for want of threads, still needs some gap. */
-    Nanos seen_at = subject->threads[subject->thread_count - 1].seen_at;
-    struct timespec until =
-        errand_timespec(MAX(survey->second_look, seen_at + survey->options.sample_gap / 8));
+static void look_again_at(Subject *subject, Nanos moment) {
+    struct timespec until = errand_timespec(moment);
     while (clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &until, NULL) == EINTR)
         continue;
     subject_measure_cpu(subject);
     subject_measure_movement(subject);
+}
+
+static void look_again(Subject *subject, const Survey *survey) {
+    Nanos seen_at = subject->threads[subject->thread_count - 1].seen_at;
+    if (survey->options.glance_at_idle) {
+        look_again_at(subject, seen_at + GLANCE);
+        if (subject_is_idle(subject))
+            return;
+    }
+    /* A reader that started late, or had to wait its turn for want of threads, still needs some gap. */
+    look_again_at(subject, MAX(survey->second_look, seen_at + survey->options.sample_gap / 8));
 }
 
 /* Comes before each step that may block, with what to say if that step never ends. */

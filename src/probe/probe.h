@@ -19,8 +19,9 @@ typedef struct {
     Nanos deadline;   /* a process that cannot be read by this moment gets a "problem" instead */
     /* Maps a pid, as text, to a descriptor of its /proc/PID/mem that an ancestor opened. May be NULL. */
     const json_t *memory_fds;
-    bool claims;       /* adds the "claim" that ranks_find needs, for processes that heeler did not start */
-    bool skip_sockets; /* leaves out "sockets", which take the kernel milliseconds to list */
+    bool glance_at_idle; /* a process that does nothing at first is not watched for the whole gap */
+    bool claims;         /* adds the "claim" that ranks_find needs, for processes that heeler did not start */
+    bool skip_sockets;   /* leaves out "sockets", which take the kernel milliseconds to list */
 } ProbeOptions;
 
 /* Returns an array with one element for each root: a snapshot's "processes", the root first and then its

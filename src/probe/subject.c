@@ -10,6 +10,7 @@
 
 #define MAX_THREADS 8192
 #define MAX_COMMAND 4096
+#define IDLE_SHARE 0.05
 
 static void set_state(json_t *document, char state) {
     json_object_set_new(document, "state", json_text_sized(&state, 1));
@@ -150,6 +151,16 @@ void subject_measure_cpu(Subject *subject) {
         if (thread->cpu_time >= 0 && used >= 0)
             json_set_number(thread->document, "cpu", MIN(round(share * 100) / 100, 1));
     }
+}
+
+bool subject_is_idle(const Subject *subject) {
+    for (size_t i = 0; i < subject->thread_count; i++) {
+        const SubjectThread *thread = &subject->threads[i];
+        if (thread->state == 'R' || json_get_flag(thread->document, "moving") ||
+            json_get_number(thread->document, "cpu", 0) >= IDLE_SHARE)
+            return false;
+    }
+    return true;
 }
 
 void subject_set_problem(Subject *subject, const char *problem) {

@@ -48,6 +48,7 @@ void subject_read_native(Subject *subject, ModuleCache *modules);
 
 /* The second look. */
 void subject_measure_cpu(Subject *subject);
+bool subject_is_idle(const Subject *subject); /* by the last measurement */
 void subject_measure_movement(Subject *subject);
 
 /* Keeps the first problem, which is the likely cause of any others. */

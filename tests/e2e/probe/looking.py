@@ -34,7 +34,8 @@ EACH_BUILD = [*EACH_VERSION, *map(pyenv, VERSIONS)]
 
 
 def incident(*arguments, sample=0):
-    command = [HEELER, "stacks", "--json", f"--sample={sample}", *map(str, arguments)]
+    sampling = [] if sample is None else [f"--sample={sample}"]
+    command = [HEELER, "stacks", "--json", *sampling, *map(str, arguments)]
     return json.loads(subprocess.check_output(command, timeout=PATIENCE))
 
 

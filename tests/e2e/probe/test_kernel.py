@@ -34,9 +34,15 @@ def test_what_each_thread_waits_for_also_after_a_stop(lab):
 def test_an_idle_thread_uses_no_cpu_and_does_not_move(lab):
     program, _ = start(lab, sys.executable, "-c", "import time; print(0, flush=True); time.sleep(999)")
     look_until(program.pid, lambda process: process["threads"][0].get("waits_for") == {"kind": "sleep"})
-    thread = look(program.pid, sample="30ms")["threads"][0]
-    assert (thread["cpu"], thread["moving"]) == (0, False)
+    for sample in ("30ms", None):
+        thread = look(program.pid, sample=sample)["threads"][0]
+        assert (thread["cpu"], thread["moving"]) == (0, False)
     assert not {"cpu", "moving"} & look(program.pid)["threads"][0].keys()
+
+
+def test_a_busy_thread_is_measured_by_default(lab):
+    program, _ = start(lab, sys.executable, "-c", "print(0, flush=True)\nwhile True: pass")
+    assert look_until(program.pid, lambda process: process["threads"][0]["cpu"] > 0.05, sample=None)
 
 
 def test_a_zombie_child(lab):

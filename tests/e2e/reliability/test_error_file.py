@@ -13,7 +13,8 @@ def cause(lab):
 
 def test_it_gets_what_the_culprit_recorded(lab):
     recorded = {"message": "ValueError: bad", "extraInfo": {"py_callstack": "Traceback", "timestamp": "1"}}
-    script = f"[ $RANK = 1 ] || exec sleep 1000; echo '{json.dumps({'message': recorded})}' > $TORCHELASTIC_ERROR_FILE; exit 3"
+    lab.write("recorded", json.dumps({"message": recorded}))
+    script = "[ $RANK = 1 ] || exec sleep 1000; cp recorded $TORCHELASTIC_ERROR_FILE; exit 3"
     assert lab.run("--nproc-per-node=2", *shell(script), env=ENV).code == 3
     assert cause(lab) == {**recorded, "errorCode": 3}
 

@@ -90,7 +90,8 @@ def test_an_ordinary_user_gets_the_line_of_a_hang(lab, user):
         """
         import os, socket, subprocess, time
         subprocess.run("setsid sleep 1000 &", shell=True)
-        socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM).sendto(b"WATCHDOG=1", "\\0" + os.environ["NOTIFY_SOCKET"][1:])
+        address = "\\0" + os.environ["NOTIFY_SOCKET"][1:]
+        socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM).sendto(b"WATCHDOG=1", address)
         time.sleep(1000)  # <- culprit
     """,
     )
@@ -160,7 +161,7 @@ def test_a_job_that_uses_up_the_agents_descriptors_is_still_diagnosed_and_ended(
 
 def test_two_jobs_on_one_host_leave_each_other_alone(lab):
     options = "--nproc-per-node=2", "--log-dir=logs", "--redirects=1"
-    script = 'sleep 1000 & echo "ready $MASTER_PORT" >&2; until [ -e $END ]; do sleep 0.05; done; kill $!; exit $END'
+    script = f'sleep 1000 & echo "ready $MASTER_PORT" >&2; {until("$END")}; kill $!; exit $END'
     healthy, failing = (lab.start(*options, *shell(script), env={"END": code}) for code in (0, 3))
     for job in (healthy, failing):
         job.wait_for_output("ready", 2)
