@@ -1,4 +1,4 @@
-"""The pytest plug-in. Every pytest run loads it, so it imports heeler.testing only for suites that use that."""
+"""The pytest plug-in. Every pytest run loads it, so it leaves heeler.testing for the suite to import."""
 
 from __future__ import annotations
 

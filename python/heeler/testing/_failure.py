@@ -19,6 +19,8 @@ from heeler.testing._outcome import Outcome
 from heeler.testing._settings import Settings
 
 _BAD_USAGE = 2
+_FATAL_KINDS = ("kill", "segv", "exit", "raise")
+_DEATH_HINT = "If a rank is meant to die, set clean_shutdown=False"
 
 
 class Failure(Exception):
@@ -53,7 +55,8 @@ class Ending:
 def conclude(ending: Ending, test: Callable[..., Any], show_output: bool) -> None:
     __tracebackhide__ = True
     if ending.exit_code == _BAD_USAGE and not ending.report:
-        raise ValueError(ending.words.partition("\n")[0])
+        refusal = ending.words.partition("\n")[0].replace("heeler: --inject", "bad fault", 1)
+        raise _make_failure(ending, [refusal], [], ValueError)
     # A rank that skips leaves at once, so its peers may lose it.
     failed = [
         each for each in ending.having("failed") if error_kind(each.error) is not ErrorKind.PEER_SHUT_DOWN
@@ -82,7 +85,7 @@ def _find_problem(ending: Ending) -> str | None:
     passed = {each.rank for each in ending.having("passed")}
     missing = [rank for rank in range(ending.settings.world_size) if rank not in passed]
     if missing and ending.settings.clean_shutdown:
-        return f"{_ranks_text(missing)} exited before the end of the test. If that is meant, set clean_shutdown=False"
+        return f"{_ranks_text(missing)} exited before the end of the test. {_DEATH_HINT}"
     if not passed:
         return "every rank died before the end of the test"
     if unfired := [fault["spec"] for fault in ending.report.get("faults", []) if not fault["fired"]]:
@@ -90,9 +93,32 @@ def _find_problem(ending: Ending) -> str | None:
     # A rank that dies on purpose has no chance to end its children.
     left = ending.report.get("left_running", []) if ending.settings.check_leaks and not missing else []
     if left := left + ending.report.get("survivors", []):
-        names = ", ".join(f"{process['name']} (pid {process['pid']})" for process in left)
-        return f"the test leaked {'processes' if len(left) > 1 else 'a process'}, left running by its ranks: {names}"
+        names = ", ".join(_describe_leak(ending, process) for process in left)
+        return f"the test leaked {f'{len(left)} processes' if len(left) > 1 else 'a process'}: {names}"
     return None
+
+
+def _describe_leak(ending: Ending, process: dict[str, Any]) -> str:
+    pid = process["pid"]
+    for outcome in ending.outcomes:
+        if command := outcome.children.get(pid):
+            return f"{command!r} (pid {pid}, started by rank {outcome.rank})"
+    return f"{process['name']!r} (pid {pid})"
+
+
+def _describe_faults(ending: Ending) -> str:
+    """With the seed of a random one, so that a failure can be repeated."""
+    lines = []
+    killed = False
+    for fault in ending.report.get("faults", []):
+        drawn = f" (drawn from {fault['spec']} with seed={fault['seed']})" if "seed" in fault else ""
+        lines += [
+            f"{each['fault']} fired on {_ranks_text(each['ranks'])}{drawn}" for each in fault["firings"]
+        ]
+        lines += [] if fault["fired"] else [f"{fault['spec']} never fired{drawn}"]
+        killed |= any(each["fault"].startswith(_FATAL_KINDS) for each in fault["firings"])
+    hint = [_DEATH_HINT] if killed and ending.exit_code and ending.settings.clean_shutdown else []
+    return "\n".join(["--- faults", *lines, *hint]) if lines else ""
 
 
 def _as_culprit(outcome: Outcome, test: Callable[..., Any]) -> Culprit:
@@ -124,7 +150,9 @@ def _explain_stop(ending: Ending, test: Callable[..., Any]) -> Failure:
         headline = f"timed out after {to_seconds(ending.settings.timeout):g} s: {summary}"
     else:
         headline = (
-            f"{verdict.incident['kind']}: {verdict}" if verdict.incident else "heeler could not run the test"
+            f"{verdict.incident['kind'].replace('_', ' ')}: {verdict}"
+            if verdict.incident
+            else "heeler could not run the test"
         )
 
     tracebacks: dict[str, list[int]] = {}
@@ -146,7 +174,7 @@ def _make_failure(ending: Ending, parts: list[str], culprits: Sequence[Culprit],
         f"--- output of rank {rank}\n{text.rstrip()}" for rank, text in enumerate(ending.output) if text
     ]
     failure = _new_failure(raised)
-    failure.args = ("\n\n".join(filter(None, [*parts, *outputs])),)
+    failure.args = ("\n\n".join(filter(None, [*parts, _describe_faults(ending), *outputs])),)
     failure.culprits, failure.output, failure.report = culprits, ending.output, ending.report
     return failure
 

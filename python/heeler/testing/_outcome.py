@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import os
 import pickle
 import sys
 import time
@@ -15,7 +16,8 @@ from heeler.testing import _world
 from heeler.testing._errors import headline
 
 Status = Literal["passed", "failed", "skipped", "xfailed", "died"]
-_HARNESS = str(Path(__file__).parent)
+_OWN_FOLDERS = tuple(f"{Path(__file__).parents[1] / name}/" for name in ("testing", "_hooks"))
+_LONGEST_COMMAND = 200
 
 
 @dataclass
@@ -29,6 +31,7 @@ class Outcome:
     time: float = field(default_factory=time.monotonic)
     coverage: Any = None
     modules: list[str] = field(default_factory=list)  # those worth importing before the next fork
+    children: dict[int, str] = field(default_factory=dict)  # the commands of those still running
 
     @property
     def error_type(self) -> Any:
@@ -46,7 +49,7 @@ def _status_of(error: BaseException, may_die: bool) -> Status:
         return "skipped"
     if unittest is not None and isinstance(error, unittest.SkipTest):
         return "skipped"
-    on_purpose = isinstance(error, SystemExit) or str(error).startswith("injected by heeler: raise")
+    on_purpose = isinstance(error, SystemExit) or str(error).lower().startswith("injected by heeler: raise")
     return "died" if may_die and on_purpose else "failed"
 
 
@@ -58,12 +61,23 @@ def from_exception(rank: int, error: BaseException, may_die: bool) -> Outcome:
         return outcome
     # The hooks take the formatting of an exception that _rank.py has caught for the rank's failure.
     described = traceback.TracebackException(type(error), error, error.__traceback__)
-    described.stack[:] = [frame for frame in described.stack if not frame.filename.startswith(_HARNESS)]
+    described.stack[:] = [frame for frame in described.stack if not frame.filename.startswith(_OWN_FOLDERS)]
     outcome.traceback = "".join(described.format())
     outcome.frames = [(frame.filename, frame.lineno, frame.name) for frame in described.stack]
     with contextlib.suppress(Exception):
         outcome.pickled_type = pickle.dumps(type(error))
     return outcome
+
+
+def list_children() -> dict[int, str]:
+    """Only to describe a leak. The supervisor finds it, also where a process has left its parent."""
+    children = {}
+    for thread in os.listdir("/proc/self/task"):
+        with contextlib.suppress(OSError):
+            for pid in Path(f"/proc/self/task/{thread}/children").read_text().split():
+                words = Path(f"/proc/{pid}/cmdline").read_text(errors="replace").split("\0")
+                children[int(pid)] = " ".join(words).strip()[:_LONGEST_COMMAND]
+    return children
 
 
 def save(world: _world.World, outcome: Outcome) -> None:

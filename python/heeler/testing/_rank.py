@@ -1,6 +1,7 @@
 """A rank's life, from its start to its exit.
 
-The verdict knows `run_rank`, above which the frames are the test runner's, and `_finish`. The hooks know `_catch`.
+The verdict knows `run_rank`, above which the frames are the test runner's, and `_finish`.
+The hooks know `_catch`.
 """
 
 from __future__ import annotations
@@ -18,7 +19,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from heeler import _command, _worker
-from heeler.testing import _asking, _coverage, _forking, _outcome, _rpc, _runner, _world
+from heeler.testing import _asking, _coverage, _forking, _frozen, _outcome, _rpc, _runner, _world
 from heeler.testing._outcome import Outcome
 from heeler.testing._settings import Settings
 from heeler.testing._world import World
@@ -47,12 +48,14 @@ def run_rank(worker: _worker.Worker, plan: Plan, load_call: Callable[[], Call]) 
     try:
         os.dup2(1, 2)  # One stream keeps the order of lines.
         world = _world.enter(worker, plan.folder)
+        _frozen.declare(world)
         measurement = _coverage.start(plan.coverage, _world.note_path(plan.folder, "coverage", world.rank))
         pid = os.getpid()
         outcome = _catch(world, plan.settings, load_call)
         if os.getpid() == pid:
             outcome.coverage = _coverage.stop(measurement)
             outcome.modules = _forking.heavy_modules()
+            outcome.children = _outcome.list_children()
             _outcome.save(world, outcome)
         if outcome.status == "passed":
             code = 0

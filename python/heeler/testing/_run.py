@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import contextlib
 import json
+import math
 import os
 import posix
 import subprocess
 import sys
 import tempfile
+import time
 import traceback
 import warnings
 from collections.abc import Iterator
@@ -20,7 +22,7 @@ from heeler._fork import fork
 from heeler._job import Job
 from heeler._limits import to_seconds
 from heeler._spawn import spawn
-from heeler.testing import _coverage, _failure, _forking, _fresh, _outcome, _runner, _support
+from heeler.testing import _coverage, _failure, _forking, _fresh, _frozen, _outcome, _runner, _support
 from heeler.testing._rank import FAILURE_CODE, Call, Plan, run_rank
 from heeler.testing._settings import Settings
 
@@ -28,11 +30,13 @@ from heeler.testing._settings import Settings
 _LINGER = "3s"
 # A verdict says that a job is making progress until it has been still for 2 s.
 _STILLNESS_SECONDS = 2.5
+_WATCH_SECONDS = 0.02
 # Left over from a launcher, or meant for a real job.
 _UNWANTED = (
     "WORLD_SIZE",
     "HEELER_INJECT",
     "HEELER_METRICS",
+    "HEELER_NO_HOOKS",
     "HEELER_ON_INCIDENT",
     "HEELER_WARM",
     "HEELER_PRELOAD",
@@ -51,7 +55,7 @@ def run_test(call: Call, settings: Settings) -> None:
         is_live = sys.stdout is sys.__stdout__
         with _start(call, plan, is_live) as job:
             try:
-                overdue = _wait(job, to_seconds(settings.timeout))
+                overdue = _wait(job, plan)
             except KeyboardInterrupt:
                 raise
             except BaseException:  # From a signal handler, such as pytest-timeout's.
@@ -170,9 +174,21 @@ def _show(incident: dict[str, Any]) -> str:
     return _heeler("report", "-", given=json.dumps(incident).encode()).decode(errors="replace")
 
 
-def _wait(job: Job, seconds: float) -> dict[str, Any] | None:
-    """Return the verdict on a job that is still running after this long."""
-    if job.wait(seconds if seconds > 0 else None):
+def _ends_in_time(job: Job, plan: Plan) -> bool:
+    seconds = to_seconds(plan.settings.timeout)
+    if plan.settings.clean_shutdown or not plan.settings.faults:
+        return job.wait(seconds if seconds > 0 else None)
+    deadline = time.monotonic() + (seconds if seconds > 0 else math.inf)
+    while not job.wait(_WATCH_SECONDS):
+        if time.monotonic() >= deadline:
+            return False
+        _frozen.end_if_alone(job, plan.folder)
+    return True
+
+
+def _wait(job: Job, plan: Plan) -> dict[str, Any] | None:
+    """Return the verdict on a job that is still running at the test's limit."""
+    if _ends_in_time(job, plan):
         return None
     incident = _diagnose(job)
     if not incident.get("culprits") and not job.wait(_STILLNESS_SECONDS):

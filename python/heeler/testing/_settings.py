@@ -65,6 +65,8 @@ def _check(settings: Settings) -> None:
         isinstance(spec, str) for spec in settings.faults
     ):
         raise TypeError(f"faults must be a list such as ['kill:rank=1,step=2'], not {settings.faults!r}")
+    if any(not spec.strip() or "\0" in spec for spec in settings.faults):
+        raise ValueError(f"faults has a spec that is empty or holds a NUL: {settings.faults!r}")
     if not isinstance(settings.backend_options, Mapping):
         raise TypeError(f"backend_options must be a dictionary, not {settings.backend_options!r}")
     to_seconds(settings.timeout)

@@ -113,7 +113,8 @@ def test_rpcs_errors(world):
     assert kind_of_error(rpc.rpc_sync, "worker1", int, ("x",)) is ErrorKind.OTHER
     assert kind_of_error(rpc.rpc_sync, "worker1", wait_for_release, timeout=0.1) is ErrorKind.TIMEOUT
     late = rpc.remote("worker1", wait_for_release, timeout=0.1)
-    assert kind_of_error(late.to_here) is ErrorKind.TIMEOUT
+    assert kind_of_error(late._get_future().wait) is ErrorKind.TIMEOUT
+    assert kind_of_error(late.to_here, 0.1) is ErrorKind.TIMEOUT
     with pytest.raises(TimeoutError, match="the last value was 'rank 1 is running'"):
         wait_until_rank_failed(1, timeout=0.05)
     assert kind_of_error(rpc.rpc_sync, "worker1", os._exit, (1,)) is ErrorKind.PEER_SHUT_DOWN
@@ -140,13 +141,13 @@ def test_rpc_beside_gloo(world):
     assert rpc.get_worker_info().name == world.name == f"worker{world.rank}"
     if world.rank == 0:
         reference = rpc.remote("worker1", wait_for_release)
-        wait_until_owners_and_forks(1, 1, rank=1)
         with pytest.raises(TimeoutError, match="'users': 1"):
             wait_until_rpc_drained(timeout=0.05)
-        with pytest.raises(TimeoutError, match="on rank 1; the last value was {'owners': 1, 'forks': 1}"):
-            wait_until_owners_and_forks(2, 2, 1, timeout=0.05)
         wait_until(release, rank=1)
         wait_until_rpc_drained()
+        wait_until_owners_and_forks(1, 1, rank=1)
+        with pytest.raises(TimeoutError, match=r"on rank 1; the last value was {'owners': 1, 'forks': 1}"):
+            wait_until_owners_and_forks(2, 2, 1, timeout=0.05)
         del reference
         wait_until_owners_and_forks(0, 0, rank=1)
         local = rpc.remote("worker2", torch.ones, (2,))  # Released when the test returns.

@@ -181,11 +181,16 @@ def test_a_leaked_process_fails_the_test_and_is_ended():
     def test(world):
         if world.rank == 1:
             subprocess.run("setsid sleep 1000 & echo $!", shell=True)
+        if world.rank == 2:
+            SEEN.append(subprocess.Popen(["sleep", "999"]))
+            print(SEEN[0].pid)
 
     failure = failure_of(test)
-    pid = int(failure.output[1])
-    assert headline(failure) == f"the test leaked a process, left running by its ranks: sleep (pid {pid})"
-    assert process_state(pid) is None
+    daemon, child = map(int, failure.output[1:])
+    assert headline(failure).startswith("the test leaked 2 processes: ")
+    assert f"'sleep' (pid {daemon})" in headline(failure)
+    assert f"'sleep 999' (pid {child}, started by rank 2)" in headline(failure)
+    assert process_state(daemon) is None and process_state(child) is None
 
 
 def test_a_rank_cleans_up_its_own_and_nothing_of_the_runners(tmp_path):
@@ -253,6 +258,7 @@ def test_a_coroutine_is_run():
         ({"wordl_size": 2}, "there is no setting 'wordl_size'"),
         ({"timeout": "soon"}, "'soon' is not a duration"),
         ({"faults": [1]}, "faults must be a list"),
+        ({"faults": [""]}, "a spec that is empty"),
         ({"backend": 3}, "backend must be a name"),
     ],
 )

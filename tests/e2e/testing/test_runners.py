@@ -227,7 +227,7 @@ def test_a_runner_that_cannot_be_forked(lab):
 
         def test_obstacles():
             assert _forking.find_obstacle() is None
-            forks = torch.jit.CompilationUnit("def f(x):\\n return torch.wait(torch.fork(torch.neg, x))")
+            forks = torch.jit.CompilationUnit("def f(x):\\n return torch.wait(torch.fork(torch.neg, x))\\n")
             forks.f(torch.ones(1))
             assert "inter-op threads" in _forking.find_obstacle()
             dist.init_process_group("gloo", store=dist.HashStore(), rank=0, world_size=1)
