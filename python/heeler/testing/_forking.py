@@ -21,7 +21,11 @@ from heeler.testing import _rpc
 
 _OMP_PAUSE_SOFT = 1
 # torch makes each of these pools once, so a fork would wait for threads that it does not have.
-_POOLS = {"pt_autograd": "autograd's threads", "pt_thread_pool": "torch's inter-op threads"}
+_POOLS = {
+    "pt_autograd": "autograd's threads",
+    "PTThreadPool": "torch's inter-op threads",
+    "pt_thread_pool": "torch's inter-op threads",
+}
 
 
 def find_obstacle() -> str | None:

@@ -9,6 +9,8 @@ import pytest
 from heeler.testing import (
     ErrorKind,
     Failure,
+    _settings,
+    configure,
     distributed,
     error_kind,
     find_event,
@@ -150,7 +152,7 @@ def test_rpc_beside_gloo(world):
             wait_until_owners_and_forks(2, 2, 1, timeout=0.05)
         del reference
         wait_until_owners_and_forks(0, 0, rank=1)
-        local = rpc.remote("worker2", torch.ones, (2,))  # Released when the test returns.
+        local = rpc.remote("worker2", torch.ones, ([2],))  # Released when the test returns.
         assert local.to_here().sum() == 2
     dist.barrier()
 
@@ -163,6 +165,24 @@ def test_a_leaked_remote_reference_fails_the_test():
     settings = {"world_size": 2, "backend": None, "rpc": True}
     assert "worker1 owns 1, with 1 forks, still held on rank 0" in str(failure_of(test, **settings))
     distributed(check_leaks=False, **settings)(test)()
+
+
+def test_a_tests_options_are_merged_with_the_suites(monkeypatch):
+    monkeypatch.setattr(_settings, "_suite", _settings.Settings())
+    configure(
+        world_size=1,
+        rpc=True,
+        rpc_options={"rpc_timeout": 11, "num_worker_threads": 2},
+        backend_options={"timeout": timedelta(seconds=33)},
+    )
+
+    @distributed(rpc_options={"rpc_timeout": 22})
+    def test():
+        assert rpc.get_rpc_timeout() == 22
+        assert rpc.api._get_current_rpc_agent().get_debug_info()["agent.thread_pool_size"] == "2"
+        assert dist.group.WORLD._get_backend(torch.device("cpu")).options._timeout.seconds == 33
+
+    test()
 
 
 def test_bad_options_name_their_cause():

@@ -225,10 +225,15 @@ def test_a_runner_that_cannot_be_forked(lab):
         def lock():
             return threading.Lock()
 
+        def negate(x):
+            return -x
+
+        def negate_aside(x):
+            return torch.jit.wait(torch.jit.fork(negate, x))
+
         def test_obstacles():
             assert _forking.find_obstacle() is None
-            forks = torch.jit.CompilationUnit("def f(x):\\n return torch.wait(torch.fork(torch.neg, x))\\n")
-            forks.f(torch.ones(1))
+            torch.jit.script(negate_aside)(torch.ones(1))
             assert "inter-op threads" in _forking.find_obstacle()
             dist.init_process_group("gloo", store=dist.HashStore(), rank=0, world_size=1)
             dist.barrier()
