@@ -104,6 +104,8 @@ dist:
 $(VENV)/bench.installed: $(VENV)/test.installed requirements/bench.txt
 	@echo "Installing into $(VENV):" $$(sed 's/#.*//' requirements/bench.txt)
 	@$(VENV)/bin/python -m pip install -q -r requirements/demo.txt -r requirements/bench.txt
+	@# ft_launcher brings this shim, which makes every import of torch print a warning.
+	@$(VENV)/bin/python -m pip uninstall -q -y pynvml
 	@touch $@
 
 bench: $(VENV)/bench.installed install

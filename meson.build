@@ -26,7 +26,6 @@ add_project_arguments(
 add_project_link_arguments('-Wl,--gc-sections', language: 'c')
 
 threads = dependency('threads')
-libm = cc.find_library('m')
 libdl = cc.find_library('dl', required: false)
 # Where a system has no static library, Meson warns and links the shared one.
 jansson = dependency('jansson', version: '>=2.11', method: 'pkg-config', static: true, required: false)
@@ -68,7 +67,7 @@ if missing.length() > 0
 endif
 
 includes = include_directories('src', 'include')
-system_libraries = [threads, libm, libdl]
+system_libraries = [threads, libdl]
 executable_libraries = [jansson, sodium, system_libraries]
 
 # Each folder of src/ is a static library built with these settings, and adds itself to `parts`.

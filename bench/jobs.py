@@ -22,6 +22,8 @@ BIN = Path(sys.executable).parent
 ROOT = Path(__file__).resolve().parents[1]
 WORKERS = ROOT / "bench/workers"
 PATIENCE_SECONDS = 90
+# For a shell. Launchers turn $$ in an argument into $, so its pid is read from /proc.
+SAY_STARTED = 'read pid rest </proc/self/stat; echo "started 0 $RANK $pid 0" >events'
 
 LAUNCHERS = {
     "heeler": [str(BIN / "heeler"), "run"],

@@ -5,11 +5,11 @@ from __future__ import annotations
 import time
 from functools import partial
 
-from bench.jobs import WORKERS, Job, resident_megabytes, start
+from bench.jobs import SAY_STARTED, WORKERS, Job, resident_megabytes, start
 from bench.results import HEELER, Row, Samples, Trials
 
 CONTENDERS = [HEELER, "torchrun", "ft_launcher"]
-SLEEPER = ["--no-python", "sh", "-c", 'echo "started 0 $RANK $$ 0" >events; exec sleep 3600']
+SLEEPER = ["--no-python", "sh", "-c", f"{SAY_STARTED}; exec sleep 3600"]
 SIZES = [8, 80, 800]
 
 

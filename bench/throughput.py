@@ -7,13 +7,13 @@ import time
 from functools import partial
 from pathlib import Path
 
-from bench.jobs import compile_worker, start
+from bench.jobs import SAY_STARTED, compile_worker, start
 from bench.results import HEELER, Row, Samples, Trials
 
 RANKS = 4
 LINES = 250_000
 LINE = "step 1412 loss 2.3026 lr 3.0e-04 grad_norm 0.9871 tokens/s 152000"
-PRINTER = f'echo "started 0 $RANK $$ 0" >events; yes "{LINE}" | head -n {LINES}'
+PRINTER = f'{SAY_STARTED}; yes "{LINE}" | head -n {LINES}'
 
 
 def tee(launcher: str) -> Samples:

@@ -118,7 +118,8 @@ int command_report(int argc, char **argv) {
         (void)fputs(USAGE, stdout);
         return 0;
     }
-    json_auto_t *report = NULL;
+    /* Kept until exit: to free a large job's report takes as long as to read it. */
+    static json_t *report;
     if (load(&options, &report, &error) < 0) {
         say("cannot show %s: %s", options.path, error.text);
         return EXIT_USAGE;

@@ -1,9 +1,9 @@
 #include "job/timeline.h"
 
-#include <math.h>
 #include <string.h>
 
 #include "base/duration.h"
+#include "base/number.h"
 #include "base/text.h"
 
 #define KEPT_ATTEMPTS 200
@@ -45,7 +45,7 @@ static void book(Timeline *timeline, Spent use) {
 }
 
 static double to_milliseconds(double seconds) {
-    return round(seconds * 1000) / 1000;
+    return number_round(seconds * 1000) / 1000;
 }
 
 static void write_spent(json_t *object, const Nanos *spent, Spent last) {
@@ -56,7 +56,7 @@ static void write_spent(json_t *object, const Nanos *spent, Spent last) {
 static void read_spent(const json_t *object, Nanos *spent) {
     for (Spent use = 0; use < SPENT_KINDS; use++) {
         double seconds = json_get_number(object, SPENT_KEYS[use], 0);
-        spent[use] = llround(MIN(MAX(seconds, 0), nanos_to_seconds(DURATION_MAX)) * (double)SECOND);
+        spent[use] = (Nanos)number_round(MIN(MAX(seconds, 0), nanos_to_seconds(DURATION_MAX)) * (double)SECOND);
     }
 }
 

@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/number.h"
 #include "probe/python_object.h"
 
 #define MAX_NESTING 4
@@ -39,7 +40,7 @@ static void append_float(double value, Buffer *out) {
         buffer_append_text(out, isnan(value) ? "nan" : value < 0 ? "-inf" : "inf");
         return;
     }
-    if (value == trunc(value) && fabs(value) < 1e16) {
+    if (value == number_round(value) && fabs(value) < 1e16) {
         buffer_printf(out, "%.1f", value);
         return;
     }

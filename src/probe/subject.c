@@ -1,10 +1,10 @@
 #include "probe/subject.h"
 
-#include <math.h>
 #include <string.h>
 
 #include "base/alloc.h"
 #include "base/file.h"
+#include "base/number.h"
 #include "base/text.h"
 #include "probe/waits.h"
 
@@ -149,7 +149,7 @@ void subject_measure_cpu(Subject *subject) {
         Nanos used = cpu_time_of(subject->info.pid, thread->tid) - thread->cpu_time;
         double share = (double)used / (double)(clock_now() - thread->seen_at);
         if (thread->cpu_time >= 0 && used >= 0)
-            json_set_number(thread->document, "cpu", MIN(round(share * 100) / 100, 1));
+            json_set_number(thread->document, "cpu", MIN(number_round(share * 100) / 100, 1));
     }
 }
 

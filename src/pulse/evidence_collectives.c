@@ -16,7 +16,9 @@ static json_t *collective_from(const json_t *entry) {
     json_set_text(collective, "operation", entry_operation(entry));
     json_object_set(collective, "sizes", json_object_get(entry, "input_sizes"));
     json_object_set(collective, "types", json_object_get(entry, "input_dtypes"));
-    json_object_set(collective, "output_sizes", json_object_get(entry, "output_sizes"));
+    json_t *output_sizes = json_object_get(entry, "output_sizes");
+    if (!json_equal(output_sizes, json_object_get(collective, "sizes")))
+        json_object_set(collective, "output_sizes", output_sizes);
     json_set_flag(collective, "finished", entry_finished(entry));
     /* The recorder reads the wall clock. */
     double age = clock_wall_seconds() - json_get_number(entry, "time_created_ns", 0) / (double)SECOND;
