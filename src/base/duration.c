@@ -7,6 +7,7 @@
 #include <strings.h>
 
 #include "base/cleanup.h"
+#include "base/number.h"
 
 #define LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
 
@@ -81,7 +82,7 @@ int duration_parse(const char *text, Nanos *duration) {
 
     if (!negative && total > (double)DURATION_MAX)
         return -ERANGE;
-    *duration = negative ? 0 : (Nanos)__builtin_round(total);
+    *duration = negative ? 0 : (Nanos)number_round(total);
     return 0;
 }
 
