@@ -15,7 +15,7 @@ Folder = Union[str, "os.PathLike[str]"]
 
 def executable() -> str:
     """The one that was installed with this package."""
-    beside = (parent / "bin" / "heeler" for parent in Path(__file__).resolve().parents[1:6])
+    beside = (parent / "bin" / "heeler" for parent in list(Path(__file__).resolve().parents)[1:6])
     found = next((str(path) for path in beside if path.is_file()), None) or shutil.which("heeler")
     if found is None:
         raise FileNotFoundError("the heeler executable is neither beside its Python package nor on PATH")

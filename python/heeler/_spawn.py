@@ -6,6 +6,7 @@ import json
 import os
 import pickle
 import shutil
+import subprocess
 import sys
 import tempfile
 from collections.abc import Sequence
@@ -73,15 +74,16 @@ def spawn(
     (folder / "call").write_bytes(payload)
     channels = Channels()
     _command.flush_streams()
-    guardian = os.posix_spawn(
-        command[0],
+    # conda's Pythons cannot start a session with os.posix_spawn.
+    guardian = subprocess.Popen(
         [*command, "-m", "heeler._spawned", str(folder).replace("$", "$$")],
-        {**_command.run_environment(), "HEELER_CALLER": json.dumps(channels.fields)},
-        file_actions=[(os.POSIX_SPAWN_DUP2, fd, fd) for fd in channels.for_agent],
-        setsid=True,  # Ctrl-C then reaches this process alone.
+        env={**_command.run_environment(), "HEELER_CALLER": json.dumps(channels.fields)},
+        pass_fds=channels.for_agent,
+        start_new_session=True,  # Ctrl-C then reaches this process alone.
     )
+    guardian.returncode = 0  # The Job reaps it, so subprocess must not.
     job = Job(
-        guardian,
+        guardian.pid,
         channels,
         lambda: _read_results(folder, nproc),
         lambda: shutil.rmtree(folder, ignore_errors=True),

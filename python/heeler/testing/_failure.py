@@ -13,7 +13,7 @@ from typing import Any
 
 from heeler._job import Culprit, JobFailed
 from heeler._limits import to_seconds
-from heeler.testing import _runner
+from heeler.testing import _rpc, _runner
 from heeler.testing._errors import ErrorKind, error_kind
 from heeler.testing._outcome import Outcome
 from heeler.testing._settings import Settings
@@ -62,6 +62,10 @@ def conclude(ending: Ending, test: Callable[..., Any], show_output: bool) -> Non
         each for each in ending.having("failed") if error_kind(each.error) is not ErrorKind.PEER_SHUT_DOWN
     ]
     excuses = [] if failed else ending.having("skipped", "xfailed")
+    if failed and all(each.error_type is _rpc.Leak for each in failed):
+        leaks = "; ".join(each.error.partition(": ")[2] for each in failed)
+        hint = "Look for an RRef that is kept in a global or an attribute."
+        raise _make_failure(ending, [f"the test leaked remote references: {leaks}", hint], [], None)
     if not excuses and (ending.exit_code or ending.is_overdue):
         raise _explain_stop(ending, test)
     if not excuses and (problem := _find_problem(ending)):

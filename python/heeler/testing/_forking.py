@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import _thread
 import atexit
 import contextlib
 import faulthandler
@@ -98,9 +99,7 @@ def disown_runner() -> None:
     # pytest collects these in memory, which ends with the rank.
     warnings.showwarning = _show_warning
     sys.unraisablehook = sys.__unraisablehook__
-    threading.excepthook = (
-        getattr(threading, "__excepthook__", None) or vars(threading)["_thread"]._excepthook
-    )
+    threading.excepthook = _thread._excepthook  # Python 3.9 has no threading.__excepthook__.
     # Its dump would go to the terminal, uncaptured, and the verdict has the same stack.
     if faulthandler.is_enabled():
         faulthandler.enable(os.open(os.devnull, os.O_WRONLY))

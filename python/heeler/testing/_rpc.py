@@ -17,6 +17,10 @@ from heeler.testing._world import World
 _RELEASE_SECONDS = 5.0
 
 
+class Leak(AssertionError):
+    """Raised by the owner of the references, which is seldom the rank at fault."""
+
+
 def _rpc() -> Any:
     return sys.modules.get("torch.distributed.rpc")
 
@@ -105,7 +109,5 @@ def _check_leaks(world: World) -> None:
         if _asking.ask(world, rank, lambda: _holds_reference_to(world.rank), 60)
     ]
     where = f"still held on rank {', '.join(holders)}" if holders else "never released"
-    raise AssertionError(
-        f"leaked remote references (RRef): after the test {world.name} owns {counts['owners']}, with "
-        f"{counts['forks']} forks, {where}. Look for one in a global or an attribute"
-    )
+    forks = "fork" if counts["forks"] == 1 else "forks"
+    raise Leak(f"{world.name} owns {counts['owners']}, with {counts['forks']} {forks}, {where}")

@@ -163,7 +163,9 @@ def test_a_leaked_remote_reference_fails_the_test():
             KEPT.append(rpc.remote("worker1", int))
 
     settings = {"world_size": 2, "backend": None, "rpc": True}
-    assert "worker1 owns 1, with 1 forks, still held on rank 0" in str(failure_of(test, **settings))
+    assert str(failure_of(test, **settings)).startswith(
+        "the test leaked remote references: worker1 owns 1, with 1 fork, still held on rank 0\n"
+    )
     distributed(check_leaks=False, **settings)(test)()
 
 
