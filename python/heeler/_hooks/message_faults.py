@@ -107,7 +107,6 @@ def _use_faulty_agent(rpc: Any, faults: list[Fault]) -> None:
                 delays[message_type] = seconds
 
     def new_agent(store: Any, name: str, rank: int, size: int | None, given: Any, *devices: Any) -> Any:
-        __import__("torch.distributed.rpc._testing")
         testing = sys.modules["torch.distributed.rpc._testing"]
         if not (size and testing.is_available()):
             print(
@@ -127,6 +126,7 @@ def _use_faulty_agent(rpc: Any, faults: list[Fault]) -> None:
         return agent
 
     def init_backend(*args: Any, **kwargs: Any) -> Any:
+        __import__("torch.distributed.rpc._testing")  # First, as it derives a class from the one replaced.
         rpc.TensorPipeAgent = new_agent
         try:
             return init_sound_backend(*args, **kwargs)

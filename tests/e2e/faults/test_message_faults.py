@@ -1,4 +1,4 @@
-"""Faults in collectives, sends, receives and RPC, on real torch. Each job tries many, since torch is slow to load."""
+"""Faults in collectives, sends, receives and RPC, on real torch. Each job tries many, as torch loads slowly."""
 
 import pytest
 from harness import marked_lines
@@ -20,18 +20,18 @@ def test_each_operation_fails_its_first_calls_and_then_gives_the_right_result(la
         def pair(): return [torch.zeros(1), torch.zeros(1)]
         def after(result, call): call(result); return torch.cat(result) if type(result) is list else result
         def transfer(t): dist.send(t, 1) if rank == 0 else dist.recv(t, 0)
+        def exchange(t): dist.all_to_all_single(t, mine().repeat(2))
         first = rank == 0
         cases = {
             "all_reduce": (lambda: after(mine(), lambda t: dist.all_reduce(t, dist.ReduceOp.MAX)), [2]),
             "all_gather": (lambda: after(pair(), lambda ts: dist.all_gather(ts, mine())), [1, 2]),
-            "all_to_all": (lambda: after(torch.zeros(2), lambda t: dist.all_to_all_single(t, mine().repeat(2))),
-                           [1, 2]),
+            "all_to_all": (lambda: after(torch.zeros(2), exchange), [1, 2]),
             "barrier": (lambda: after(torch.zeros(1), lambda t: dist.barrier()), [0]),
             "broadcast": (lambda: after(mine(), lambda t: dist.broadcast(t, 1, async_op=True).wait()), [2]),
             "gather": (lambda: after(pair(), lambda ts: dist.gather(mine(), ts if first else None)),
                        [1, 2] if first else [0, 0]),
             "reduce": (lambda: after(mine(), lambda t: dist.reduce(t, 0)) * first, [3 * first]),
-            "reduce_scatter": (lambda: after(mine(), lambda t: dist.reduce_scatter(t, [mine(), mine()])), [3]),
+            "reduce_scatter": (lambda: after(mine(), lambda t: dist.reduce_scatter(t, [mine()] * 2)), [3]),
             "scatter": (lambda: after(mine(), lambda t: dist.scatter(t, pair() if first else None)), [0]),
             "transfer": (lambda: after(mine(), transfer), [1]),
         }
