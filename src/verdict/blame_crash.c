@@ -4,6 +4,7 @@
 #include "verdict/blame.h"
 #include "verdict/collective.h"
 #include "verdict/fault.h"
+#include "verdict/suspects.h"
 #include "verdict/words.h"
 
 static Numbers ranks_with(const Scene *scene, FaultKind kind) {
@@ -39,7 +40,8 @@ static const Rank *earliest(const Scene *scene, const Numbers *ranks) {
     return first;
 }
 
-static void blame_first_failures(Finding *finding, const Scene *scene, const Numbers *failed) {
+static void blame_first_failures(Finding *finding, const Scene *scene, const Suspects *suspects) {
+    const Numbers *failed = &suspects->ranks;
     AUTO_SIDES Sides nodes = {0};
     AUTO_NUMBERS Numbers culprits = {0};
     AUTO_NUMBERS Numbers later = {0};
@@ -68,11 +70,17 @@ static void blame_first_failures(Finding *finding, const Scene *scene, const Num
         finding_say(finding, "%s failed later%s%s", ranks_text(&later).text, fault->error ? ": " : "",
                     error_text(fault->error).text);
     }
+    if (suspects->cut_off.count > 0)
+        finding_say(finding, "%s lost a connection, which is probably a consequence",
+                    ranks_text(&suspects->cut_off).text);
     const Rank *first = &scene->ranks[culprits.items[0]];
-    Confidence confidence =
-        alike && later.count == 0 && !first->fault.was_caught ? CONFIDENCE_CERTAIN : CONFIDENCE_LIKELY;
+    Confidence confidence = alike && later.count + suspects->cut_off.count == 0 && !first->fault.was_caught
+                                ? CONFIDENCE_CERTAIN
+                                : CONFIDENCE_LIKELY;
     /* A backend that aborts does so in the rank that got the bad message, which need not be the sender. */
     if (rank_failed_in_backend(first) && doing_involves_peers(first->fault.stack->doing))
+        confidence = CONFIDENCE_UNSURE;
+    if (suspects->in_doubt)
         confidence = CONFIDENCE_UNSURE;
     finding_blame(finding, CAUSE_OWN, confidence, &culprits);
 }
@@ -156,23 +164,12 @@ static void blame_for_consequences(Finding *finding, const WaitGraph *graph, con
 
 void blame_crash(Finding *finding, const WaitGraph *graph) {
     const Scene *scene = graph->scene;
-    AUTO_NUMBERS Numbers errors = ranks_with(scene, FAULT_ERROR);
-    AUTO_NUMBERS Numbers exits = ranks_with(scene, FAULT_EXIT);
     AUTO_NUMBERS Numbers victims = ranks_with(scene, FAULT_CONSEQUENCE);
-    AUTO_NUMBERS Numbers failed = {0};
-    numbers_add_all(&failed, &errors);
-    /* A bare exit may be a rank's answer to another's failure, so it counts only if it came before. */
-    for (size_t i = 0; i < exits.count; i++) {
-        const Rank *rank = &scene->ranks[exits.items[i]];
-        const Rank *other = errors.count ? &scene->ranks[errors.items[0]] : NULL;
-        if (!other || (rank->node == other->node && rank->fault.time < other->fault.time))
-            numbers_add(&failed, rank->number);
-    }
-    numbers_sort(&failed);
+    AUTO(suspects_release) Suspects suspects = suspects_find(scene);
 
-    if (!blame_fatal_mismatch(finding, graph, &failed)) {
-        if (failed.count > 0)
-            blame_first_failures(finding, scene, &failed);
+    if (!blame_fatal_mismatch(finding, graph, &suspects.ranks)) {
+        if (suspects.ranks.count > 0)
+            blame_first_failures(finding, scene, &suspects);
         else if (!blame_unclean_exits(finding, graph, &victims))
             blame_for_consequences(finding, graph, &victims);
     }

@@ -22,6 +22,7 @@ parts += static_library(
     'snapshot.c',
     'stack.c',
     'summary.c',
+    'suspects.c',
     'targets.c',
     'traceback.c',
     'verdict.c',

@@ -162,6 +162,44 @@ TEST(times_order_failures_on_one_node_and_never_between_nodes) {
     assert_verdict(job, "0-1 train.py:5 likely");
 }
 
+TEST(a_bare_exit_that_is_seen_first_does_not_outrank_a_signal) {
+    const char *const cases[][2] = {
+        {"'signal': 9, 'time': 2", "1 certain"},
+        {"'signal': 6, 'time': 2", "1 unsure"},
+        {"'code': 3, 'time': 2", "0,2 unsure"},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        json_auto_t *job = job_new("crash", 3, "gloo");
+        end(job, "0,2", "'code': 1, 'time': 1");
+        end(job, "1", cases[i][0]);
+        assert_verdict(job, cases[i][1]);
+    }
+}
+
+TEST(a_bare_exit_after_a_lost_connection_yields_to_one_without) {
+    json_auto_t *job = job_new("crash", 3, "gloo");
+    end(job, "0-2", "'code': 1, 'time': 1");
+    assert_verdict(job, "0-2 certain");
+    set_fields(job, "0,2", "'output': ['recv: Connection reset by peer']");
+    assert_verdict(job, "1 unsure");
+    assert_says(job, "ranks 0,2 lost a connection");
+}
+
+TEST(a_scripts_own_lost_connection_is_the_cause_only_if_nothing_else_can_be) {
+    const char *reset = "'kind': 'exception', 'time': 100, 'error': 'ConnectionResetError: [Errno 104]'";
+    json_auto_t *alone = job_that_lost_rank_1();
+    add_failure(alone, "1", "data.py:4 download", reset);
+    assert_verdict(alone, "1 data.py:4 certain");
+    json_auto_t *job = job_with_victims("gloo", reset);
+    end(job, "1", "'signal': 9, 'time': 300");
+    assert_verdict(job, "1 likely");
+    add_failure(job, "1", "train.py:9 main", "'kind': 'exception', 'time': 50, 'error': 'KeyError: 1'");
+    assert_verdict(job, "1 train.py:9 likely");
+    json_auto_t *earlier = job_with_victims("gloo", reset);
+    add_failure(earlier, "1", "train.py:9 main", "'kind': 'exception', 'time': 300, 'error': 'KeyError: 1'");
+    assert_verdict(earlier, "0,2 train.py:20 unsure");
+}
+
 TEST(ranks_that_fail_alike_are_all_culprits) {
     json_auto_t *job = job_new("crash", 3, "gloo");
     add_failure(job, "0-2", "train.py:2 <module> > <frozen importlib._bootstrap>:1 _find",
@@ -251,6 +289,9 @@ int main(void) {
         cmocka_unit_test(a_chain_of_exceptions_leads_to_the_first_unless_the_last_only_rewords_it),
         cmocka_unit_test(a_kill_is_for_memory_only_on_evidence),
         cmocka_unit_test(times_order_failures_on_one_node_and_never_between_nodes),
+        cmocka_unit_test(a_bare_exit_that_is_seen_first_does_not_outrank_a_signal),
+        cmocka_unit_test(a_bare_exit_after_a_lost_connection_yields_to_one_without),
+        cmocka_unit_test(a_scripts_own_lost_connection_is_the_cause_only_if_nothing_else_can_be),
         cmocka_unit_test(ranks_that_fail_alike_are_all_culprits),
         cmocka_unit_test(the_fewer_are_to_blame_when_ranks_end_unevenly),
         cmocka_unit_test(an_abort_after_the_end_of_the_script_is_the_cause_only_if_no_one_waits),
