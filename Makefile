@@ -46,7 +46,7 @@ lint: $(VENV)/test.installed
 	@clang-format-19 --dry-run -Werror $(C_FILES)
 	ruff format --check .
 	ruff check .
-	mypy python/heeler $$(find bench tools -name '*.py')
+	mypy python/heeler $$(find bench tools tests/soak -name '*.py')
 
 tidy: $(VENV)/test.installed build/unit/build.ninja
 	@meson setup --reconfigure build/unit >/dev/null 2>&1
@@ -95,6 +95,10 @@ fuzz: fuzzers
 
 fuzz-briefly: fuzzers
 	@tools/fuzz -seed=1 -runs=1000
+
+.PHONY: soak
+soak: install
+	$(VENV)/bin/python tests/soak/soak.py $(SOAK)
 
 dist:
 	@tools/install-packages requirements/debian-demo.txt
