@@ -96,6 +96,7 @@ subdir('src/store')
 subdir('src/cluster')
 subdir('src/agent')
 subdir('src/doctor')
+subdir('src/drill')
 subdir('src/cli')
 subdir('share')
 

@@ -45,6 +45,12 @@ const Command COMMANDS[] = {
     {"doctor", command_doctor, "Check what works on this host", "",
      "Tries each thing that heeler needs of this host, and says how to mend what is degraded.",
      OPTIONS(OPTION("json", NULL, "Print the findings as JSON"))},
+    {"drill", command_drill, "Rehearse failures on your own job; takes run's options", "SCRIPT [ARGUMENTS]",
+     "Runs your job through a series of faults. For each it tells how soon it was noticed, whether the\n"
+     "right rank was blamed, how soon the job made a step again, and whether it resumed or began again.\n"
+     "It takes run's options, and specs given with --inject are then the series.\n"
+     "The script saves its checkpoints as usual, so give it a folder that you can spare.",
+     DRILL_OPTIONS},
     {"beat", command_beat, "Tell the supervisor of progress, from a shell script", "[STEP]",
      "Tells heeler run that this rank has made progress. Outside a job it does nothing.", NULL},
     {"completion", command_completion, "Print the completion script for a shell", "bash|zsh",
@@ -67,6 +73,10 @@ const Command *command_find(const char *name) {
 
 const Option *command_next_option(const Command *command, const Option *option) {
     return command->options ? option_next(command->options, option) : NULL;
+}
+
+bool command_takes_script(const Command *command) {
+    return text_starts_with(command->operands, "SCRIPT");
 }
 
 int command_print(const Buffer *text) {

@@ -1,6 +1,7 @@
 /* One function for each command. `argv[0]` is the command's name, and the result is the exit code. */
 #pragma once
 
+#include "agent/config.h"
 #include "cli/option.h"
 
 int command_run(int argc, char **argv);
@@ -9,8 +10,12 @@ int command_why(int argc, char **argv);
 int command_stacks(int argc, char **argv);
 int command_report(int argc, char **argv);
 int command_doctor(int argc, char **argv);
+int command_drill(int argc, char **argv);
 int command_beat(int argc, char **argv);
 int command_completion(int argc, char **argv);
+
+/* What `heeler run` does once it has read its options. */
+int command_run_job(const AgentConfig *config);
 
 /* heeler runs these itself. */
 int command_capture(int argc, char **argv);
@@ -34,6 +39,9 @@ extern const Command COMMANDS[]; /* ends with a row that has no name */
 
 const Command *command_find(const char *name);
 const Option *command_next_option(const Command *command, const Option *option);
+
+/* Its operands are a script and the script's own arguments. */
+bool command_takes_script(const Command *command);
 
 /* For commands that take switches and at most one other argument. */
 typedef struct {

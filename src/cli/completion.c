@@ -11,7 +11,7 @@
 
 #define SIGNAL_CHOICES "TERM INT HUP QUIT USR1 USR2 KILL"
 
-/* _heeler_words and _heeler_value come before this. After the script of `run`, options are the script's. */
+/* _heeler_words and _heeler_value come before this. After a script, options are the script's. */
 static const char BASH_MAIN[] =
     "_heeler_offer() {\n"
     "    case $1 in\n"
@@ -33,7 +33,7 @@ static const char BASH_MAIN[] =
     "        yes*) awaited= ;;\n"
     "        = | :) value= awaited=yes ;;\n"
     "        -*) _heeler_value \"$command\" \"${COMP_WORDS[i]//_/-}\" && awaited=yes ;;\n"
-    "        *) [[ $command != run ]] || options= ;;\n"
+    "        *) [[ $command != run && $command != drill ]] || options= ;;\n"
     "        esac\n"
     "    done\n"
     "    if [[ $awaited && $options ]]; then\n"
@@ -165,7 +165,7 @@ static void append_zsh_command(Buffer *out, const Command *command) {
         if (option->letter)
             append_zsh_option(out, option, letter);
     }
-    if (command->run == command_run) {
+    if (command_takes_script(command)) {
         buffer_append_text(out, " \\\n            '(-)1:script:_files' '(-)*::argument:_files'");
     } else if (*command->operands) {
         buffer_printf(out, " \\\n            '%s", text_ends_with(command->operands, "...") ? "*" : "1");

@@ -85,6 +85,11 @@ json_t *jobs_list(const char *name) {
     return json_array_size(named) ? json_incref(named) : list(0);
 }
 
+json_t *job_status(int64_t pid) {
+    json_auto_t *jobs = list(pid);
+    return json_incref(json_array_get(jobs, 0));
+}
+
 static bool is_meant(const json_t *job, const char *name) {
     int64_t pid;
     const char *program = json_get_text(job, "program", "");

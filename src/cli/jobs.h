@@ -9,6 +9,9 @@
  * the others are left out. */
 json_t *jobs_list(const char *name);
 
+/* The status of the job whose heeler has this pid, or NULL. */
+json_t *job_status(int64_t pid);
+
 /* The job that `name` means (heeler's pid, a run id or a program), or with NULL the only one. */
 json_t *jobs_choose(const json_t *jobs, const char *name, Error *error);
 

@@ -80,6 +80,8 @@ static void append_command(Buffer *out, const Command *command) {
             append_between(out, ".SS heeler run: ", group->title, "\n");
         for (const Option *option = group->options; option->name; option++)
             append_option(out, option, is_run);
+        if (!is_run) /* Any further groups are run's. */
+            break;
     }
 }
 

@@ -6,7 +6,7 @@
 #include "cli/commands.h"
 #include "cli/run_options.h"
 
-static int run(const AgentConfig *config) {
+int command_run_job(const AgentConfig *config) {
     AUTO(caller_release) Caller caller;
     caller_read(&caller);
     struct stat status;
@@ -34,5 +34,5 @@ int command_run(int argc, char **argv) {
         say("%s", error.text);
         return EXIT_USAGE;
     }
-    return result == RUN_OPTIONS_HELP_SHOWN ? 0 : run(&config);
+    return result == RUN_OPTIONS_HELP_SHOWN ? 0 : command_run_job(&config);
 }

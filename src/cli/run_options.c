@@ -9,16 +9,7 @@
 #include "cli/option_value.h"
 #include "cli/run_settings.h"
 
-const OptionGroup RUN_OPTIONS[] = {
-    {"Workers", RUN_WORKER_OPTIONS},
-    {"Stalls and hangs", RUN_HANG_OPTIONS},
-    {"Restarting and stopping", RUN_STOP_OPTIONS},
-    {"Logs", RUN_LOG_OPTIONS},
-    {"Nodes", RUN_NODE_OPTIONS},
-    {"Rehearsing failures", RUN_FAULT_OPTIONS},
-    {"Accepted for torchrun's sake", RUN_COMPATIBILITY_OPTIONS},
-    {0},
-};
+const OptionGroup RUN_OPTIONS[] = {RUN_OPTION_GROUPS, {0}};
 
 static void print_help(void) {
     AUTO_BUFFER Buffer help = {0};
@@ -98,19 +89,24 @@ static int resolve(Settings *settings, int count, char **operands, Error *error)
     return 0;
 }
 
-int run_options_parse(int argc, char **argv, AgentConfig *config, Error *error) {
+int settings_parse(const OptionGroup *table, int argc, char **argv, Settings *settings, Error *error) {
+    AgentConfig *config = settings->config;
     *config = (AgentConfig){
         .job = {.last_call = 30 * SECOND, .node_timeout = NOT_GIVEN, .shutdown_timeout = NOT_GIVEN},
         .launch = {.hooks = true},
     };
-    Settings settings = {.config = config};
-    rendezvous_init(&settings.rendezvous);
+    rendezvous_init(&settings->rendezvous);
     int operand;
-    int result = options_parse(RUN_OPTIONS, argc, argv, &settings, &operand, error);
+    int result = options_parse(table, argc, argv, settings, &operand, error);
     if (result == 0)
-        result = resolve(&settings, argc - operand, argv + operand, error);
+        result = resolve(settings, argc - operand, argv + operand, error);
     if (result != 0)
         run_options_release(config);
+    return result;
+}
+
+int run_options_parse(int argc, char **argv, AgentConfig *config, Error *error) {
+    int result = settings_parse(RUN_OPTIONS, argc, argv, &(Settings){.config = config}, error);
     if (result != OPTIONS_ASK_FOR_HELP)
         return result;
     print_help();

@@ -5,6 +5,7 @@
 #include "cli/option.h"
 
 extern const OptionGroup RUN_OPTIONS[];
+extern const OptionGroup DRILL_OPTIONS[]; /* its own group, and then run's */
 
 enum {
     RUN_OPTIONS_HELP_SHOWN = 1

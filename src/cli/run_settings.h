@@ -29,9 +29,16 @@ typedef struct {
     int keep_alive_attempts;
 } Rendezvous;
 
+typedef struct {
+    const char *kinds; /* NULL if not given */
+    int steps;         /* 0 if not given */
+    bool json;
+} DrillSettings;
+
 struct Settings {
     AgentConfig *config;
     Rendezvous rendezvous;
+    DrillSettings drill;
     bool module;
     bool no_python;
     bool run_path;
@@ -44,6 +51,21 @@ extern const Option RUN_LOG_OPTIONS[];
 extern const Option RUN_NODE_OPTIONS[];
 extern const Option RUN_FAULT_OPTIONS[];
 extern const Option RUN_COMPATIBILITY_OPTIONS[];
+
+/* clang-format off */
+#define RUN_OPTION_GROUPS \
+    {"Workers", RUN_WORKER_OPTIONS}, \
+    {"Stalls and hangs", RUN_HANG_OPTIONS}, \
+    {"Restarting and stopping", RUN_STOP_OPTIONS}, \
+    {"Logs", RUN_LOG_OPTIONS}, \
+    {"Nodes", RUN_NODE_OPTIONS}, \
+    {"Rehearsing failures", RUN_FAULT_OPTIONS}, \
+    {"Accepted for torchrun's sake", RUN_COMPATIBILITY_OPTIONS}
+/* clang-format on */
+
+/* As run_options_parse, for a table that has RUN_OPTION_GROUPS. It leaves the help to its caller, and returns
+ * OPTIONS_ASK_FOR_HELP. */
+int settings_parse(const OptionGroup *table, int argc, char **argv, Settings *settings, Error *error);
 
 /* Takes allocated text, and returns a copy that lasts as long as the configuration. */
 const char *settings_keep(Settings *settings, char *text);

@@ -2,6 +2,7 @@
 targets = {
   'deadlines': [],
   'duration': [],
+  'fault_spec': [],
   'host_list': [],
   'leader': ['node.c', 'mutate_json.c'],
   'link': [],

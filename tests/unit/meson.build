@@ -5,6 +5,8 @@ foreach folder : [
   'base',
   'cli',
   'cluster',
+  'drill',
+  'fault',
   'job',
   'launch',
   'lib',

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import sys
 
 from . import _native
@@ -25,6 +26,10 @@ def install() -> None:
         from . import message_faults
 
         message_faults.install(faults)
+    if "HEELER_DRILL_READS" in os.environ:
+        from . import reads
+
+        reads.install(os.environ["HEELER_DRILL_READS"])
 
 
 def _called(number: int, frame: FrameType | None) -> None:

@@ -1,0 +1,66 @@
+#include "drill/plan.h"
+
+#include <errno.h>
+
+#include "base/alloc.h"
+#include "fault/names.h"
+#include "fault/spec.h"
+
+#define KINDS "kill, segv, exit, raise, hang, spin or stop"
+
+char *drill_spec_in_attempt(const char *spec, size_t attempt) {
+    return xformat("%s,attempt=%zu", spec, attempt);
+}
+
+int drill_plan_add_spec(StringList *plan, const char *spec, Error *error) {
+    Fault fault;
+    if (fault_parse(spec, &fault, error) < 0)
+        return -EINVAL;
+    if (fault.kind > FAULT_STOP && fault.kind != FAULT_FAIL)
+        return error_set(error, -EINVAL, "a drill needs faults that end an attempt, and %s is not one",
+                         FAULT_KIND_NAMES[fault.kind]);
+    if (fault.attempts.count != 1 || fault.attempts.spans[0].last != 0)
+        return error_set(error, -EINVAL, "a drill chooses the attempts, so leave out attempt=");
+    if (plan->count > 0 && fault.step.first >= 0 && !fault.step_is_relative)
+        return error_set(error, -EINVAL,
+                         "the job may resume beyond that step. Count from the restart, as in step=+25");
+    if (plan->count == DRILL_MOST_FAULTS)
+        return error_set(error, -EINVAL, "a drill takes at most %d faults", DRILL_MOST_FAULTS);
+    AUTO_FREE char *whole = drill_spec_in_attempt(spec, DRILL_MOST_FAULTS);
+    if (fault_parse(whole, &fault, error) < 0)
+        return -EINVAL;
+    string_list_add(plan, spec);
+    return 0;
+}
+
+int drill_plan_add_kind(StringList *plan, const char *kind, int steps, int ranks, Error *error) {
+    AUTO_FREE char *spec = xformat("%s:rank=%zu,step=+%d", kind, (plan->count + 1) % (size_t)ranks, steps);
+    Fault fault;
+    if (fault_parse(spec, &fault, error) < 0 || fault.kind > FAULT_STOP)
+        return error_set(error, -EINVAL, "'%.100s' is not " KINDS, kind);
+    return drill_plan_add_spec(plan, spec, error);
+}
+
+bool drill_plan_needs_hang_timeout(const StringList *plan, const JobConfig *job) {
+    for (size_t i = 0; job->hang_timeout <= 0 && i < plan->count; i++) {
+        Fault fault;
+        Error ignored;
+        if (fault_parse(plan->items[i], &fault, &ignored) == 0 && fault.kind >= FAULT_HANG &&
+            fault.kind <= FAULT_STOP)
+            return true;
+    }
+    return false;
+}
+
+void drill_plan_apply(const StringList *plan, size_t first, JobConfig *job) {
+    if (drill_plan_needs_hang_timeout(plan, job))
+        job->hang_timeout = DRILL_HANG_TIMEOUT;
+    job->max_restarts = (int)(plan->count - first);
+    string_list_release(&job->faults);
+    string_list_add(&job->faults, DRILL_FIRST_STEP);
+    string_list_add(&job->faults, DRILL_SECOND_STEP);
+    for (size_t i = first; i < plan->count; i++) {
+        AUTO_FREE char *spec = drill_spec_in_attempt(plan->items[i], i - first);
+        string_list_add(&job->faults, spec);
+    }
+}
