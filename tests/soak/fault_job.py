@@ -7,6 +7,7 @@ import os
 import random
 import re
 import shutil
+import signal
 import socket
 import subprocess
 import sys
@@ -128,7 +129,7 @@ class FaultJob:
 
     def _hear(self, node: int, line: str) -> None:
         assert not line.startswith("soak: "), line
-        if gate := re.search(r"gate (\d+) (\d+)$", line):
+        if gate := re.fullmatch(r"gate (\d+) (\d+)", line):
             self.at_gate.append(int(gate[2]))
             if len(self.at_gate) == self.scenario.ranks and self.ended_at > time.time():
                 self._inspect(int(gate[1]))
@@ -173,7 +174,9 @@ class FaultJob:
     def _check_holdings(self, pid: int, attempt: int) -> None:
         """A report that is being written holds a descriptor for a moment."""
         if pid not in self.first_holdings:
-            self.first_holdings[pid] = processes.holdings(pid)
+            descriptors, pages = processes.holdings(pid)
+            standbys = self.scenario.ranks_per_node * (self.scenario.worker == "warm")  # They come later.
+            self.first_holdings[pid] = processes.Holdings(descriptors + standbys, pages)
         first = self.first_holdings[pid]
         assert processes.wait_until(lambda: all(map(int.__le__, processes.holdings(pid), first)), 10), (
             f"in attempt {attempt} heeler has {processes.holdings(pid)}, and at first it had {first}"
@@ -208,6 +211,8 @@ class FaultJob:
         agent = processes.children(target.pid)[0]
         if ending == "SIGTERM":
             target.terminate()
+        if ending == "both":
+            target.send_signal(signal.SIGSTOP)  # So that it cannot clean up in between.
         if ending in ("agent", "both"):
             processes.kill_child(target.pid, agent)
         if ending in ("guardian", "both"):

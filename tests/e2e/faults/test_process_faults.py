@@ -5,6 +5,7 @@ import json
 import jsonschema
 import pytest
 from harness import ROOT, marked_lines
+from operating.common import start_nodes
 
 # Rank 1 alone goes on to the last step, so the others cannot end the job early or late.
 STEPS = """
@@ -133,6 +134,16 @@ def test_a_time_works_on_any_program(lab, kind, code):
     job = lab.run("--nproc-per-node", 2, "--inject", f"{kind}:rank=1,time=50ms", "--no-python", "sleep", 999)
     assert (job.code, firings(job)) == (code, [(0, [1], 0)]), job
     assert job.incidents[0]["kind"] == ("node_lost" if kind == "lose-node" else "crash")
+    assert not lab.processes()
+
+
+@pytest.mark.parametrize("lost", [0, 1])
+def test_the_other_nodes_see_a_lost_node_as_a_real_one(lab, lost):
+    nodes = start_nodes(lab, 2, "--inject", f"lose-node:node={lost},time=50ms", "--no-python", "sleep", 999)
+    assert [node.wait().code for node in nodes] == [125, 125], nodes
+    (incident,) = nodes[1 - lost].incidents
+    assert (incident["kind"], [culprit["rank"] for culprit in incident["culprits"]]) == ("node_lost", [lost])
+    assert [firings(node) for node in nodes] == [[(0, [lost], 0)]] * 2
     assert not lab.processes()
 
 
