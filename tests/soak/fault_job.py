@@ -27,7 +27,7 @@ VERDICT = re.compile(r"heeler: (crash|hang): ")
 EXIT_CODES = {"agent": 125, "guardian": -9, "both": -9, "SIGTERM": 143}
 # A report grows until it holds 200 attempts.
 WARM_UP_ATTEMPTS = 250
-ALLOWED_GROWTH_KIB = 256
+ALLOWED_GROWTH_KIB = 512  # The allocator then settles by some 300 KiB more, in steps.
 
 
 @dataclass

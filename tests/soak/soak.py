@@ -55,7 +55,8 @@ def print_counts(counts: Counter[str], memory_kib: list[tuple[int, int]]) -> Non
         f"descriptors and shared pages: counted at {counts['gates']} points"
     )
     settled = [f"{size} KiB at attempt {at}" for at, size in memory_kib if at > WARM_UP_ATTEMPTS]
-    print("memory:", f"{settled[0]}, {settled[-1]}" if len(settled) > 1 else "too few attempts to judge")
+    shown = [settled[0], settled[len(settled) // 2], settled[-1]] if len(settled) > 2 else []
+    print("memory:", ", ".join(shown) or "too few attempts to judge")
 
 
 def soak_faults(scenarios: list[Scenario], lanes: int, root: Path) -> list[str]:
