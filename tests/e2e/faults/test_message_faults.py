@@ -1,4 +1,4 @@
-"""Faults in collectives, sends, receives and RPC, on real torch. Each job tries many, as torch loads slowly."""
+"""Faults in collectives, sends, receives and RPC. Each job tries many, as torch loads slowly."""
 
 import pytest
 from harness import marked_lines
