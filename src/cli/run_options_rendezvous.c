@@ -1,7 +1,7 @@
 /* Maps torchrun's forms of rendezvous (standalone, static and c10d) onto heeler's one: a leader at an
  * address. */
 #include <errno.h>
-#include <sodium.h>
+#include <sys/random.h>
 
 #include "base/alloc.h"
 #include "base/duration.h"
@@ -40,8 +40,9 @@ static int64_t given_or(int64_t value, int64_t fallback) {
 }
 
 static char *random_uuid(void) {
-    uint32_t words[4];
-    randombytes_buf(words, sizeof words);
+    /* It need only differ from other jobs', so it does without a random source where there is none. */
+    uint32_t words[4] = {(uint32_t)clock_wall_seconds(), (uint32_t)clock_now(), 0, (uint32_t)getpid()};
+    (void)!getrandom(words, sizeof words, GRND_NONBLOCK);
     return xformat("%08x-%04x-4%03x-%04x-%04x%08x", words[0], words[1] >> 16, words[1] & 0xfff,
                    words[2] >> 18 | 0x8000, words[2] & 0xffff, words[3]);
 }

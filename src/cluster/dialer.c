@@ -4,19 +4,17 @@
 #include <string.h>
 
 #include "base/alloc.h"
+#include "store/store.h"
 
 #define SHORTEST_DELAY (5 * MILLISECOND)
 #define LONGEST_DELAY (500 * MILLISECOND)
 #define CONNECT_TIMEOUT (4 * SECOND)
 #define LOOKUP_INTERVAL SECOND
+#define SILENCE_BEFORE_PING (2 * SECOND)
 
-/* A c10d store hangs up on heeler's greeting, but so does a proxy whose server is not up yet. Only the store
- * answers this: VALIDATE with its magic number, then PING. */
-static const uint8_t STORE_PING[] = {0, 0xCE, 0xF7, 0x85, 0x3C, 13, 'p', 'i', 'n', 'g'};
-
-enum {
-    STORE_SIGHTINGS_NEEDED = 2 /* a leader that is just going down could look like a store once */
-};
+/* PyTorch's stores hang up on heeler's greeting or ignore it, but so may a proxy or a busy leader. Only they
+ * echo this: VALIDATE with its magic number, then PING. */
+static const char STORE_PING[] = "\0\xCE\xF7\x85\x3C\x0D" STORE_UNECHOED_NONCE;
 
 struct Dialer {
     Loop *loop;
@@ -35,7 +33,7 @@ struct Dialer {
     Nanos settled; /* a connection that ends sooner counts as a failed try */
     int fd;
     bool ping_next;
-    int store_sightings;
+    bool greeting; /* a link has the last connection, and only a ping goes on beside it */
     Error problem;
     Watch watch;
     Timer timer;
@@ -43,6 +41,7 @@ struct Dialer {
 
 static void try_next_address(void *context);
 static void start_round(void *context);
+static void ping_beside_link(void *context);
 
 static void hang_up(Dialer *dialer) {
     loop_cancel_timer(dialer->loop, &dialer->timer);
@@ -76,6 +75,8 @@ static const char *likely_cause(int code) {
 
 static void on_connect_failed(Dialer *dialer, int code) {
     hang_up(dialer);
+    if (dialer->greeting)
+        return;
     /* A name's first address is the preferred one, and its story is the one to tell. */
     if (dialer->next_address == 1 || code == ECONNREFUSED)
         error_set(&dialer->problem, -code, "cannot reach the leader at %s (%m): %s", dialer->endpoint.text,
@@ -92,15 +93,22 @@ static void on_ping_answered(void *context, uint32_t events) {
     char answer[4];
     (void)events;
     bool is_store = recv(dialer->fd, answer, sizeof answer, 0) == sizeof answer &&
-                    memcmp(answer, "ping", sizeof answer) == 0;
+                    memcmp(answer, STORE_UNECHOED_NONCE, sizeof answer) == 0;
     hang_up(dialer);
-    dialer->store_sightings = is_store ? dialer->store_sightings + 1 : 0;
-    retry_later(dialer);
+    if (is_store) {
+        error_set(&dialer->problem, 0,
+                  "what listens at %s is not heeler but PyTorch's store, probably torchrun's; every node "
+                  "of a job must run heeler, on a port of its own",
+                  dialer->endpoint.text);
+        dialer->callbacks->failed(dialer->context, dialer->problem.text);
+    } else if (!dialer->greeting) {
+        retry_later(dialer);
+    }
 }
 
 static void ping(Dialer *dialer) {
     dialer->ping_next = false;
-    if (send(dialer->fd, STORE_PING, sizeof STORE_PING, MSG_NOSIGNAL) < 0 ||
+    if (send(dialer->fd, STORE_PING, sizeof STORE_PING - 1, MSG_NOSIGNAL) < 0 ||
         loop_watch(dialer->loop, &dialer->watch, dialer->fd, EPOLLIN, on_ping_answered, dialer) < 0)
         on_connect_failed(dialer, errno);
 }
@@ -135,6 +143,8 @@ static void on_connect_done(void *context, uint32_t events) {
         "%s takes the connection but does not answer: the leader is frozen, or something else has the port",
         dialer->endpoint.text);
     dialer->settled = clock_now() + LONGEST_DELAY;
+    dialer->greeting = true;
+    loop_set_timer(dialer->loop, &dialer->timer, clock_now() + SILENCE_BEFORE_PING, ping_beside_link, dialer);
     dialer->callbacks->connected(dialer->context, fd);
 }
 
@@ -148,6 +158,13 @@ static int start_connecting(Dialer *dialer, const Address *address) {
         return -errno;
     loop_set_timer(dialer->loop, &dialer->timer, clock_now() + CONNECT_TIMEOUT, on_timeout, dialer);
     return loop_watch(dialer->loop, &dialer->watch, dialer->fd, EPOLLOUT, on_connect_done, dialer);
+}
+
+static void ping_beside_link(void *context) {
+    Dialer *dialer = context;
+    dialer->ping_next = true;
+    if (start_connecting(dialer, &dialer->addresses.items[dialer->next_address - 1]) < 0)
+        hang_up(dialer);
 }
 
 static void try_next_address(void *context) {
@@ -202,8 +219,7 @@ void dialer_stop(Dialer *dialer) {
 
 void dialer_start(Dialer *dialer) {
     dialer_stop(dialer);
-    dialer->ping_next = false;
-    dialer->store_sightings = 0;
+    dialer->ping_next = dialer->greeting = false;
     error_set(&dialer->problem, 0, "cannot reach the leader at %s: %s", dialer->endpoint.text,
               dialer->addresses.count ? likely_cause(ETIMEDOUT) : "no name server has answered");
     Nanos now = clock_now();
@@ -243,17 +259,13 @@ static int explain_refusal(const Dialer *dialer, const Link *link, Error *error)
     case HANDSHAKE_WRONG_TOKEN:
         return error_set(error, -EACCES, "this node's token is not the token of the job at %s", at);
     default:
-        if (!link->hung_up || dialer->store_sightings < STORE_SIGHTINGS_NEEDED)
-            return 0;
-        return error_set(
-            error, -EPROTO,
-            "what listens at %s is not heeler but PyTorch's store, probably torchrun's; every node "
-            "of a job must run heeler, on a port of its own",
-            at);
+        return 0;
     }
 }
 
 void dialer_rebuffed(Dialer *dialer, const Link *link) {
+    hang_up(dialer);
+    dialer->greeting = false;
     if (explain_refusal(dialer, link, &dialer->problem) < 0) {
         dialer->callbacks->failed(dialer->context, dialer->problem.text);
         return;

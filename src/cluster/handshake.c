@@ -3,6 +3,10 @@
 #include <errno.h>
 #include <sodium.h>
 #include <string.h>
+#include <unistd.h>
+
+#include "base/exit_code.h"
+#include "base/say.h"
 
 enum {
     MAGIC_SIZE = sizeof HANDSHAKE_MAGIC - 1,
@@ -24,10 +28,17 @@ typedef enum {
     LEADER_FRAMES
 } Purpose;
 
+/* libsodium would abort without a word. */
+static void give_up_without_randomness(void) {
+    say("cannot get the random numbers that a token needs: %m");
+    _exit(EXIT_SUPERVISOR);
+}
+
 int credentials_init(Credentials *credentials, const char *token, bool alone) {
     *credentials = (Credentials){.alone = alone, .has_token = token && !alone};
     if (!credentials->has_token)
         return 0;
+    sodium_set_misuse_handler(give_up_without_randomness);
     if (sodium_init() < 0)
         return -EIO;
     crypto_generichash(credentials->key, sizeof credentials->key, (const uint8_t *)token, strlen(token), NULL,

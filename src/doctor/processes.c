@@ -20,14 +20,16 @@
 
 /* A child that waits to be ended, or -1 and the diagnosis. */
 static pid_t start_patient(Diagnosis *diagnosis) {
+    pid_t parent = getpid();
     pid_t pid = fork();
     if (pid < 0)
         diagnose(diagnosis, HEALTH_BROKEN, "ulimit -u hard", "cannot start a child: %m");
     if (pid != 0)
         return pid;
     prctl(PR_SET_PDEATHSIG, SIGKILL);
-    for (;;)
+    while (getppid() == parent)
         pause();
+    _exit(0);
 }
 
 void check_memory(Diagnosis *diagnosis) {

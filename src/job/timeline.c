@@ -56,7 +56,8 @@ static void write_spent(json_t *object, const Nanos *spent, Spent last) {
 static void read_spent(const json_t *object, Nanos *spent) {
     for (Spent use = 0; use < SPENT_KINDS; use++) {
         double seconds = json_get_number(object, SPENT_KEYS[use], 0);
-        spent[use] = (Nanos)number_round(MIN(MAX(seconds, 0), nanos_to_seconds(DURATION_MAX)) * (double)SECOND);
+        spent[use] =
+            (Nanos)number_round(MIN(MAX(seconds, 0), nanos_to_seconds(DURATION_MAX)) * (double)SECOND);
     }
 }
 

@@ -89,6 +89,7 @@ static void read_live_process(Errand *errand, Subject *subject, const Assignment
     if (survey->options.sample_gap > 0) {
         offer_so_far(errand, subject, NULL);
         look_again(subject, survey);
+        subject_reread_waits(subject, &survey->sockets);
     }
     if (opened == 0 &&
         (survey->options.native == NATIVE_FRAMES_ALL ||

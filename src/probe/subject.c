@@ -125,16 +125,18 @@ static void read_command(Subject *subject) {
         json_object_set_new(subject->document, "command", json_text_sized(command.data, command.length));
 }
 
+static void read_wait(const Subject *subject, SubjectThread *thread, SocketTables *sockets) {
+    BlockedThread blocked = {&subject->target, sockets, &thread->call,
+                             json_get_text(thread->document, "wchan", "")};
+    json_t *wait = is_blocked(thread) ? waits_describe(&blocked) : NULL;
+    if (wait)
+        json_object_set_new(thread->document, "waits_for", wait);
+}
+
 void subject_read_waits(Subject *subject, SocketTables *sockets) {
     read_command(subject);
-    for (size_t i = 0; i < subject->thread_count; i++) {
-        SubjectThread *thread = &subject->threads[i];
-        BlockedThread blocked = {&subject->target, sockets, &thread->call,
-                                 json_get_text(thread->document, "wchan", "")};
-        json_t *wait = is_blocked(thread) ? waits_describe(&blocked) : NULL;
-        if (wait)
-            json_object_set_new(thread->document, "waits_for", wait);
-    }
+    for (size_t i = 0; i < subject->thread_count; i++)
+        read_wait(subject, &subject->threads[i], sockets);
 }
 
 void subject_read_sockets(Subject *subject, SocketTables *sockets) {
@@ -153,13 +155,29 @@ void subject_measure_cpu(Subject *subject) {
     }
 }
 
-bool subject_is_idle(const Subject *subject) {
+static bool is_active(const SubjectThread *thread) {
+    return json_get_flag(thread->document, "moving") ||
+           json_get_number(thread->document, "cpu", 0) >= IDLE_SHARE;
+}
+
+void subject_reread_waits(Subject *subject, SocketTables *sockets) {
     for (size_t i = 0; i < subject->thread_count; i++) {
-        const SubjectThread *thread = &subject->threads[i];
-        if (thread->state == 'R' || json_get_flag(thread->document, "moving") ||
-            json_get_number(thread->document, "cpu", 0) >= IDLE_SHARE)
-            return false;
+        SubjectThread *thread = &subject->threads[i];
+        ProcessInfo info;
+        if (thread->call.number >= 0 || is_active(thread) ||
+            process_read_thread(subject->info.pid, thread->tid, &info) < 0 || info.state != 'S')
+            continue;
+        thread->state = info.state;
+        set_state(thread->document, info.state);
+        read_blocking_call(subject->info.pid, thread);
+        read_wait(subject, thread, sockets);
     }
+}
+
+bool subject_is_idle(const Subject *subject) {
+    for (size_t i = 0; i < subject->thread_count; i++)
+        if (subject->threads[i].state == 'R' || is_active(&subject->threads[i]))
+            return false;
     return true;
 }
 

@@ -48,8 +48,11 @@ void subject_read_native(Subject *subject, ModuleCache *modules);
 
 /* The second look. */
 void subject_measure_cpu(Subject *subject);
-bool subject_is_idle(const Subject *subject); /* by the last measurement */
 void subject_measure_movement(Subject *subject);
+bool subject_is_idle(const Subject *subject);
+
+/* For threads that the first look caught between two timed waits, and that have done nothing since. */
+void subject_reread_waits(Subject *subject, SocketTables *sockets);
 
 /* Keeps the first problem, which is the likely cause of any others. */
 void subject_set_problem(Subject *subject, const char *problem);

@@ -4,6 +4,10 @@
 #include "base/json.h"
 #include "base/loop.h"
 
+/* The one ping that heeler's store does not echo, by which a node tells it from PyTorch's. A real client's
+ * nonce is its pid, which is never so large. */
+#define STORE_UNECHOED_NONCE "who?"
+
 typedef struct Store Store;
 
 Store *store_new(Loop *loop);

@@ -65,7 +65,9 @@ static bool was_visited(const Spot *trail, size_t length, const json_t *thread) 
 
 /* A thread that keeps the GIL stops all the others, wherever they are. */
 static bool find_gil_hog(const Search *search, const Spot *from, Spot *hog) {
-    if (!waits_for(from, "lock") || spot_is_moving(from) || json_get_flag(from->thread, "holds_gil"))
+    /* A thread that waits for it wakes every few milliseconds, and may be caught between two waits. */
+    bool may_wait = waits_for(from, "lock") || (waits_for(from, "") && !spot_uses_cpu(from));
+    if (!may_wait || spot_is_moving(from) || json_get_flag(from->thread, "holds_gil"))
         return false;
     size_t i;
     const json_t *thread;

@@ -58,9 +58,12 @@ bool spot_is_moving(const Spot *spot) {
     return json_get_flag(spot->thread, "moving");
 }
 
+bool spot_uses_cpu(const Spot *spot) {
+    return json_get_number(spot->thread, "cpu", 0) >= BUSY_SHARE;
+}
+
 bool spot_is_busy(const Spot *spot) {
-    return json_get_number(spot->thread, "cpu", 0) >= BUSY_SHARE ||
-           text_equal(json_get_text(spot->thread, "state", ""), "R");
+    return spot_uses_cpu(spot) || text_equal(json_get_text(spot->thread, "state", ""), "R");
 }
 
 bool process_is_stopped(const json_t *process) {

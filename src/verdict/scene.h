@@ -81,6 +81,7 @@ Spot scene_spot(const Scene *scene, const json_t *process, const json_t *thread)
 
 /* The kind of thing that the kernel says the thread is waiting for, or "". */
 const char *spot_waits_for(const Spot *spot);
+bool spot_uses_cpu(const Spot *spot);
 bool spot_is_busy(const Spot *spot);
 bool spot_is_moving(const Spot *spot);
 bool process_is_stopped(const json_t *process);

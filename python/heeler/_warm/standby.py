@@ -24,7 +24,14 @@ def await_orders(socket: int) -> Orders:
     with open(_native.await_orders(socket), "rb") as file:
         count, *strings = os.fsdecode(file.read()).split("\0")[:-1]
     variables = (entry.partition("=") for entry in strings[int(count) :])
+    _correct_thread_id()
     return Orders(strings[: int(count)], {name: value for name, _, value in variables if name})
+
+
+def _correct_thread_id() -> None:
+    """Older Pythons keep the parent's after a fork."""
+    if "threading" in sys.modules:
+        sys.modules["threading"].main_thread()._native_id = os.getpid()
 
 
 def apply_environment(before: dict[str, str], after: dict[str, str]) -> None:

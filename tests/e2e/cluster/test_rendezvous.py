@@ -134,9 +134,10 @@ def test_a_proxy_that_hangs_up_until_the_leader_starts_is_waited_out(stage):
 
 
 @pytest.mark.torch
-def test_torchrun_on_the_port(lab, stage):
+@pytest.mark.parametrize("libuv", [1, 0], ids=["silent", "hangs up"])
+def test_torchrun_on_the_port(lab, stage, libuv):
     place = ["--nnodes", 2, "--node-rank", 0, "--master-addr", "127.0.0.1", "--master-port", stage.port]
-    lab.spawn(sys.executable, "-m", "torch.distributed.run", *place, stage.script)
+    lab.spawn(sys.executable, "-m", "torch.distributed.run", *place, stage.script, env={"USE_LIBUV": libuv})
     member = stage.static(1, 2).wait()
     assert member.code == 125
     assert "PyTorch's store, probably torchrun's" in member.stderr

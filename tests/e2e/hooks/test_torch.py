@@ -85,8 +85,11 @@ def test_collectives_of_ranks_that_hold_the_gil_wait_join_and_stop(lab):
         dist.init_process_group("gloo")
         pair = dist.new_group([1, 2])
         x = torch.ones(2, 3)
-        for _ in range(300):
+        for _ in range(299):
             dist.all_reduce(x)
+        # gloo's counter is the last to be retired, and its two threads may retire them out of order.
+        until(lambda: b'"retired":false' not in torch._C._distributed_c10d._dump_fr_trace_json())
+        dist.all_reduce(x)
         if rank:
             (dist.send if rank == 1 else dist.recv)(x, 3 - rank, group=pair)
             dist.broadcast(x, 1, group=pair)

@@ -1,6 +1,7 @@
 """libheeler as the wheel ships it, through the examples."""
 
 import os
+import re
 import shlex
 import signal
 import subprocess
@@ -41,10 +42,13 @@ def test_only_the_header_is_exported_and_it_is_versioned():
     assert all(f"{name}(" in header for name in functions)
     assert len(functions) == header.count("\nHEELER_API ")
     assert "[libheeler.so.0]" in output_of("readelf", "-d", LIBRARY)
-    assert not {"exit", "_exit", "abort"} & {
-        name.partition("@")[0]
-        for name in output_of("nm", "-D", "-u", "--format=just-symbols", LIBRARY).split()
-    }
+
+
+def test_nothing_in_the_library_ends_the_program_but_an_injected_fault():
+    functions = re.split(r"\n(?=\w+ <)", output_of("objdump", "-d", LIBRARY))
+    enders = [text for text in functions if re.search(r"\b(?:call|bl)\s.*<(?:_?exit|abort)@", text)]
+    assert {re.search(r"<(\w+)", text)[1] for text in enders} <= {"fault_strike", "faults_strike_armed"}
+    assert enders
 
 
 def test_c_without_the_supervisor(lab, steps):

@@ -159,14 +159,17 @@ def test_what_outstays_the_shutdown_timeout_is_named_and_ended(lab):
 
 
 def test_workers_start_clean(lab):
-    script = (
-        "grep -E '^Sig(Blk|Ign)' /proc/$$/status; ls /proc/$$/fd;"
-        " echo $$ $(cut -d' ' -f6 /proc/$$/stat); ulimit -Sn"
-    )
-    wrapper = 'trap "" INT PIPE CHLD; ulimit -Sn 200; exec "$0" run --no-python sh -c "$1" 9</dev/null'
-    job = lab.spawn("bash", "-c", wrapper, HEELER, script.replace("$$", "$$$$")).wait()
-    _, blocked, _, ignored, *descriptors, pid, session, limit = job.stdout.split()
-    assert (job.code, int(blocked, 16), int(ignored, 16)) == (0, 0, 0)
+    def output_of(*program):
+        wrapper = 'trap "" INT PIPE CHLD; ulimit -Sn 200; exec "$0" run --no-python "$@" 9</dev/null'
+        job = lab.spawn("bash", "-c", wrapper, HEELER, *program).wait()
+        assert job.code == 0, job
+        return job.stdout.split()
+
+    # With no shell between, since one changes its own mask.
+    _, blocked, _, ignored = output_of("grep", "-E", "^Sig(Blk|Ign)", "/proc/self/status")
+    assert (int(blocked, 16), int(ignored, 16)) == (0, 0)
+    script = "ls /proc/$$/fd; echo $$ $(cut -d' ' -f6 /proc/$$/stat); ulimit -Sn"
+    *descriptors, pid, session, limit = output_of("sh", "-c", script.replace("$$", "$$$$"))
     assert (descriptors, session, limit) == (["0", "1", "2"], pid, "200")
 
 

@@ -90,7 +90,7 @@ def test_every_worker_of_every_attempt_is_forked_and_draws_its_own_numbers(lab):
     assert [row[:2] for row in rows] == [["True", "old"]] * 2 + [["True", "edited"]] * 2
     assert len({draw for row in rows for draw in row[2:]}) == 12
     assert "not preloading mine" in job.stderr
-    assert [(c["rank"], c["line"]) for c in job.incidents[0]["culprits"]] == [(1, 9)]
+    assert [(c["rank"], c["line"]) for c in job.incidents[0]["culprits"]] == [(1, 10)]
     assert lab.processes() == []
 
 

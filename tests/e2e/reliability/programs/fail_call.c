@@ -1,7 +1,9 @@
 /* fail_call N HEELER ARGUMENTS...: fails the Nth system call of all processes that run HEELER, counting
  * from 1. Waits for every descendant, and writes the number of calls and that of the failed one to the file
  * "calls". */
+#include <elf.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <pthread.h>
@@ -18,6 +20,7 @@
 #include <unistd.h>
 
 #define UNSUPPORTED 77
+#define LOADER_SIZE (256 << 10)
 
 static const long CANNOT_FAIL[] = {
     SYS_brk,          SYS_clock_gettime,  SYS_close,   SYS_exit,   SYS_exit_group, SYS_futex,
@@ -50,12 +53,26 @@ static bool is_on_eventfd(const struct seccomp_notif *call) {
     return readlink(link, target, sizeof target - 1) > 0 && strstr(target, "[eventfd]");
 }
 
+/* glibc's loader crashes on some failures of its own, before any of the program has run. */
+static bool is_from_loader(const struct seccomp_notif *call) {
+    char path[64];
+    Elf64_auxv_t vector[64] = {0};
+    (void)snprintf(path, sizeof path, "/proc/%u/auxv", call->pid);
+    int fd = open(path, O_RDONLY);
+    ssize_t length = read(fd, vector, sizeof vector);
+    close(fd);
+    for (ssize_t i = 0; i < length / (ssize_t)sizeof *vector; i++)
+        if (vector[i].a_type == AT_BASE)
+            return call->data.instruction_pointer - vector[i].a_un.a_val < LOADER_SIZE;
+    return false;
+}
+
 static bool counts(const struct seccomp_notif *call, const struct stat *heeler) {
     char link[64];
     struct stat program;
     (void)snprintf(link, sizeof link, "/proc/%u/exe", call->pid);
     return !IS_AMONG(call->data.nr, CANNOT_FAIL) && stat(link, &program) == 0 &&
-           program.st_ino == heeler->st_ino && !is_on_eventfd(call);
+           program.st_ino == heeler->st_ino && !is_on_eventfd(call) && !is_from_loader(call);
 }
 
 static int error_for(long call) {
