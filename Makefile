@@ -7,7 +7,9 @@ JOBS ?= $(shell nproc)
 export PATH := $(CURDIR)/$(VENV)/bin:$(PATH)
 
 C_FILES = $(shell find src include tests examples bench -name '*.[ch]' -o -name '*.cpp')
-TIDY_FILES ?= $(shell find src tests/unit tests/fuzz -name '*.c')
+TIDY_FILES ?= $(filter-out %.h,$(C_FILES))
+IN_UNIT_BUILD = src/% tests/unit/%
+TIDY = clang-tidy-19 --quiet --extra-arg=-fno-caret-diagnostics
 FUZZ_SECONDS ?= 60
 CLANG_SETUP = CC=clang-19 meson setup -Dpython=disabled -Dwerror=true -Dbuildtype=debug -Db_lundef=false
 
@@ -51,8 +53,9 @@ lint: $(VENV)/test.installed
 tidy: $(VENV)/test.installed build/unit/build.ninja
 	@meson setup --reconfigure build/unit >/dev/null 2>&1
 	@echo clang-tidy
-	@echo $(TIDY_FILES) | xargs -P $(JOBS) -n 1 clang-tidy-19 --quiet -p build/unit \
-		--extra-arg=-fno-caret-diagnostics
+	@echo $(filter $(IN_UNIT_BUILD),$(TIDY_FILES)) | xargs -r -P $(JOBS) -n 1 $(TIDY) -p build/unit
+	@printf '%s\n' $(filter-out $(IN_UNIT_BUILD),$(TIDY_FILES)) | \
+		xargs -r -P $(JOBS) -I {} $(TIDY) {} -- -D_GNU_SOURCE -DREPORTS='"reports"' -Isrc -Iinclude
 
 format: $(VENV)/test.installed
 	@clang-format-19 -i $(C_FILES)

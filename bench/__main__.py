@@ -8,7 +8,7 @@ import json
 import sys
 from collections.abc import Callable
 
-from bench import chart, cluster, diagnosing, launching, overhead, restarting, table, throughput
+from bench import chart, cluster, diagnosing, launching, overhead, restarting, table, testing, throughput
 from bench.jobs import ROOT
 from bench.results import PeerFailed, Row
 
@@ -25,6 +25,7 @@ GROUPS: dict[str, Callable[[], list[Row]]] = {
     "logs": throughput.logs,
     "store": throughput.store,
     "verdict": diagnosing.verdict,
+    "testing": testing.suite,
     "growth": launching.growth,
     "cluster": cluster.cluster,
 }

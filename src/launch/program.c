@@ -27,7 +27,9 @@ static int check_executable(const char *path) {
         return -errno;
     if (S_ISDIR(status.st_mode))
         return -EISDIR;
-    return S_ISREG(status.st_mode) && access(path, X_OK) == 0 ? 0 : -EACCES;
+    if (!S_ISREG(status.st_mode))
+        return -EACCES;
+    return access(path, X_OK) == 0 ? 0 : -errno;
 }
 
 /* Returns the next folder of a search path, and moves on. After the last, `rest` is NULL. */

@@ -53,7 +53,7 @@ static PulsePage *map_unshared(void) {
 int pulse_page_create(int rank, int attempt, PulsePage **page, int *fd) {
     AUTO_CLOSE int memory = descriptor_open_scratch("heeler-page");
     int result = memory < 0 ? -errno : set_size(memory);
-    *page = result < 0 ? map_unshared() : pulse_page_map(memory);
+    *page = memory < 0 || result < 0 ? map_unshared() : pulse_page_map(memory);
     if (!*page)
         return -ENOMEM;
     (*page)->magic = PULSE_MAGIC;

@@ -29,7 +29,8 @@ static bool take_new_record(SectionThread *thread) {
 
 static bool take_abandoned_record(SectionThread *thread) {
     uint32_t ready = SECTION_READY;
-    if (section_thread_alive(thread) || !atomic_compare_exchange_strong(&thread->state, &ready, 1))
+    if (thread->state != SECTION_READY || section_thread_alive(thread) ||
+        !atomic_compare_exchange_strong(&thread->state, &ready, 1))
         return false;
     if (pthread_mutex_trylock(&thread->alive) != EOWNERDEAD) {
         thread->state = SECTION_READY;

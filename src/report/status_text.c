@@ -83,8 +83,9 @@ static const char *cell_at(const json_t *table, size_t row, size_t column) {
 static void append_table(Buffer *out, const json_t *table, bool colour) {
     size_t widths[MOST_COLUMNS] = {0};
     for (size_t column = 0; column < MOST_COLUMNS; column++)
-        for (size_t row = json_array_size(table); row-- > 0 && (row > 0 || widths[column]);)
-            widths[column] = MAX(widths[column], characters_in(cell_at(table, row, column)));
+        for (size_t row = json_array_size(table); row-- > 0;)
+            if (row > 0 || widths[column]) /* a heading alone makes no column */
+                widths[column] = MAX(widths[column], characters_in(cell_at(table, row, column)));
     for (size_t row = 0; row < json_array_size(table); row++) {
         size_t gap = 0;
         buffer_append_text(out, colour && row == 0 ? BOLD : "");

@@ -94,6 +94,9 @@ static bool append_activity(Buffer *out, const Rank *rank) {
     const Spot *spot = &rank->focus;
     const json_t *child = focus_opaque_child(rank);
     long long tracer = json_get_integer(spot->process, "tracer", 0);
+    bool is_halted = spot->stack->at_prompt || process_is_stopped(spot->process);
+    if (!is_halted && doing_involves_peers(spot->stack->doing) && !spot_is_busy(spot))
+        return false;
     if (spot->stack->at_prompt)
         buffer_append_text(out, "is at a debugger's prompt");
     else if (process_is_stopped(spot->process) && tracer > 0)
@@ -101,8 +104,6 @@ static bool append_activity(Buffer *out, const Rank *rank) {
     else if (process_is_stopped(spot->process))
         buffer_printf(out, "has been stopped by a signal; `kill -CONT %lld` resumes it",
                       pid_of(spot->process));
-    else if (doing_involves_peers(spot->stack->doing) && !spot_is_busy(spot))
-        return false;
     else if (child)
         buffer_printf(out, "is waiting for its %schild %lld: %.120s",
                       process_is_stopped(child) ? "stopped " : "", pid_of(child),

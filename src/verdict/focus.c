@@ -186,11 +186,14 @@ void focus_find_all(Scene *scene) {
     for (int i = 0; i < scene->size; i++) {
         Rank *rank = &scene->ranks[i];
         Search search = {scene, ordinary, rank};
-        Spot trail[HOP_LIMIT] = {find_start(scene, rank)};
-        size_t length = 1;
-        while (length < HOP_LIMIT && find_next(&search, trail, length, &trail[length]))
-            length++;
-        rank->focus = trail[length - 1];
+        Spot trail[HOP_LIMIT];
+        size_t length = 0;
+        rank->focus = find_start(scene, rank);
+        for (Spot next = rank->focus; length < HOP_LIMIT;) {
+            rank->focus = trail[length++] = next;
+            if (!find_next(&search, trail, length, &next))
+                break;
+        }
     }
 }
 

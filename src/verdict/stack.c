@@ -146,8 +146,10 @@ static Doing read_line(const json_t *frame) {
 }
 
 static Doing read_native_frames(const json_t *frames) {
-    for (size_t i = json_array_size(frames); i-- > 0 && frame_is_native(json_array_get(frames, i));) {
+    for (size_t i = json_array_size(frames); i-- > 0;) {
         const json_t *frame = json_array_get(frames, i);
+        if (!frame_is_native(frame))
+            break;
         const char *function = json_get_text(frame, "function", "");
         if (strstr(function, "c10d::") && strstr(function, "Work::wait"))
             return DOING_WORK_WAIT;

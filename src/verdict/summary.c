@@ -80,7 +80,8 @@ static Numbers find_alike(const Finding *finding, const Scene *scene) {
     const Rank *first = &scene->ranks[finding->culprits.items[0]];
     const json_t *function = json_object_get(finding_stack(finding, first)->place, "function");
     Numbers alike = {0};
-    for (size_t i = 0; i < finding->culprits.count; i++) {
+    numbers_add(&alike, first->number);
+    for (size_t i = 1; i < finding->culprits.count; i++) {
         const Rank *rank = &scene->ranks[finding->culprits.items[i]];
         const Stack *stack = finding_stack(finding, rank);
         bool same_place =
@@ -94,7 +95,7 @@ static Numbers find_alike(const Finding *finding, const Scene *scene) {
 
 void summary_append(Buffer *out, const Finding *finding, const Scene *scene, bool is_final) {
     AUTO_NUMBERS Numbers ranks = find_alike(finding, scene);
-    const Rank *first = &scene->ranks[ranks.items[0]];
+    const Rank *first = &scene->ranks[finding->culprits.items[0]];
     if (ranks.count > 2 && ranks.count == (size_t)scene->size)
         buffer_printf(out, "all %zu ranks ", ranks.count);
     else

@@ -20,7 +20,7 @@ const Stack *rank_call_stack(const Rank *rank) {
 static Wait *enter(Builder *builder, const Rank *rank, WaitKind kind, const char *key, const json_t *detail) {
     WaitGraph *graph = builder->graph;
     int index = id_for(builder->by_key, key);
-    if ((size_t)index == graph->count) {
+    if (!graph->waits || (size_t)index == graph->count) {
         graph->waits = xgrow(graph->waits, &graph->capacity, graph->count + 1, sizeof *graph->waits);
         graph->waits[graph->count++] = (Wait){.kind = kind, .detail = detail, .number = INT64_MAX};
     }

@@ -87,7 +87,7 @@ static json_t *changed_text(const char *text) {
     static const char *const ODD[] = {"", "\x1b[2J\r\n", "</script>", "%s%n", "0-2147483647", "é\u2028"};
     uint8_t bytes[LONGEST_TEXT] = {0};
     size_t length = MIN(strlen(text), sizeof bytes);
-    memcpy(bytes, text, length);
+    memcpy(bytes, text, length); /* NOLINT(bugprone-not-null-terminated-result) */
     if (pick(4) == 0)
         return json_text(ODD[pick(COUNT_OF(ODD))]);
     return json_text_sized((char *)bytes, LLVMFuzzerMutate(bytes, MAX(length, 1), sizeof bytes));
@@ -149,7 +149,7 @@ static size_t write_out(const json_t *root, uint8_t *out, size_t most) {
     size_t size = text ? strlen(text) : 0;
     if (size == 0 || size > most)
         return 0;
-    memcpy(out, text, size);
+    memcpy(out, text, size); /* NOLINT(bugprone-not-null-terminated-result) */
     return size;
 }
 

@@ -55,6 +55,8 @@ static int connect_ranks(int attempt, int rank, int *peers) {
     struct sockaddr_un address = {.sun_family = AF_UNIX};
     snprintf(address.sun_path + 1, sizeof address.sun_path - 1, "%s/%d", getenv("SOAK_NAME"), attempt);
     int fd = socket(AF_UNIX, SOCK_STREAM, 0);
+    if (fd < 0)
+        abort();
     if (rank != 0) {
         while (connect(fd, (struct sockaddr *)&address, sizeof address) != 0)
             usleep(1000);
@@ -65,7 +67,8 @@ static int connect_ranks(int attempt, int rank, int *peers) {
             "soak: cannot listen");
     int count = 0;
     while (count < variable("WORLD_SIZE") - 1 && count < MOST_RANKS)
-        peers[count++] = accept(fd, NULL, NULL);
+        if ((peers[count] = accept(fd, NULL, NULL)) >= 0)
+            count++;
     return count;
 }
 
@@ -85,7 +88,8 @@ int main(void) {
     hold_lock(attempt);
     if (variable("SOAK_DAEMONS") && rank == 0)
         leave_daemon();
-    if (attempt % variable("SOAK_GATE_EVERY") == 1)
+    int gate_every = variable("SOAK_GATE_EVERY");
+    if (gate_every > 0 && attempt % gate_every == 1)
         wait_at_gate(attempt);
     int peers[MOST_RANKS];
     int count = connect_ranks(attempt, rank, peers);

@@ -11,7 +11,7 @@ import zipfile
 from pathlib import Path
 
 import pytest
-from harness import MARKER, ROOT, marked_lines
+from harness import BIN, MARKER, ROOT, marked_lines
 
 UNOPTIMISED = "-Doptimization=0"
 HANG = f"""
@@ -181,7 +181,15 @@ def test_a_source_build_names_the_libraries_that_it_lacks(lab, packages, named):
 
 
 def test_a_source_build_names_pkg_config(lab):
-    assert "pkg-config" in refusal(lab, {"PKG_CONFIG": "/nonexistent"})
+    for folder in ("/usr/bin", BIN):
+        for tool in Path(folder).iterdir():
+            link = lab.folder / "bin" / tool.name
+            if not re.search("pkg-?conf", tool.name) and not link.is_symlink():
+                link.parent.mkdir(exist_ok=True)
+                link.symlink_to(tool)
+    assert "apt install libjansson-dev libsodium-dev pkg-config" in refusal(
+        lab, {"PATH": lab.folder / "bin"}, "-Dpython=disabled"
+    )
 
 
 def test_a_source_build_names_the_python_headers(lab):

@@ -125,7 +125,9 @@ def test_without_libdw_python_frames_remain(lab):
 
 def test_halting_loses_no_signal_and_interrupts_no_wait(lab):
     worker = lab.folder / "restless"
-    subprocess.run(["gcc", "-O2", "-pthread", PROGRAMS / "restless.c", "-o", worker], check=True)
+    subprocess.run(
+        ["gcc", "-O2", "-D_GNU_SOURCE", "-pthread", PROGRAMS / "restless.c", "-o", worker], check=True
+    )
     program, _ = start(lab, worker)
     for _ in range(40):
         assert functions(by_name(look(program.pid))["signalled"]), program

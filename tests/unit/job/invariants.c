@@ -76,7 +76,7 @@ Attempt *check_start(World *world, Agent *agent, const json_t *start) {
     require(world, config->node_rank < 0 || config->node_rank == node_rank, "a fixed rank is kept");
     check_alone(world, agent, attempt);
     check_continuity(world, agent, attempt, node_rank);
-    attempt->ranks_taken |= 1U << node_rank;
+    attempt->ranks_taken |= 1U << MAX(node_rank, 0);
     agent->last_attempt = attempt;
     agent->last_node_rank = node_rank;
     agent->last_wire = agent->wire;

@@ -1,5 +1,4 @@
 /* Notices any disturbance: a signal that is lost, or a wait that fails. Ends with 0 on SIGTERM. */
-#define _GNU_SOURCE
 #include <pthread.h>
 #include <signal.h>
 #include <stdio.h>

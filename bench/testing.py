@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
-import argparse
 import os
-import statistics
 import subprocess
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
+from bench.results import HEELER, PeerFailed, Row, Samples, Trials
+
 TESTS = 30
+ROUNDS = 2
 BODY = """
 import pytest
 import torch
@@ -46,40 +48,23 @@ def test_sum(tmp_path, number):
 VARIABLES = {"GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1"}
 
 
-def time_suite(name: str, tests: int = TESTS) -> float:
+def time_suite(name: str) -> Samples:
     """Wall seconds from pytest's launch to its exit."""
     with tempfile.TemporaryDirectory(prefix="heeler-bench-") as folder:
-        Path(folder, "test_suite.py").write_text(BODY + SUITES[name].format(tests=tests))
+        Path(folder, "test_suite.py").write_text(BODY + SUITES[name].format(tests=TESTS))
         command = [sys.executable, "-m", "pytest", "-q", "--basetemp=temporary", "test_suite.py"]
         began = time.monotonic()
         done = subprocess.run(
             command, cwd=folder, env={**os.environ, **VARIABLES}, capture_output=True, text=True
         )
         seconds = time.monotonic() - began
-    if done.returncode or f"\n{tests} passed" not in done.stdout:
-        raise RuntimeError(f"the suite on {name} did not pass:\n{done.stdout}{done.stderr}")
-    return seconds
+    if done.returncode or f"\n{TESTS} passed" not in done.stdout:
+        raise PeerFailed(f"the suite did not pass:\n{done.stdout}{done.stderr}")
+    return {"time": [seconds]}
 
 
-def measure(repeats: int, tests: int = TESTS) -> dict[str, list[float]]:
-    """Each side's wall seconds. They take turns, so that a change in the machine's load falls on both."""
-    samples: dict[str, list[float]] = {name: [] for name in SUITES}
-    for _ in range(repeats):
-        for name in SUITES:
-            samples[name].append(time_suite(name, tests))
-    return samples
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--repeats", type=int, default=3)
-    parser.add_argument("--tests", type=int, default=TESTS)
-    arguments = parser.parse_args()
-    if min(arguments.repeats, arguments.tests) < 1:
-        parser.error("--repeats and --tests must be 1 or more")
-    for name, seconds in measure(arguments.repeats, arguments.tests).items():
-        print(f"{name}: median {statistics.median(seconds):.2f} s, {min(seconds):.2f} to {max(seconds):.2f}")
-
-
-if __name__ == "__main__":
-    main()
+def suite() -> list[Row]:
+    contenders = {HEELER: HEELER, "torch.multiprocessing.spawn": "spawn"}
+    trials = Trials().run(ROUNDS, {name: partial(time_suite, kind) for name, kind in contenders.items()})
+    title = f"A pytest suite of {TESTS} three-rank tests"
+    return [Row(title, "s", trials.samples("time"), 10, chart_label=f"Run {TESTS} distributed tests")]
