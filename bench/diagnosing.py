@@ -14,6 +14,7 @@ from bench.jobs import BIN, WORKERS, start
 from bench.results import HEELER, PeerFailed, Row, Samples, Trials
 
 HANG_AT = 5
+REAL_JOB = 65  # the smallest whose snapshot has the form of a large job's
 LARGE_JOB = 16_384
 RANKS_IN_NODE = 8
 CULPRIT = 11_111
@@ -57,9 +58,8 @@ def stacks() -> list[Row]:
 
 def large_snapshot() -> dict[str, Any]:
     """A real hung job's snapshot, with one of its victims repeated to fill a large job."""
-    with start(
-        HEELER, 4, "--hang-timeout", 2, "--report", "report", WORKERS / "ddp.py", "--hang-at", HANG_AT
-    ) as job:
+    options = "--hang-timeout", 10, "--report", "report"
+    with start("heeler --warm", REAL_JOB, *options, WORKERS / "ddp.py", "--hang-at", 10) as job:
         job.await_exit(succeeds=False)
         snapshot: dict[str, Any] = json.loads((job.folder / "report").read_text())["incidents"][-1][
             "snapshot"
@@ -85,7 +85,7 @@ def verdict() -> list[Row]:
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "snapshot.json")
         path.write_text(json.dumps(large_snapshot(), separators=(",", ":")))
-        replay = partial(time_commands, [[BIN / "heeler", "report", "--replay", path]], f"rank {CULPRIT} is")
+        replay = partial(time_commands, [[BIN / "heeler", "report", path]], f"rank {CULPRIT} is")
         trials = Trials().run(5, {HEELER: replay})
         title = f"The verdict on {LARGE_JOB:,} ranks, read from {path.stat().st_size / 1e6:.0f} MB of JSON"
     return [

@@ -20,6 +20,8 @@
 #define EXIT_PATIENCE (2 * SECOND)
 /* A probe that is stuck in the kernel outlives SIGKILL, and a stalled job is looked at again and again. */
 #define MOST_STUCK_PROBES 16
+/* Libraries' idle threads are most of a snapshot, and the leader must hold every rank's. */
+#define MOST_RANKS_IN_FULL 64
 #define MAX_RESULT_SIZE ((size_t)256 << 20)
 
 typedef struct {
@@ -163,6 +165,8 @@ static pid_t start_probe(Agent *agent, const json_t *order) {
     Descriptors kept = {0};
     json_auto_t *request = json_pack("{sb sb}", "native", json_get_flag(order, "native"), "sampled",
                                      json_get_flag(order, "sampled"));
+    json_set_flag(request, "brief",
+                  json_get_integer(agent->ranks.start, "world_size", 0) > MOST_RANKS_IN_FULL);
     json_object_set_new(request, "memory_fds", open_memories(agent, &kept));
     size_t opened = kept.count;
     json_object_set_new(request, "ranks", list_ranks(&agent->ranks, &kept));

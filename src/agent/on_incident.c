@@ -13,7 +13,7 @@
 static void on_ended(void *context, int status) {
     Agent *agent = context;
     agent->on_incident.running--;
-    int code = WIFEXITED(status) ? WEXITSTATUS(status) : EXIT_SIGNAL_BASE + WTERMSIG(status);
+    int code = exit_code_from_status(status);
     if (code == EXIT_HANG)
         say("warning: the --on-incident command ran out of time; it has %s",
             duration_format(ON_INCIDENT_TIME_LIMIT).text);

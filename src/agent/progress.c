@@ -58,7 +58,7 @@ static json_t *innermost_name(const json_t *sections) {
 static int exit_code_of(const Rank *rank) {
     if (!rank->ended)
         return STILL_RUNNING;
-    return WIFSIGNALED(rank->status) ? EXIT_SIGNAL_BASE + WTERMSIG(rank->status) : WEXITSTATUS(rank->status);
+    return exit_code_from_status(rank->status);
 }
 
 static json_t *standing_of(const Agent *agent, Rank *rank, Nanos now) {

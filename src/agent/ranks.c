@@ -128,7 +128,7 @@ void ranks_start(Agent *agent, json_t *start) {
 
 void ranks_launch(Agent *agent) {
     Ranks *ranks = &agent->ranks;
-    if (!ranks->waiting_to_launch || !program_gate_is_open(&agent->program_gate) ||
+    if (!ranks->waiting_to_launch || agent->clock.suspended || !program_gate_is_open(&agent->program_gate) ||
         !fork_server_is_ready(agent))
         return;
     ranks->waiting_to_launch = false;
@@ -257,20 +257,13 @@ static bool is_python(const Rank *rank, pid_t pid) {
                                         text_starts_with(path_base_name(target), "python"));
 }
 
-static bool is_in(const ProcessList *list, pid_t pid) {
-    for (size_t i = 0; i < list->count; i++)
-        if (list->items[i].pid == pid)
-            return true;
-    return false;
-}
-
 void ranks_signal_one(const Rank *rank, int signal, ProcessList *signalled) {
     AUTO(process_list_release) ProcessList tree = {0};
     AUTO(process_list_release) ProcessList wrappers = {0};
     process_list_tree(rank->pid, &tree);
     for (size_t i = 0; i < tree.count; i++) {
         const ProcessInfo *process = &tree.items[i];
-        bool behind_wrapper = is_in(&wrappers, process->parent) && process->session == rank->pid;
+        bool behind_wrapper = process_list_has(&wrappers, process->parent) && process->session == rank->pid;
         if (i > 0 && !behind_wrapper && process->pid != rank->page->owner)
             continue;
         if (!is_python(rank, process->pid))

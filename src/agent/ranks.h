@@ -42,7 +42,7 @@ static inline bool rank_is_running(const Rank *rank) {
 /* `start` is the leader's message. */
 void ranks_start(Agent *agent, json_t *start);
 
-/* Goes on with a start that is waiting for its program or the fork server, if there is one. */
+/* Goes on with a start that is waiting for its program, the fork server or `fg`, if there is one. */
 void ranks_launch(Agent *agent);
 
 Rank *ranks_with_pid(const Ranks *ranks, pid_t pid); /* among those still running */

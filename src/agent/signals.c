@@ -26,13 +26,6 @@ void signals_reap(Agent *agent) {
     stopping_check(agent);
 }
 
-static bool was_suspended(const ProcessList *suspended, pid_t pid) {
-    for (size_t i = 0; i < suspended->count; i++)
-        if (suspended->items[i].pid == pid)
-            return true;
-    return false;
-}
-
 /* Workers have their own sessions, so the terminal's Ctrl-Z does not reach them. */
 static void suspend(Agent *agent) {
     ProcessList *suspended = &agent->signals.suspended;
@@ -44,7 +37,7 @@ static void suspend(Agent *agent) {
         AUTO(process_list_release) ProcessList all = {0};
         stopping_list_job(agent, &all);
         for (size_t i = 0; i < all.count; i++)
-            if (all.items[i].state != 'T' && !was_suspended(suspended, all.items[i].pid) &&
+            if (all.items[i].state != 'T' && !process_list_has(suspended, all.items[i].pid) &&
                 process_signal(&all.items[i], SIGSTOP) == 0)
                 process_list_add(suspended, &all.items[i]);
     }
@@ -81,6 +74,7 @@ static void handle(Agent *agent, int number) {
         suspend(agent);
     } else if (number == SIGCONT) {
         resume(agent);
+        ranks_launch(agent);
     } else if (number == SIGWINCH) {
         output_resize(agent->output);
         ranks_signal(&agent->ranks, SIGWINCH, NULL);

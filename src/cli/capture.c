@@ -20,6 +20,7 @@ static json_t *capture_ranks(const json_t *request, const pid_t *pids, PulsePage
     ProbeOptions options = {
         .native = json_get_flag(request, "native") ? NATIVE_FRAMES_ALL : NATIVE_FRAMES_WITHOUT_PYTHON,
         .sample_gap = sampled ? SAMPLE_GAP : 0,
+        .brief = json_get_flag(request, "brief"),
         .deadline = start + CAPTURE_TIME_LIMIT,
         .memory_fds = json_object_get(request, "memory_fds"),
     };

@@ -95,6 +95,13 @@ static json_t *list_advice(const Drill *drill) {
     if (any_result_has(drill->results, "resumed", json_false()))
         json_array_append_new(advice, json_string("If the job does save checkpoints, raise --every so that "
                                                   "it has saved one before each fault."));
+    if (drill->exit_code != 0 && !drill->signal && any_result_has(drill->results, "fired", json_false()) &&
+        drill_plan_needs_hang_timeout(&drill->plan, job))
+        json_array_append_new(
+            advice,
+            json_sprintf(
+                "The drill stops a job that pauses for %s. If yours may, give a longer --hang-timeout.",
+                duration_format(DRILL_HANG_TIMEOUT).text));
     if (!any_result_has(drill->results, "fired", json_true()))
         return advice;
     if (job->max_restarts == 0)

@@ -113,6 +113,13 @@ static bool has_survived(const json_t *status, double fired_at) {
     return false;
 }
 
+/* The hang timeout counts from the first step. */
+static bool is_past_every_limit(const JobConfig *config, const json_t *result, double fired_at) {
+    Nanos limit = config->hang_timeout > 0 ? config->hang_timeout : DRILL_HANG_TIMEOUT;
+    return json_get_integer(result, "step", 0) == 0 && config->startup_timeout <= 0 &&
+           clock_wall_seconds() > fired_at + nanos_to_seconds(limit) + SURVIVAL_SECONDS;
+}
+
 /* Settles the next fault if it can, and returns whether it did. */
 static bool settle_next(Job *job, const json_t *status) {
     Drill *drill = job->drill;
@@ -125,11 +132,14 @@ static bool settle_next(Job *job, const json_t *status) {
     json_auto_t *result =
         drill_result(&(DrillEvidence){job->report, reads, drill->first_step}, spec, attempt);
     bool fired = json_get_flag(result, "fired");
-    bool survived = fired && !json_object_get(result, "verdict") &&
-                    json_get_integer(status, "restarts", -1) == (int64_t)attempt &&
-                    has_survived(status, drill_fired_at(job->report, spec, attempt));
-    if (survived) {
+    bool unanswered = fired && !json_object_get(result, "verdict") &&
+                      json_get_integer(status, "restarts", -1) == (int64_t)attempt;
+    double fired_at = drill_fired_at(job->report, spec, attempt);
+    if (unanswered && has_survived(status, fired_at)) {
         json_set_text(result, "problem", "the job went on making progress, so nothing was restarted");
+    } else if (unanswered && is_past_every_limit(&drill->config->job, result, fired_at)) {
+        json_set_text(result, "problem",
+                      "nothing stopped the job: before its first step only --startup-timeout does");
     } else if (json_object_del(result, "settled") < 0) {
         drill_display_show(&job->display, index, result, status);
         return false;
@@ -158,8 +168,7 @@ static void follow(Job *job, const sigset_t *signals) {
         }
         int status;
         if (waitpid(job->pid, &status, WNOHANG) == job->pid) {
-            job->drill->exit_code =
-                WIFEXITED(status) ? WEXITSTATUS(status) : EXIT_SIGNAL_BASE + WTERMSIG(status);
+            job->drill->exit_code = exit_code_from_status(status);
             job->pid = 0;
         }
         look(job);

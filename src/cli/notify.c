@@ -21,7 +21,7 @@ static int wait_for_all(pid_t command, const sigset_t *child_ended) {
         if (pid < 0 && errno == ECHILD)
             return exit_code;
         if (pid == command)
-            exit_code = WIFEXITED(status) ? WEXITSTATUS(status) : EXIT_SIGNAL_BASE + WTERMSIG(status);
+            exit_code = exit_code_from_status(status);
         if (pid <= 0)
             sigtimedwait(child_ended, NULL, &(struct timespec){left / SECOND, left % SECOND});
     }

@@ -79,6 +79,7 @@ static void on_opened(void *context, Link *link) {
     Cluster *cluster = context;
     if (link == cluster->leader) {
         link->peer = PEER_LEADER;
+        dialer_stop(cluster->dialer);
         cluster->callbacks->connected(cluster->context);
         return;
     }

@@ -1,7 +1,7 @@
 /* Lets nodes in or refuses them, and learns from those that have been in the job before. */
 #include "base/alloc.h"
 #include "base/text.h"
-#include "job/injections.h"
+
 #include "job/leader_state.h"
 #include "job/wire_report.h"
 
@@ -134,6 +134,7 @@ static Node *add_node(Leader *leader, const json_t *hello) {
         .stop_time = pulse_gap + message_integer(hello, "grace", 0, HOUR),
         .node_rank = roster_is_fixed(&leader->roster) ? (int)json_get_integer(hello, "node_rank", 0) : -1,
         .last_heard = leader->event->now,
+        .faults = json_incref(json_object_get(hello, "faults")),
     };
     return roster_add(&leader->roster, &node);
 }
@@ -148,7 +149,6 @@ void admit_node(Leader *leader, const json_t *hello) {
     }
     Node *node = add_node(leader, hello);
     leader->has_newcomers = true;
-    injections_add(leader->record.faults, json_object_get(hello, "faults"), leader->config->fault_seed);
     /* A node comes back only once its tree is empty. */
     gather_lift_fence(leader, node->instance);
     if (json_object_get(hello, "history"))

@@ -53,6 +53,7 @@ void attempt_start(Leader *leader) {
         leader_end(leader, "failed", EXIT_SUPERVISOR, false);
         return;
     }
+    faults_take_from_nodes(leader);
     if (leader->attempt < 0 && !faults_begin_job(leader))
         return;
     leader->phase = PHASE_RUNNING;

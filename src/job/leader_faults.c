@@ -3,6 +3,18 @@
 #include "job/injections.h"
 #include "job/leader_state.h"
 
+/* Only from those in the attempt: a spare or a refused node must not strike the job. */
+void faults_take_from_nodes(Leader *leader) {
+    for (size_t i = 0; i < leader->roster.count; i++) {
+        Node *node = leader->roster.nodes[i];
+        if (!node->in_attempt)
+            continue;
+        json_auto_t *specs = node->faults;
+        node->faults = NULL;
+        injections_add(leader->record.faults, specs, leader->config->fault_seed);
+    }
+}
+
 bool faults_begin_job(Leader *leader) {
     const JobConfig *config = leader->config;
     const json_t *faults = leader->record.faults, *entry;

@@ -120,6 +120,7 @@ void admit_check_rival(Leader *leader, Node *holder);
 void admit_refuse_rival(Leader *leader, Node *holder);
 
 /* leader_faults.c */
+void faults_take_from_nodes(Leader *leader);
 bool faults_begin_job(Leader *leader); /* false if it has ended the job */
 void faults_hear_fired(Leader *leader, const json_t *message);
 void faults_note_unfired(Leader *leader);

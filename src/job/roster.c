@@ -17,6 +17,7 @@ void roster_init(Roster *roster, const JobConfig *config) {
 
 static void node_free(Node *node) {
     free(node->host);
+    json_decref(node->faults);
     free(node);
 }
 

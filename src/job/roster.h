@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/buffer.h"
+#include "base/json.h"
 #include "job/config.h"
 
 /* A node that was the only culprit this often gives way to a spare. */
@@ -33,6 +34,7 @@ typedef struct {
     bool owes_snapshot;
     bool limited; /* a section with a limit is open on it */
     int64_t progress;
+    json_t *faults; /* the specs that it asks for, until it is in an attempt */
 } Node;
 
 typedef struct {

@@ -97,6 +97,8 @@ static void read_live_process(Errand *errand, Subject *subject, const Assignment
         offer_so_far(errand, subject, NATIVE_LATE);
         subject_read_native(subject, &survey->modules);
     }
+    if (survey->options.brief && subject->has_python_frames)
+        subject_drop_idle_threads(subject);
 }
 
 static void read_process(Errand *errand, void *context) {

@@ -20,6 +20,7 @@ typedef struct {
     /* Maps a pid, as text, to a descriptor of its /proc/PID/mem that an ancestor opened. May be NULL. */
     const json_t *memory_fds;
     bool glance_at_idle; /* a process that does nothing at first is not watched for the whole gap */
+    bool brief;          /* leaves out the idle native threads of Python processes */
     bool claims;         /* adds the "claim" that ranks_find needs, for processes that heeler did not start */
     bool skip_sockets;   /* leaves out "sockets", which take the kernel milliseconds to list */
 } ProbeOptions;

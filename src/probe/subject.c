@@ -181,6 +181,20 @@ bool subject_is_idle(const Subject *subject) {
     return true;
 }
 
+void subject_drop_idle_threads(Subject *subject) {
+    json_t *kept = json_array();
+    for (size_t i = 0; i < subject->thread_count; i++) {
+        SubjectThread *thread = &subject->threads[i];
+        const char *wait = json_get_text(json_object_get(thread->document, "waits_for"), "kind", "");
+        bool awaits_work = text_equal(wait, "lock") || text_equal(wait, "poll") || text_equal(wait, "sleep");
+        if (i == 0 || json_array_size(thread->stack.frames) > 0 || !awaits_work || is_active(thread))
+            json_array_append(kept, thread->document);
+        else
+            thread->document = NULL;
+    }
+    json_object_set_new(subject->document, "threads", kept);
+}
+
 void subject_set_problem(Subject *subject, const char *problem) {
     if (!json_object_get(subject->document, "problem"))
         json_set_text(subject->document, "problem", problem);

@@ -54,6 +54,9 @@ bool subject_is_idle(const Subject *subject);
 /* For threads that the first look caught between two timed waits, and that have done nothing since. */
 void subject_reread_waits(Subject *subject, SocketTables *sockets);
 
+/* Those with no Python frames that only wait for work. Call it last: they lose their documents. */
+void subject_drop_idle_threads(Subject *subject);
+
 /* Keeps the first problem, which is the likely cause of any others. */
 void subject_set_problem(Subject *subject, const char *problem);
 

@@ -118,6 +118,13 @@ void process_list_add(ProcessList *list, const ProcessInfo *process) {
     list->items[list->count++] = *process;
 }
 
+bool process_list_has(const ProcessList *list, pid_t pid) {
+    for (size_t i = 0; i < list->count; i++)
+        if (list->items[i].pid == pid)
+            return true;
+    return false;
+}
+
 void process_list_release(ProcessList *list) {
     free(list->items);
     *list = (ProcessList){0};

@@ -41,6 +41,7 @@ bool process_is_running(const ProcessInfo *process);
 int process_signal(const ProcessInfo *process, int signal);
 
 void process_list_add(ProcessList *list, const ProcessInfo *process);
+bool process_list_has(const ProcessList *list, pid_t pid);
 void process_list_release(ProcessList *list);
 
 /* Calls `visit` with each child, zombies too, until it returns false. */

@@ -6,8 +6,10 @@
 #include "verdict/failure.h"
 #include "verdict/traceback.h"
 
-static const char *const LOST_CONNECTION[] = {"ConnectionResetError", "BrokenPipeError", "Connection reset",
-                                              "Broken pipe", "Connection closed"};
+static const char *const LOST_CONNECTION[] = {
+    "ConnectionResetError", "BrokenPipeError",        "Connection reset",       "Broken pipe",
+    "Connection closed",    "ConnectionRefusedError", "ConnectionAbortedError", "EOFError",
+    "IncompleteRead",       "RemoteDisconnected"};
 
 static bool has_failed(const Rank *rank) {
     return rank->fault.kind == FAULT_ERROR || rank->fault.kind == FAULT_EXIT;
@@ -61,12 +63,17 @@ static void weigh(Suspects *suspects, const Rank *rank, const Rank *cause) {
     if (lost_a_connection(rank)) {
         bool is_first = is_surely_before(rank, cause);
         numbers_add(is_first ? &suspects->ranks : &suspects->cut_off, rank->number);
-        suspects->in_doubt |= is_first || is_mute(cause);
+        suspects->in_doubt |=
+            is_first || is_mute(cause) || (weight_of(cause) == 0 && !is_surely_before(cause, rank));
         return;
     }
     /* A bare exit may be a rank's answer to another's error, so it counts only if it came before. */
     if (weight_of(rank) == weight_of(cause) || is_surely_before(rank, cause))
         numbers_add(&suspects->ranks, rank->number);
+    else if (rank->fault.record && !was_struck(cause) && !is_surely_before(cause, rank))
+        suspects->in_doubt = true;
+    /* It may have died long before it was reaped, so the error that seems to come first may be its doing. */
+    suspects->in_doubt |= was_struck(rank) && !rank->fault.record && !was_struck(cause);
     bool ends_alike = rank_signal(rank) == rank_signal(cause) &&
                       json_get_integer(rank->exit, "code", 0) == json_get_integer(cause->exit, "code", 0);
     suspects->in_doubt |= is_mute(cause) && !ends_alike;

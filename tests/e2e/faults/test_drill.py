@@ -98,6 +98,13 @@ def test_a_fault_that_the_script_swallows_does_not_hold_up_the_rest(lab):
     assert column(answer, "right_culprit") == [None, True]
 
 
+def test_a_hang_before_the_first_step_does_not_hold_up_the_drill(lab):
+    answer = drill(
+        lab, "--inject", "stop:time=100ms", "--hang-timeout=1", script="import time; time.sleep(999)"
+    )
+    assert "only --startup-timeout" in column(answer, "problem")[0]
+
+
 def test_a_job_that_is_too_short(lab):
     done = lab.heeler("drill", lab.write("train.py", "import heeler; heeler.beat()"))
     assert (done.code, done.stdout.count("never")) == (1, 5), done

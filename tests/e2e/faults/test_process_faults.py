@@ -4,7 +4,7 @@ import json
 
 import jsonschema
 import pytest
-from harness import ROOT, marked_lines
+from harness import ROOT, free_port, marked_lines
 from operating.common import start_nodes
 
 # Rank 1 alone goes on to the last step, so the others cannot end the job early or late.
@@ -145,6 +145,20 @@ def test_the_other_nodes_see_a_lost_node_as_a_real_one(lab, lost):
     assert (incident["kind"], [culprit["rank"] for culprit in incident["culprits"]]) == ("node_lost", [lost])
     assert [firings(node) for node in nodes] == [[(0, [lost], 0)]] * 2
     assert not lab.processes()
+
+
+def test_a_refused_node_leaves_no_fault_behind(lab):
+    place = "--nnodes=2", "--master-addr=127.0.0.1", f"--master-port={free_port()}", "--max-restarts=1"
+    script = (
+        "echo ready; until [ -e go ]; do sleep 0.05; done; heeler beat; [ $TORCHELASTIC_RESTART_COUNT = 1 ]"
+    )
+    nodes = [lab.start(*place, "--node-rank", rank, "--no-python", "sh", "-c", script) for rank in (0, 1)]
+    nodes[1].wait_for_output("ready")
+    stray = lab.run(*place, "--node-rank=1", "--inject=kill:step=1,attempt=all", "--no-python", "true")
+    assert stray.code == 125, stray
+    lab.write("go", "")
+    assert [node.wait().code for node in nodes] == [0, 0], nodes
+    assert "faults" not in nodes[0].report
 
 
 def test_a_shell_script_is_struck_at_its_beat(lab):

@@ -5,6 +5,7 @@ import sys
 
 import pytest
 from harness import marked_lines, wait_until
+from hooks.evidence import live_ranks
 from probe.looking import all_blocked, incident, look_until, start
 
 WORKER = """
@@ -18,6 +19,30 @@ WORKER = """
     if __name__ == "__main__":
         work()
     """
+
+
+@pytest.mark.parametrize(
+    ("ranks", "names"), [(2, ["MainThread", "mine", "native"]), (65, ["MainThread", "mine"])]
+)
+def test_a_large_job_leaves_idle_native_threads_out_of_its_snapshot(lab, ranks, names):
+    source = """
+        import ctypes, threading, time
+        libc, native = ctypes.CDLL(None), ctypes.c_void_p()
+        threading.Thread(target=time.sleep, args=(999,), name="mine").start()
+        libc.pthread_create(ctypes.byref(native), None, libc.sleep, ctypes.c_void_p(999))
+        libc.pthread_setname_np(native, b"native")
+        print("ready")
+        time.sleep(999)
+    """
+    wrapper = f"[ $RANK = 0 ] && exec {sys.executable} -u {lab.write('job.py', source)}; exec sleep 999"
+    job = lab.start("--nproc-per-node", ranks, "--no-hooks", "--no-python", "sh", "-c", wrapper)
+    job.wait_for_output("ready")
+
+    def thread_names():
+        (process,) = live_ranks(lab, job)[0]["processes"]
+        return [thread["name"] for thread in process["threads"]]
+
+    wait_until(lambda: thread_names() == names, lambda: f"{names}, and not {thread_names()}")
 
 
 def test_equal_stacks_are_folded_and_text_cannot_steer_the_terminal(lab):

@@ -5,7 +5,7 @@ import os
 import signal
 
 import pytest
-from harness import children_of, wait_until
+from harness import children_of, process_state, wait_until
 
 SELF_PORTRAIT = """
     import atexit, gc, json, multiprocessing, os, random, resource, signal, sys, threading, traceback
@@ -101,6 +101,22 @@ def light(lab):
         lab.write(f"packages/{module}.py", "class default_generator:\n    seed = int")
     lab.write("packages/numpy/random.py", "seed = str")
     return {"PYTHONPATH": lab.folder / "packages"}
+
+
+def test_no_rank_starts_while_the_job_is_suspended(lab, light):
+    waiting = "import os, time\nopen('loading', 'w')\nwhile not os.path.exists('go'): time.sleep(0.02)"
+    lab.write("packages/heavy.py", f"{waiting}\nopen('loaded', 'w')")
+    script = lab.write("job.py", "print('ran')")
+    job = lab.start("--preload=heavy", script, env=light, preexec_fn=os.setpgrp)
+    job.wait_for((lab.folder / "loading").exists, "the import")
+    job.signal(signal.SIGTSTP)
+    wait_until(lambda: process_state(job.pid) == "T", "the job to stop")
+    lab.write("go", "")
+    job.wait_for((lab.folder / "loaded").exists, "the import's end")
+    assert lab.run("--startup-timeout=1", "--no-python", "sleep", 1000).code == 124  # Time enough to start.
+    assert job.stdout == ""
+    job.signal(signal.SIGCONT)
+    assert (job.wait().code, job.stdout) == (0, "ran\n")
 
 
 IS_WARM = "import sys\nprint('warm' if 'heavy' in sys.modules else 'cold', end=' ')\n"

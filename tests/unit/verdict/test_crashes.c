@@ -200,6 +200,35 @@ TEST(a_scripts_own_lost_connection_is_the_cause_only_if_nothing_else_can_be) {
     assert_verdict(earlier, "0,2 train.py:20 unsure");
 }
 
+TEST(an_exit_on_another_node_may_be_the_cause_of_any_error) {
+    const char *const cases[][2] = {
+        {"'kind': 'exception', 'time': 50, 'error': 'OSError: unheard of'", "0 train.py:5 unsure"},
+        {"'kind': 'exception', 'time': 50, 'error': 'ConnectionResetError: x'", "1 train.py:9 unsure"},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        json_auto_t *job = job_new("crash", 2, "gloo");
+        add_failure(job, "0", "train.py:5 main", cases[i][0]);
+        add_failure(job, "1", "train.py:9 main",
+                    "'kind': 'exit', 'time': 100, 'error': 'exit code 3', 'code': 3");
+        end(job, "1", "'code': 3, 'time': 200");
+        set_fields(job, "1", "'node': 1");
+        assert_verdict(job, cases[i][1]);
+    }
+}
+
+TEST(a_killed_rank_is_not_cleared_by_being_reaped_late) {
+    const char *const cases[][2] = {
+        {"'kind': 'exception', 'time': 100, 'error': 'EOFError'", "1 likely"},
+        {"'kind': 'exception', 'time': 100, 'error': 'OSError: unheard of'", "0 train.py:5 unsure"},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        json_auto_t *job = job_new("crash", 2, "gloo");
+        add_failure(job, "0", "train.py:5 main", cases[i][0]);
+        end(job, "1", "'signal': 9, 'time': 300");
+        assert_verdict(job, cases[i][1]);
+    }
+}
+
 TEST(ranks_that_fail_alike_are_all_culprits) {
     json_auto_t *job = job_new("crash", 3, "gloo");
     add_failure(job, "0-2", "train.py:2 <module> > <frozen importlib._bootstrap>:1 _find",
@@ -292,6 +321,8 @@ int main(void) {
         cmocka_unit_test(a_bare_exit_that_is_seen_first_does_not_outrank_a_signal),
         cmocka_unit_test(a_bare_exit_after_a_lost_connection_yields_to_one_without),
         cmocka_unit_test(a_scripts_own_lost_connection_is_the_cause_only_if_nothing_else_can_be),
+        cmocka_unit_test(an_exit_on_another_node_may_be_the_cause_of_any_error),
+        cmocka_unit_test(a_killed_rank_is_not_cleared_by_being_reaped_late),
         cmocka_unit_test(ranks_that_fail_alike_are_all_culprits),
         cmocka_unit_test(the_fewer_are_to_blame_when_ranks_end_unevenly),
         cmocka_unit_test(an_abort_after_the_end_of_the_script_is_the_cause_only_if_no_one_waits),
