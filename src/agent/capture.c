@@ -165,6 +165,7 @@ static pid_t start_probe(Agent *agent, const json_t *order) {
     Descriptors kept = {0};
     json_auto_t *request = json_pack("{sb sb}", "native", json_get_flag(order, "native"), "sampled",
                                      json_get_flag(order, "sampled"));
+    json_set_integer(request, "store_port", json_get_integer(agent->ranks.start, "store_port", 0));
     json_set_flag(request, "brief",
                   json_get_integer(agent->ranks.start, "world_size", 0) > MOST_RANKS_IN_FULL);
     json_object_set_new(request, "memory_fds", open_memories(agent, &kept));

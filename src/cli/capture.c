@@ -21,6 +21,7 @@ static json_t *capture_ranks(const json_t *request, const pid_t *pids, PulsePage
         .native = json_get_flag(request, "native") ? NATIVE_FRAMES_ALL : NATIVE_FRAMES_WITHOUT_PYTHON,
         .sample_gap = sampled ? SAMPLE_GAP : 0,
         .brief = json_get_flag(request, "brief"),
+        .store_port = (int)json_get_integer(request, "store_port", 0),
         .deadline = start + CAPTURE_TIME_LIMIT,
         .memory_fds = json_object_get(request, "memory_fds"),
     };

@@ -81,7 +81,7 @@ static void read_live_process(Errand *errand, Subject *subject, const Assignment
     offer_so_far(errand, subject, LATE);
     subject_read_waits(subject, &survey->sockets);
     if (!survey->options.skip_sockets)
-        subject_read_sockets(subject, &survey->sockets);
+        subject_read_sockets(subject, &survey->sockets, survey->options.store_port);
     json_t *claim = survey->options.claims ? claim_read(&subject->target) : NULL;
     if (claim)
         json_object_set_new(subject->document, "claim", claim);

@@ -22,6 +22,7 @@ typedef struct {
     bool glance_at_idle; /* a process that does nothing at first is not watched for the whole gap */
     bool brief;          /* leaves out the idle native threads of Python processes */
     bool claims;         /* adds the "claim" that ranks_find needs, for processes that heeler did not start */
+    int store_port;      /* if not 0, "sockets" has only connections to it: gloo makes one to every peer */
     bool skip_sockets;   /* leaves out "sockets", which take the kernel milliseconds to list */
 } ProbeOptions;
 

@@ -79,7 +79,7 @@ void socket_tables_release(SocketTables *tables) {
     tables->tables = NULL;
 }
 
-json_t *sockets_local_addresses(SocketTables *tables, const Target *target) {
+json_t *sockets_local_addresses(SocketTables *tables, const Target *target, int peer_port) {
     json_t *addresses = json_array();
     AUTO_FREE char *namespace = proc_read_link(target_path(target, "ns/net").text);
     size_t count;
@@ -89,7 +89,8 @@ json_t *sockets_local_addresses(SocketTables *tables, const Target *target) {
         if (!link || !text_starts_with(link, "socket:"))
             continue;
         const json_t *socket = find_socket(tables, target, namespace, TCP_TABLES, link);
-        if (json_object_get(socket, "peer"))
+        const char *port = strrchr(json_get_text(socket, "peer", ""), ':');
+        if (port && (!peer_port || strtol(port + 1, NULL, 10) == peer_port))
             json_array_append_new(addresses, json_text(json_get_text(socket, "local", "")));
     }
     return addresses;

@@ -16,8 +16,9 @@ typedef struct {
 
 void socket_tables_release(SocketTables *tables);
 
-/* The local addresses of its TCP connections, as "127.0.0.1:40122" or "[::1]:40122". */
-json_t *sockets_local_addresses(SocketTables *tables, const Target *target);
+/* The local addresses of its TCP connections, as "127.0.0.1:40122" or "[::1]:40122": those to `peer_port`, or
+ * with 0 all. */
+json_t *sockets_local_addresses(SocketTables *tables, const Target *target, int peer_port);
 
 /* For a descriptor's link, "socket:[N]": the peer's address, or its own where it has no peer, or NULL. */
 char *sockets_describe(SocketTables *tables, const Target *target, const char *link);

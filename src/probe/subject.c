@@ -139,8 +139,8 @@ void subject_read_waits(Subject *subject, SocketTables *sockets) {
         read_wait(subject, &subject->threads[i], sockets);
 }
 
-void subject_read_sockets(Subject *subject, SocketTables *sockets) {
-    json_auto_t *addresses = sockets_local_addresses(sockets, &subject->target);
+void subject_read_sockets(Subject *subject, SocketTables *sockets, int peer_port) {
+    json_auto_t *addresses = sockets_local_addresses(sockets, &subject->target, peer_port);
     if (json_array_size(addresses) > 0)
         json_object_set(subject->document, "sockets", addresses);
 }

@@ -38,7 +38,7 @@ void subject_read_threads(Subject *subject);
 
 /* The command line, and what each thread waits for. */
 void subject_read_waits(Subject *subject, SocketTables *sockets);
-void subject_read_sockets(Subject *subject, SocketTables *sockets);
+void subject_read_sockets(Subject *subject, SocketTables *sockets, int peer_port);
 
 /* Python's frames, exceptions and names of threads. Needs the memory to be open. */
 void subject_read_python(Subject *subject);

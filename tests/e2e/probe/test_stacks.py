@@ -45,6 +45,20 @@ def test_a_large_job_leaves_idle_native_threads_out_of_its_snapshot(lab, ranks, 
     wait_until(lambda: thread_names() == names, lambda: f"{names}, and not {thread_names()}")
 
 
+def test_a_snapshot_lists_only_the_connections_to_the_store(lab):
+    source = """
+        import os, socket, time
+        peer = socket.create_server(("127.0.0.1", 0))
+        other = socket.create_connection(peer.getsockname())
+        store = socket.create_connection(("127.0.0.1", int(os.environ["MASTER_PORT"])))
+        print("%s:%d" % store.getsockname(), "ready")
+        time.sleep(999)
+    """
+    job = lab.start("--standalone", "--local-addr=127.0.0.1", lab.write("job.py", source))
+    job.wait_for_output("ready")
+    assert live_ranks(lab, job)[0]["processes"][0]["sockets"] == [job.stdout.split()[0]]
+
+
 def test_equal_stacks_are_folded_and_text_cannot_steer_the_terminal(lab):
     source = """
         import os, time
