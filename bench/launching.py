@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
+import os
+import select
+import signal
 import time
 from functools import partial
 
-from bench.jobs import SAY_STARTED, WORKERS, Job, resident_megabytes, start
+from bench.jobs import SAY_STARTED, WORKERS, Job, resident_megabytes, signal_all, start
 from bench.results import HEELER, Row, Samples, Trials
 
 CONTENDERS = [HEELER, "torchrun", "ft_launcher"]
@@ -35,6 +39,20 @@ def hold_and_end(launcher: str, ranks: int, *worker: object, trains: bool = Fals
         return {"memory": [resident_megabytes(job.own_processes())], "end": [time_to_empty_tree(job)]}
 
 
+def kill_unsupervised(ranks: int, *worker: object) -> Samples:
+    """The kernel's own time to end the ranks, with the launcher stopped."""
+    with start(HEELER, ranks, *worker) as job, contextlib.ExitStack() as stack:
+        job.await_step()
+        time.sleep(1)
+        endings = [stack.enter_context(open(os.pidfd_open(pid))) for pid in job.await_ranks()]
+        signal_all(job.own_processes(), signal.SIGSTOP)
+        killed = time.monotonic()
+        signal_all(job.await_ranks(), signal.SIGKILL)
+        for ending in endings:
+            select.select([ending], [], [])
+        return {"end": [time.monotonic() - killed]}
+
+
 def launch() -> list[Row]:
     trials = Trials().run(5, {name: partial(launch_and_reap, name) for name in CONTENDERS})
     title = "Launch and reap 8 ranks of `true`"
@@ -43,9 +61,8 @@ def launch() -> list[Row]:
 
 def teardown() -> list[Row]:
     idle = Trials().run(5, {n: partial(hold_and_end, n, 8, WORKERS / "idle.py") for n in CONTENDERS})
-    ddp = Trials().run(
-        3, {n: partial(hold_and_end, n, 8, WORKERS / "ddp.py", trains=True) for n in CONTENDERS[:2]}
-    )
+    ending = {n: partial(hold_and_end, n, 8, WORKERS / "ddp.py", trains=True) for n in CONTENDERS[:2]}
+    ddp = Trials().run(3, {**ending, "SIGKILL alone": partial(kill_unsupervised, 8, WORKERS / "ddp.py")})
     title = "A rank's death to an empty tree, 8 {} ranks, `--grace 0`, verdict included"
     return [
         Row(title.format("Python"), "s", idle.samples("end"), 10, chart_label="End a failed job"),

@@ -37,7 +37,7 @@ static json_t *capture_ranks(const json_t *request, const pid_t *pids, PulsePage
         if (pages[i] && json_array_size(processes))
             evidence_await(pages[i], start + (sampled ? EVIDENCE_PATIENCE : EVIDENCE_PATIENCE_AFTER_CRASH));
         if (pages[i])
-            evidence_add_to_rank(pages[i], rank);
+            evidence_add_to_rank(pages[i], options.brief ? HISTORY_BRIEF : HISTORY_FULL, rank);
         json_array_append_new(ranks, rank);
     }
     probe_add_sources(ranks, clock_now() + SOURCE_PATIENCE);

@@ -120,9 +120,10 @@ static void add_from_counters(json_t *group, const PulseRecorder *recorder, int6
     json_set_integer(group, "finished", MAX(long_idle ? found.started : found.finished, 0));
 }
 
-static void add_recorder(const PulseEvidence *evidence, Recorder which, const json_t *known, json_t *rank) {
+static void add_recorder(const PulseEvidence *evidence, Recorder which, const json_t *known, unsigned history,
+                         json_t *rank) {
     const PulseRecorder *recorder = &evidence->recorders[which];
-    json_auto_t *entries = evidence_entries(recorder, which == RECORDER_NCCL);
+    json_auto_t *entries = evidence_entries(recorder, which == RECORDER_NCCL, history);
     bool ids_hold = ids_agree(entries, known, RECORDER_NAMES[which]);
     bool current = json_get_flag(rank, "collectives_current");
     bool others_went_on = current && which == RECORDER_GLOO && json_array_size(entries) > 0;
@@ -211,7 +212,7 @@ static void add_joining(const json_t *facts, const PulseEvidence *evidence, json
     json_object_set_new(rank, "joining", joining);
 }
 
-void evidence_add_collectives(const PulseEvidence *evidence, json_t *rank) {
+void evidence_add_collectives(const PulseEvidence *evidence, unsigned history, json_t *rank) {
     json_auto_t *written = evidence_text_parse(TEXT_PARTS(evidence->groups));
     const json_t *known = json_object_get(written, "groups");
     const PulseExchange *exchange = &evidence->collectives_exchange;
@@ -223,6 +224,6 @@ void evidence_add_collectives(const PulseEvidence *evidence, json_t *rank) {
 
     json_t *collectives = json_ensure_array(rank, "collectives");
     for (Recorder which = 0; which < RECORDERS; which++)
-        add_recorder(evidence, which, known, rank);
+        add_recorder(evidence, which, known, history, rank);
     sort_by_time(collectives);
 }

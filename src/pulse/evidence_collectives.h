@@ -5,4 +5,4 @@
 #include "pulse/evidence.h"
 
 /* Adds "groups", "collectives", "transfers", "joining" and "collectives_current". */
-void evidence_add_collectives(const PulseEvidence *evidence, json_t *rank);
+void evidence_add_collectives(const PulseEvidence *evidence, unsigned history, json_t *rank);

@@ -4,8 +4,6 @@
 
 #include "pulse/evidence_text.h"
 
-#define FINISHED_KEPT 6 /* for each group */
-
 /* The recorder sorts its keys, and a quote inside a string is escaped, so these match nothing else. */
 #define ENTRY_START "{\"collective_seq_id\":"
 #define GROUP_ID "\"pg_id\":"
@@ -26,7 +24,8 @@ static const char *find_last(const char *start, const char *end, const char *nee
     return NULL;
 }
 
-static json_t *read_entry(const char *text, size_t length, bool in_order, Finished *tallies) {
+static json_t *read_entry(const char *text, size_t length, bool in_order, unsigned history,
+                          Finished *tallies) {
     const char *id = memmem(text, length, GROUP_ID, strlen(GROUP_ID));
     if (!id)
         return NULL;
@@ -40,7 +39,7 @@ static json_t *read_entry(const char *text, size_t length, bool in_order, Finish
         later->transfers++;
         return NULL;
     }
-    if (finished && ++later->collectives > FINISHED_KEPT)
+    if (finished && ++later->collectives > history)
         return NULL;
     json_t *entry = json_loadb(text, length, JSON_DISABLE_EOF_CHECK, NULL);
     json_set_flag(entry, "finished", finished);
@@ -48,7 +47,7 @@ static json_t *read_entry(const char *text, size_t length, bool in_order, Finish
 }
 
 /* Works back from the end: the dump may have lost its start, and most entries are not worth parsing. */
-json_t *evidence_entries(const PulseRecorder *recorder, bool in_order) {
+json_t *evidence_entries(const PulseRecorder *recorder, bool in_order, unsigned history) {
     json_t *entries = json_array();
     AUTO_BUFFER Buffer dump = {0};
     if (!evidence_text_copy(TEXT_PARTS(recorder->dump), &dump))
@@ -56,7 +55,8 @@ json_t *evidence_entries(const PulseRecorder *recorder, bool in_order) {
     Finished tallies[EVIDENCE_SEQUENCES] = {0};
     const char *end = dump.data + dump.length;
     for (const char *entry; (entry = find_last(dump.data, end, ENTRY_START)); end = entry)
-        json_array_insert_new(entries, 0, read_entry(entry, (size_t)(end - entry), in_order, tallies));
+        json_array_insert_new(entries, 0,
+                              read_entry(entry, (size_t)(end - entry), in_order, history, tallies));
     return entries;
 }
 

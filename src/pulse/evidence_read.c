@@ -124,7 +124,7 @@ static void add_stacks_from_inside(const PulsePage *page, json_t *process) {
     json_set_text(process, "problem", problem);
 }
 
-void evidence_add_to_rank(const PulsePage *page, json_t *rank) {
+void evidence_add_to_rank(const PulsePage *page, unsigned history, json_t *rank) {
     json_set_integer(rank, "steps", (int64_t)page->progress.steps);
     json_set_integer(rank, "beats", (int64_t)page->progress.beats);
     json_set_integer(rank, "batches", (int64_t)page->progress.batches);
@@ -138,7 +138,7 @@ void evidence_add_to_rank(const PulsePage *page, json_t *rank) {
     if (page->evidence.trainer > 0)
         json_set_integer(rank, "trainer", page->evidence.trainer);
     json_object_set_new(rank, "failures", read_failures(page));
-    evidence_add_collectives(&page->evidence, rank);
+    evidence_add_collectives(&page->evidence, history, rank);
 
     json_t *process = find_by_integer(json_object_get(rank, "processes"), "pid", owner);
     if (json_get_flag(process, "python_unknown"))

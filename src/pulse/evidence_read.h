@@ -4,6 +4,12 @@
 #include "base/json.h"
 #include "pulse/page.h"
 
+/* How many finished collectives of each group a snapshot keeps. */
+enum {
+    HISTORY_FULL = 6,
+    HISTORY_BRIEF = 3
+};
+
 /* Asks the rank to write down its collectives now, and does not wait. */
 void evidence_request(PulsePage *page);
 
@@ -11,4 +17,4 @@ void evidence_request(PulsePage *page);
 void evidence_await(PulsePage *page, Nanos deadline);
 
 /* Adds the hooks' fields to a rank of a snapshot. */
-void evidence_add_to_rank(const PulsePage *page, json_t *rank);
+void evidence_add_to_rank(const PulsePage *page, unsigned history, json_t *rank);

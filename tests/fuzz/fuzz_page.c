@@ -101,7 +101,7 @@ static void sample(Agent *agent, const PulsePage *page) {
 
 static void diagnose(const PulsePage *page, const char *trigger) {
     json_t *rank = json_pack("{si so}", "rank", 0, "sections", sections_open(page, clock_now()));
-    evidence_add_to_rank(page, rank);
+    evidence_add_to_rank(page, HISTORY_FULL, rank);
     require_json(rank);
     json_auto_t *parts = json_pack("[{ss si s[o]}]", "trigger", trigger, "world_size", 2, "ranks", rank);
     json_auto_t *snapshot = snapshot_merge(parts);

@@ -53,7 +53,7 @@ static void set_counters(int id, int started, int finished) {
 
 static json_t *read_rank(void) {
     json_t *rank = json_object();
-    evidence_add_to_rank(page, rank);
+    evidence_add_to_rank(page, HISTORY_FULL, rank);
     return rank;
 }
 
