@@ -1,0 +1,62 @@
+"""The README's demo and commands, and the links between pages."""
+
+import re
+import shlex
+
+import pytest
+from harness import ROOT
+
+README = (ROOT / "README.md").read_text()
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/*.md"))]
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    prose = re.sub(r"```.*?```", "", page.read_text(), flags=re.DOTALL)
+    for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        assert not anchor or anchor in anchors(target), f"{path}#{anchor}"
+
+
+def test_the_readme_lists_every_page():
+    assert [page.name for page in ROOT.glob("docs/*.md") if f"(docs/{page.name})" not in README] == []
+
+
+@pytest.mark.torch
+def test_the_demo_gives_the_readmes_verdict(lab):
+    command, shown = re.search(r"```\n\$ heeler run (.*?)\n\.\.\.\n(.*?)```", README, re.DOTALL).groups()
+    (lab.folder / "train.py").write_text((ROOT / "examples/demo/train.py").read_text())
+    job = lab.run(*command.split())
+    assert job.code == 124, job
+
+    def settled(text):
+        return re.sub(r"for [\d.]+ s|  where .*|Full report: .*", "", text)
+
+    assert settled(job.stderr).endswith(settled(shown)), job
+
+
+def commands_in(name):
+    text = (ROOT / name).read_text()
+    lines = re.findall(r"^(?:srun )?heeler run .*train\.py.*", text, re.MULTILINE)
+    return [line.removeprefix("srun ") for line in lines if not re.search(r"--nnodes|--metrics", line)]
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        command
+        for name in ("README.md", "docs/torchrun.md", "docs/restarts.md", "docs/warm.md", "docs/clusters.md")
+        for command in commands_in(name)
+    ],
+)
+def test_a_command_runs_as_it_is_written(lab, command):
+    lab.write("train.py", "import os; os.write(1, b'trained\\n')")
+    done = lab.heeler(*shlex.split(command, comments=True)[1:])
+    ranks = re.search(r"--nproc-per-node (\d+)", command)
+    assert (done.code, done.stdout.count("trained")) == (0, int(ranks[1]) if ranks else 1), done
