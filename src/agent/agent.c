@@ -72,10 +72,14 @@ static void on_cluster_ready(void *context, bool leads) {
         return;
     }
     agent->machines.leader = leader_new(&agent->config->job, job_clock_now(&agent->clock));
-    if (announce_store(agent) > 0)
+    int port = announce_store(agent);
+    if (port > 0) {
         member_post(agent, (JobEvent){.kind = EVENT_LINK_UP, .flag = true});
-    else
-        on_cluster_failed(agent, "no port is free for the store");
+        return;
+    }
+    Error error;
+    error_set(&error, port, "cannot get a port for the store: %m");
+    on_cluster_failed(agent, error.text);
 }
 
 static void on_store_client(void *context, int fd) {

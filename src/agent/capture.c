@@ -51,6 +51,8 @@ static json_t *describe_rank(Agent *agent, int local_rank) {
     json_object_update_missing(described, probed);
     if (rank->ended)
         json_object_set_new(described, "exit", describe_exit(rank));
+    if (injector_has_signalled(agent, local_rank))
+        json_set_flag(described, "injected", true);
     if (rank->oom_kills > 0)
         json_set_integer(described, "oom_kills", rank->oom_kills);
     json_object_set_new(described, "output", output_last_lines(agent->output, local_rank));

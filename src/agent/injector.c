@@ -97,6 +97,15 @@ void injector_check(Agent *agent) {
         member_post(agent, (JobEvent){.kind = EVENT_LOST});
 }
 
+bool injector_has_signalled(const Agent *agent, int local_rank) {
+    for (size_t i = 0; i < agent->injector.count; i++) {
+        const Injection *injection = &agent->injector.items[i];
+        if (injection->local_rank == local_rank && injection->told && fault_signal(&injection->fault))
+            return true;
+    }
+    return false;
+}
+
 void injector_finish(Agent *agent) {
     injector_check(agent);
     loop_cancel_timer(agent->loop, &agent->injector.timer);

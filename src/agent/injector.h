@@ -27,4 +27,7 @@ void injector_arm(Agent *agent, int local_rank);
 /* Tells of all that have fired. Call it before telling of anything that a fault may have caused. */
 void injector_check(Agent *agent);
 
+/* Whether a fault that sends a signal has struck this rank. */
+bool injector_has_signalled(const Agent *agent, int local_rank);
+
 void injector_finish(Agent *agent);

@@ -8,6 +8,8 @@
 
 #include "hooks/sampler.h"
 
+#define RECORDING_TRIES 4
+
 #define FASTCALL 0x80 /* METH_FASTCALL, in the stable ABI from 3.10 */
 #define TYPE_WORDS 48
 
@@ -58,7 +60,9 @@ static bool divert(Diversion *diversion, const char *module_name, const char *na
 static int audit(const char *event, PyObject *args, void *Py_UNUSED(context)) {
     if (strcmp(event, "sys.excepthook") != 0 || PyTuple_Size(args) != 4 || !at_home())
         return 0;
-    if (callback_run(&on_uncaught, "(O)", PyTuple_GetItem(args, 2)) < 0)
+    /* A signal handler may raise in the middle, as a DataLoader's does when its worker has died. */
+    for (int tries = 0;
+         tries < RECORDING_TRIES && callback_run(&on_uncaught, "(O)", PyTuple_GetItem(args, 2)) < 0; tries++)
         PyErr_Clear(); /* an error here would keep the script's exception from being printed */
     return 0;
 }

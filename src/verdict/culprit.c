@@ -157,7 +157,9 @@ static void add_state(json_t *sentences, const Scene *scene, const Rank *rank) {
 
 static void add_killer(json_t *sentences, const Rank *rank) {
     int signal = rank_signal(rank);
-    if (signal == SIGKILL && json_get_integer(rank->json, "oom_kills", 0) > 0)
+    if (signal && json_get_flag(rank->json, "injected"))
+        add(sentences, "the signal was an injected fault");
+    else if (signal == SIGKILL && json_get_integer(rank->json, "oom_kills", 0) > 0)
         add(sentences, "the kernel killed a process for lack of memory just then");
     else if (signal == SIGKILL)
         add(sentences, "heeler did not send the signal, and nothing shows a kill for lack of memory");

@@ -165,6 +165,7 @@ def test_a_shell_script_is_struck_at_its_beat(lab):
     script = "for step in 1 2 3 4; do echo $step; heeler beat; done"
     job = lab.run("--inject", "kill:step=3", "--no-python", "sh", "-c", script)
     assert (job.code, job.stdout) == (137, "1\n2\n3\n"), job
+    assert job.incidents[-1]["culprits"][0]["evidence"] == ["the signal was an injected fault"]
 
 
 def test_a_program_that_speaks_sd_notify_is_struck_after_its_beat(lab):

@@ -114,6 +114,18 @@ def test_context_is_kept(lab):
     assert is_at_mark(script, failure["context"]["context"])
 
 
+def test_a_signal_handler_that_raises_meanwhile_does_not_hide_the_exception(lab):
+    source = """
+        import ctypes, functools, os, signal
+        signal.signal(signal.SIGUSR1, lambda *_: 1 / 0)
+        # Both calls are made from C, so that the handler is still pending when the script ends.
+        calls = [functools.partial(ctypes.CDLL(None).kill, os.getpid(), signal.SIGUSR1), {}.popitem]
+        list(map(functools.partial.__call__, map(functools.partial, calls)))
+    """
+    (culprit,) = lab.run(lab.write("job.py", source)).incidents[-1]["culprits"]
+    assert (culprit["line"], culprit["error"].split(":")[0]) == (5, "KeyError")
+
+
 def test_syntax_error_has_its_line(lab):
     script, rank = run(lab, "x = 1\nif x  # <- culprit")
     assert is_at_mark(script, rank["failures"][0])
