@@ -30,7 +30,14 @@ class Trials:
         self.folder = lab.folder / "trial"
         self.restarts = restarts
         self.command = [HEELER, "run", "--nproc-per-node=2", "--max-restarts=1", "--shutdown-timeout=0"]
-        self.command += ["--log-dir=logs", "--tee=1", "--no-python", worker, *["crash"] * restarts]
+        self.command += [
+            "--grace=200ms",
+            "--log-dir=logs",
+            "--tee=1",
+            "--no-python",
+            worker,
+            *["crash"] * restarts,
+        ]
 
     def run(self, wrapper=(), **variables):
         shutil.rmtree(self.folder, ignore_errors=True)
