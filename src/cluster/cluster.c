@@ -26,7 +26,7 @@ struct Cluster {
     Timer timer;
     Lookup *lookup;
     AddressList addresses; /* of the config's host */
-    bool told_of_lookup;
+    Error unresolved;      /* empty until a lookup of it has failed */
 
     Listener *listener;
     Link **members; /* by ascending peer number */
@@ -178,9 +178,9 @@ static void on_host_unresolved(Cluster *cluster, const char *problem) {
         fail(cluster, error.text);
         return;
     }
-    if (!cluster->told_of_lookup)
+    if (!cluster->unresolved.text[0])
         say("%s; still trying", error.text);
-    cluster->told_of_lookup = true;
+    cluster->unresolved = error;
     loop_set_timer(cluster->loop, &cluster->timer, now + LOOKUP_RETRY_DELAY, look_up_host, cluster);
 }
 
@@ -241,7 +241,9 @@ void cluster_dial_or_lead(Cluster *cluster) {
 }
 
 const char *cluster_dial_problem(const Cluster *cluster) {
-    return cluster->dialer ? dialer_problem(cluster->dialer) : "the leader has not been called yet";
+    if (cluster->dialer)
+        return dialer_problem(cluster->dialer);
+    return cluster->unresolved.text[0] ? cluster->unresolved.text : "the leader has not been called yet";
 }
 
 void cluster_send_to_many(Cluster *cluster, const int *peers, size_t count, const json_t *message) {

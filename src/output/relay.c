@@ -10,6 +10,7 @@
 #include "base/file.h"
 
 #define READ_SIZE ((size_t)64 << 10)
+#define READ_TRIES 3
 #define PTY_CAPACITY (128 << 10)
 
 /* An unfinished line waits this long for its end. Python's print() writes the newline separately. */
@@ -137,6 +138,10 @@ static void end_reading(Stream *stream) {
 static size_t read_once(Stream *stream) {
     static char bytes[READ_SIZE];
     ssize_t got = stream->fd < 0 ? 0 : read(stream->fd, bytes, sizeof bytes);
+    /* This may be the last read before the stream is closed, so a passing failure must not lose what waits.
+     */
+    for (int tries = 1; got < 0 && errno != EAGAIN && errno != EIO && tries < READ_TRIES; tries++)
+        got = read(stream->fd, bytes, sizeof bytes);
     if (got <= 0) {
         /* A pty ends with EIO. To close the stream for any other error would give its worker SIGPIPE. */
         if (got == 0 || errno == EIO)

@@ -6,6 +6,7 @@
 #include <signal.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 
 #include "base/cleanup.h"
@@ -25,9 +26,11 @@ typedef struct {
 #define IN_CHILD __attribute__((no_sanitize("address", "thread")))
 
 IN_CHILD static void reset_signals(void) {
-    struct sigaction standard = {.sa_handler = SIG_DFL};
+    /* glibc's sigaction refuses its own two signals, which its posix_spawn leaves ignored. All zeros is
+     * SIG_DFL. */
+    static const uint64_t standard[4];
     for (int number = 1; number < NSIG; number++)
-        sigaction(number, &standard, NULL);
+        syscall(SYS_rt_sigaction, number, standard, NULL, sizeof(uint64_t));
     sigset_t none;
     sigemptyset(&none);
     sigprocmask(SIG_SETMASK, &none, NULL);

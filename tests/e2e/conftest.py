@@ -4,9 +4,10 @@ import pytest
 from harness import Lab
 
 
-def pytest_runtest_setup(item):
-    if os.environ.get("SANITIZED") and item.get_closest_marker("unsanitized"):
-        pytest.skip("a sanitizer would get in its way")
+@pytest.fixture(scope="session")
+def unsanitized():
+    if os.environ.get("SANITIZED"):
+        pytest.skip("ASan needs its own allocator, system calls and address space")
 
 
 @pytest.fixture

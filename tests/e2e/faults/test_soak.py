@@ -8,7 +8,7 @@ from harness import HEELER, ROOT
 SOAK = ROOT / "tests/soak/soak.py"
 
 
-@pytest.mark.unsanitized
+@pytest.mark.usefixtures("unsanitized")
 def test_faults(lab):
     done = lab.python(SOAK, "--attempts", 100, "--overload", 0, "--seed", 1)
     assert (done.code, done.stdout.splitlines()[-1]) == (0, "passed"), done

@@ -122,7 +122,7 @@ def test_binary_bytes_pass_unchanged(lab):
     assert files_of(lab.folder / "logs") == {"attempt_0/0/stdout.log": data}
 
 
-def test_a_line_of_100_megabytes_passes_in_bounded_memory(lab):
+def test_a_line_of_100_megabytes_passes_in_bounded_memory(lab, unsanitized):
     size = 100_000_000
     script = f"head -c {size} /dev/zero; echo done >&2; exec sleep 600"
     job = lab.start(
@@ -133,7 +133,7 @@ def test_a_line_of_100_megabytes_passes_in_bounded_memory(lab):
     job.wait_for(lambda: log.stat().st_size == size, "the whole log")
     (agent,) = children_of(job.pid)
     peak = int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{agent}/status").read_text())[1])
-    assert peak < 50_000 or "asan" in Path(f"/proc/{agent}/maps").read_text()
+    assert peak < 50_000
     log.unlink()
     job.stdout_path.unlink()
 

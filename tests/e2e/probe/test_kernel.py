@@ -77,7 +77,7 @@ def test_a_traced_process_is_read_and_its_tracer_named(lab):
     assert process_state(child) == "t"
 
 
-def test_a_reader_that_blocks_is_abandoned_and_the_others_are_read(lab):
+def test_a_reader_that_blocks_is_abandoned_and_the_others_are_read(lab, unsanitized):
     source = """
         import ctypes, fcntl, mmap, os, platform, struct, time
         libc = ctypes.CDLL(None)

@@ -3,7 +3,6 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from harness import HEELER
 
 PROGRAMS = Path(__file__).with_name("programs")
 
@@ -22,12 +21,6 @@ def build(tmp_path_factory):
         return folder / name
 
     return compile_one
-
-
-@pytest.fixture(scope="session")
-def unsanitized():
-    if b"__asan_init" in Path(HEELER).read_bytes():
-        pytest.skip("ASan needs its own allocator, system calls and address space")
 
 
 @pytest.fixture

@@ -36,7 +36,7 @@ def test_bad_clients_lose_only_their_own_connections(lab):
         Client(HANDSHAKE + WAIT + number(1) + sized(b"later")).socket.close()
         assert Client().get(b"word") == b"kept"
         status = dict(line.split(":") for line in open(f"/proc/{os.getppid()}/status"))
-        if "asan" not in open(f"/proc/{os.getppid()}/maps").read():
+        if "SANITIZED" not in os.environ:
             assert int(status["VmPeak"].split()[0]) < 1 << 20
         good.set(b"later", b"")
         assert waiter.receive(1) == b"\\x00"
