@@ -9,6 +9,7 @@ parts += static_library(
     'error.c',
     'file.c',
     'json.c',
+    'json_arena.c',
     'loop.c',
     'say.c',
     'signal_name.c',

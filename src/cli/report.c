@@ -4,6 +4,7 @@
 
 #include "base/exit_code.h"
 #include "base/file.h"
+#include "base/json_arena.h"
 #include "base/say.h"
 #include "base/text.h"
 #include "cli/commands.h"
@@ -69,6 +70,7 @@ static int load(const Options *options, json_t **report, Error *error) {
         return error_set(error, result, "it is larger than %d MiB", REPORT_MEBIBYTES);
     if (result < 0)
         return error_set(error, result, "%m");
+    json_arena_begin(bytes.length);
     result = report_parse(buffer_text(&bytes), bytes.length, report, error);
     return result == 0 && options->replay ? report_replay(*report, error) : result;
 }

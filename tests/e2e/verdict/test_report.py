@@ -89,3 +89,14 @@ def test_bad_input_is_refused_with_the_reason(lab, content, arguments, reason):
 
     assert (command.code, command.stdout) == (2, "")
     assert reason in command.stderr
+
+
+@pytest.mark.parametrize("value", ["a long line of output " * 20, {}], ids=["sparse", "dense"])
+def test_a_large_report_is_read_whole(lab, value):
+    """Its values come from an arena, which the dense one outgrows."""
+    report = {"format": 1, "incidents": [], "later": [value] * (2**21 // len(f"{value}, ")), "last": [1, 2.5]}
+    lab.write("file.json", json.dumps(report))
+    command = lab.heeler("report", "--json", "file.json")
+
+    assert command.code == 0, command
+    assert json.loads(command.stdout) == report
