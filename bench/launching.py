@@ -65,8 +65,10 @@ def teardown() -> list[Row]:
     ddp = Trials().run(3, {**ending, "SIGKILL alone": partial(kill_unsupervised, 8, WORKERS / "ddp.py")})
     title = "A rank's death to an empty tree, 8 {} ranks, `--grace 0`, verdict included"
     return [
-        Row(title.format("Python"), "s", idle.samples("end"), 10, chart_label="End a failed job"),
-        Row(title.format("DDP"), "s", ddp.samples("end"), 10, notes=idle.notes),
+        Row(title.format("Python"), "s", idle.samples("end"), 10, chart_label="End 8 idle ranks"),
+        Row(
+            title.format("DDP"), "s", ddp.samples("end"), 10, chart_label="End 8 DDP ranks", notes=idle.notes
+        ),
         Row("Memory of the launcher's own processes, 8 ranks", "MB", ddp.samples("memory"), bound=5),
     ]
 
