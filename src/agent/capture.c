@@ -90,11 +90,17 @@ void capture_check(Agent *agent) {
         deliver(agent);
 }
 
+static void await_exits(Agent *agent) {
+    agent->capture.stage = CAPTURE_SETTLING;
+    Nanos due = a_rank_is_exiting(&agent->ranks) ? clock_now() + EXIT_PATIENCE : 0;
+    loop_set_timer(agent->loop, &agent->capture.timer, due, deliver, agent);
+}
+
 static void go_on_without_probe(Agent *agent, const char *problem) {
     if (!agent->capture.warned)
         say("warning: the ranks' stacks could not be read: %s", problem);
     agent->capture.warned = true;
-    loop_set_timer(agent->loop, &agent->capture.timer, 0, deliver, agent);
+    await_exits(agent);
 }
 
 static void on_probe_ended(void *context, int status) {
@@ -116,8 +122,7 @@ static void on_probe_ended(void *context, int status) {
         go_on_without_probe(agent, problem);
         return;
     }
-    capture->stage = CAPTURE_SETTLING;
-    loop_set_timer(agent->loop, &capture->timer, clock_now() + EXIT_PATIENCE, deliver, agent);
+    await_exits(agent);
 }
 
 static void on_probe_stuck(void *context) {

@@ -79,12 +79,19 @@ static void weigh(Suspects *suspects, const Rank *rank, const Rank *cause) {
     suspects->in_doubt |= is_mute(cause) && !ends_alike;
 }
 
+/* Its probe failed, so it may have failed and closed its sockets, and not yet have ended. */
+static bool is_unseen(const Rank *rank) {
+    return rank->json && !rank->exit && !rank->main.process;
+}
+
 Suspects suspects_find(const Scene *scene) {
     Suspects suspects = {0};
     const Rank *cause = find_other_cause(scene);
-    bool one_left_quietly = false;
+    bool one_left_quietly = false, one_is_unseen = false, one_is_absent = false;
     for (int i = 0; i < scene->size; i++) {
         const Rank *rank = &scene->ranks[i];
+        one_is_unseen |= is_unseen(rank);
+        one_is_absent |= !rank->json;
         if (!has_failed(rank))
             one_left_quietly |= rank->has_left && rank->fault.kind != FAULT_CONSEQUENCE;
         else if (cause)
@@ -92,7 +99,10 @@ Suspects suspects_find(const Scene *scene) {
         else
             numbers_add(&suspects.ranks, i);
     }
-    suspects.in_doubt |= !cause && one_left_quietly;
+    if (cause)
+        suspects.in_doubt |= one_is_unseen && (is_mute(cause) || weight_of(cause) == 0);
+    else
+        suspects.in_doubt |= one_left_quietly || one_is_unseen || one_is_absent;
     return suspects;
 }
 

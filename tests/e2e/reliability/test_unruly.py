@@ -40,6 +40,25 @@ def test_a_probe_that_fails_costs_one_warning_and_the_stacks(lab, unsanitized, m
     ] == [(1, 3)]
 
 
+def test_without_a_probe_a_lost_connection_is_not_blamed_with_confidence(lab, unsanitized):
+    source = lab.write("mishap.c", PROBE % "raise(SIGKILL)")
+    assert lab.spawn("cc", "-shared", "-fPIC", "-o", "mishap.so", source).wait().code == 0
+    script = lab.write(
+        "job.py",
+        """
+        import atexit, os, time
+        if os.environ["RANK"] == "0":
+            atexit.register(lambda: (open("closed", "w"), time.sleep(1000)))
+            raise KeyError("the cause")
+        while not os.path.exists("closed"):
+            time.sleep(0.01)
+        raise ConnectionResetError("Connection reset by peer")
+        """,
+    )
+    job = lab.run("--nproc-per-node=2", script, env={"LD_PRELOAD": lab.folder / "mishap.so"})
+    assert (job.code, job.incidents[-1]["confidence"]) == (1, "unsure"), job
+
+
 @pytest.mark.parametrize("ink", ["random", "ones", "markers"])
 def test_a_worker_that_scribbles_on_its_page_harms_nothing(lab, ink):
     script = lab.write(

@@ -1,4 +1,5 @@
 #include "../unit.h"
+#include "base/alloc.h"
 
 #include "build.h"
 #include "verdict/error_kind.h"
@@ -200,6 +201,24 @@ TEST(a_scripts_own_lost_connection_is_the_cause_only_if_nothing_else_can_be) {
     assert_verdict(earlier, "0,2 train.py:20 unsure");
 }
 
+TEST(a_rank_that_could_not_be_seen_may_be_behind_a_lost_connection_or_a_bare_exit) {
+    const char *const cases[][2] = {
+        {"'error': 'ConnectionResetError: [Errno 104]'", "1 data.py:4 unsure"},
+        {"'error': '" LOST_PEER "'", "0,2 unsure"},
+        {"'error': 'KeyError: 1'", "1 data.py:4 certain"},
+        {NULL, "1 unsure"},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        json_auto_t *job = job_new("crash", 3, "gloo");
+        AUTO_FREE char *fields = cases[i][0] ? xformat("'kind': 'exception', %s", cases[i][0]) : NULL;
+        if (fields)
+            add_failure(job, "1", "data.py:4 download", fields);
+        end(job, "1", "'code': 1, 'time': 1");
+        set_fields(job, "0,2", "'processes': []");
+        assert_verdict(job, cases[i][1]);
+    }
+}
+
 TEST(an_exit_on_another_node_may_be_the_cause_of_any_error) {
     const char *const cases[][2] = {
         {"'kind': 'exception', 'time': 50, 'error': 'OSError: unheard of'", "0 train.py:5 unsure"},
@@ -321,6 +340,7 @@ int main(void) {
         cmocka_unit_test(a_bare_exit_that_is_seen_first_does_not_outrank_a_signal),
         cmocka_unit_test(a_bare_exit_after_a_lost_connection_yields_to_one_without),
         cmocka_unit_test(a_scripts_own_lost_connection_is_the_cause_only_if_nothing_else_can_be),
+        cmocka_unit_test(a_rank_that_could_not_be_seen_may_be_behind_a_lost_connection_or_a_bare_exit),
         cmocka_unit_test(an_exit_on_another_node_may_be_the_cause_of_any_error),
         cmocka_unit_test(a_killed_rank_is_not_cleared_by_being_reaped_late),
         cmocka_unit_test(ranks_that_fail_alike_are_all_culprits),
