@@ -88,6 +88,7 @@ int duration_parse(const char *text, Nanos *duration) {
 
 DurationText duration_format(Nanos duration) {
     DurationText out;
+    duration = MIN(duration, NEVER - SECOND); /* leaves room to round up */
     long long tenths = (duration + SECOND / 20) / (SECOND / 10);
     long long seconds = (duration + SECOND / 2) / SECOND;
     long long minutes = (seconds + 30) / 60;

@@ -7,7 +7,9 @@
 #include "verdict/numbers.h"
 #include "verdict/stack.h"
 
+#ifndef RANK_LIMIT
 #define RANK_LIMIT (1 << 20)
+#endif
 
 /* A thread, in its process. `stack` is never NULL; the others may be. */
 typedef struct {

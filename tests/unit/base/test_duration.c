@@ -41,6 +41,7 @@ TEST(formats_for_people) {
     assert_string_equal(duration_format(SECOND - 1).text, "1 s");
     assert_string_equal(duration_format(1500 * MILLISECOND).text, "1.5 s");
     assert_string_equal(duration_format(60 * SECOND).text, "60 s");
+    assert_string_equal(duration_format(NEVER).text, "2562047 h 47 min");
     assert_string_equal(duration_format(30 * MINUTE).text, "30 min");
     assert_string_equal(duration_format(125 * MINUTE).text, "2 h 5 min");
 }
