@@ -6,13 +6,14 @@
 
 #include "base/clock.h"
 #include "base/string_list.h"
+#include "verdict/snapshot.h"
 
 #define DURATION_AUTO INT64_C(-1)
 
 enum {
     MAX_NODES = 65536,
     MAX_WORKERS_PER_NODE = 4096,
-    MAX_RANKS = 1 << 20
+    MAX_RANKS = RANK_LIMIT
 };
 
 typedef struct {

@@ -5,11 +5,8 @@
 #include "base/json.h"
 #include "verdict/error_kind.h"
 #include "verdict/numbers.h"
+#include "verdict/snapshot.h"
 #include "verdict/stack.h"
-
-#ifndef RANK_LIMIT
-#define RANK_LIMIT (1 << 20)
-#endif
 
 /* A thread, in its process. `stack` is never NULL; the others may be. */
 typedef struct {

@@ -3,6 +3,10 @@
 
 #include "base/json.h"
 
+#ifndef RANK_LIMIT
+#define RANK_LIMIT (1 << 20)
+#endif
+
 #define SNAPSHOT_FORMAT 1
 
 /* Joins the snapshots in the array `parts`, each with "ranks" and perhaps "stacks", into a new one that holds
