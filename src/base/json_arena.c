@@ -8,6 +8,7 @@
 #include "base/alloc.h"
 
 #define SHORTEST_TEXT (1 << 20)
+#define HUGE_PAGE (2 << 20)
 #define BYTES_FOR_CHARACTER 16
 
 static char *arena;
@@ -30,9 +31,8 @@ void json_arena_begin(size_t text_length) {
     if (text_length < SHORTEST_TEXT || text_length > SIZE_MAX / BYTES_FOR_CHARACTER)
         return;
     size_t size = text_length * BYTES_FOR_CHARACTER;
-    void *memory =
-        mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-    if (memory == MAP_FAILED)
+    void *memory;
+    if (posix_memalign(&memory, HUGE_PAGE, size) != 0)
         return;
     madvise(memory, size, MADV_HUGEPAGE);
     arena = memory;
