@@ -25,7 +25,7 @@ add_project_arguments(
 )
 if get_option('fuzzers')
   # A few bytes can ask for a job of a million ranks, whose verdict takes half a minute when instrumented.
-  add_project_arguments('-DRANK_LIMIT=1024', language: 'c')
+  add_project_arguments('-DMAX_RANKS=1024', language: 'c')
 endif
 add_project_link_arguments('-Wl,--gc-sections', language: 'c')
 

@@ -12,8 +12,7 @@
 
 enum {
     MAX_NODES = 65536,
-    MAX_WORKERS_PER_NODE = 4096,
-    MAX_RANKS = RANK_LIMIT
+    MAX_WORKERS_PER_NODE = 4096
 };
 
 typedef struct {

@@ -123,13 +123,13 @@ static void read_rank(Scene *scene, Rank *rank, const json_t *json) {
 
 static int count_ranks(const json_t *snapshot) {
     int64_t size = json_get_integer(snapshot, "world_size", 0);
-    if (size < 0 || size > RANK_LIMIT)
+    if (size < 0 || size > MAX_RANKS)
         size = 0;
     size_t i;
     const json_t *rank;
     json_array_foreach (json_object_get(snapshot, "ranks"), i, rank) {
         int64_t number = json_get_integer(rank, "rank", -1);
-        if (number >= size && number < RANK_LIMIT)
+        if (number >= size && number < MAX_RANKS)
             size = number + 1;
     }
     return (int)size;

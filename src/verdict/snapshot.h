@@ -3,8 +3,8 @@
 
 #include "base/json.h"
 
-#ifndef RANK_LIMIT
-#define RANK_LIMIT (1 << 20)
+#ifndef MAX_RANKS
+#define MAX_RANKS (1 << 20)
 #endif
 
 #define SNAPSHOT_FORMAT 1

@@ -149,8 +149,8 @@ static void mark_lost(Trial *trial, const json_t *node, Numbers *lost) {
     int64_t first = json_get_integer(node, "first_rank", -1), workers = json_get_integer(node, "workers", 0);
     json_t *stand_in = json_pack("{so}", "host", json_text(json_get_text(node, "host", NULL)));
     json_array_append_new(trial->scene.kept, stand_in);
-    for (int64_t i = first;
-         i >= 0 && i < trial->scene.size && i - first < workers && lost->count < RANK_LIMIT; i++) {
+    for (int64_t i = first; i >= 0 && i < trial->scene.size && i - first < workers && lost->count < MAX_RANKS;
+         i++) {
         numbers_add(lost, (int)i);
         if (!trial->scene.ranks[i].json)
             trial->scene.ranks[i].json = stand_in;
