@@ -18,6 +18,13 @@ PROBE = """
 """
 
 
+def break_probe(lab, mishap):
+    """The environment in which every probe starts by running the C statement `mishap`."""
+    source = lab.write("mishap.c", PROBE % mishap)
+    assert lab.spawn("cc", "-shared", "-fPIC", "-o", "mishap.so", source).wait().code == 0
+    return {"LD_PRELOAD": lab.folder / "mishap.so"}
+
+
 @pytest.mark.parametrize(
     ("mishap", "words"),
     [
@@ -28,12 +35,8 @@ PROBE = """
     ids=["crashes", "blocks", "breaks off"],
 )
 def test_a_probe_that_fails_costs_one_warning_and_the_stacks(lab, unsanitized, mishap, words):
-    source = lab.write("mishap.c", PROBE % mishap)
-    assert lab.spawn("cc", "-shared", "-fPIC", "-o", "mishap.so", source).wait().code == 0
     script = shell("[ $TORCHELASTIC_RESTART_COUNT = 1 ] && exit; [ $RANK = 1 ] && exit 3; exec sleep 1000")
-    job = lab.run(
-        "--nproc-per-node=2", "--max-restarts=1", *script, env={"LD_PRELOAD": lab.folder / "mishap.so"}
-    )
+    job = lab.run("--nproc-per-node=2", "--max-restarts=1", *script, env=break_probe(lab, mishap))
     assert (job.code, job.stderr.count(f"the probe {words}"), lab.processes()) == (0, 1, []), job
     assert [
         (culprit["rank"], job.incidents[-1]["exit_code"]) for culprit in job.incidents[-1]["culprits"]
@@ -41,8 +44,6 @@ def test_a_probe_that_fails_costs_one_warning_and_the_stacks(lab, unsanitized, m
 
 
 def test_without_a_probe_a_lost_connection_is_not_blamed_with_confidence(lab, unsanitized):
-    source = lab.write("mishap.c", PROBE % "raise(SIGKILL)")
-    assert lab.spawn("cc", "-shared", "-fPIC", "-o", "mishap.so", source).wait().code == 0
     script = lab.write(
         "job.py",
         """
@@ -55,7 +56,7 @@ def test_without_a_probe_a_lost_connection_is_not_blamed_with_confidence(lab, un
         raise ConnectionResetError("Connection reset by peer")
         """,
     )
-    job = lab.run("--nproc-per-node=2", script, env={"LD_PRELOAD": lab.folder / "mishap.so"})
+    job = lab.run("--nproc-per-node=2", script, env=break_probe(lab, "raise(SIGKILL)"))
     assert (job.code, job.incidents[-1]["confidence"]) == (1, "unsure"), job
 
 
