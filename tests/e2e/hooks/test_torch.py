@@ -11,13 +11,19 @@ from hooks.evidence import COUNTERS, crashed_ranks, is_at_mark, live_ranks, of_k
 
 pytestmark = pytest.mark.torch
 
+# gloo's counter is the last to be retired, and its two threads may retire them out of order.
+ALL_RETIRED = """
+def all_retired():
+    return b'"retired":false' not in torch._C._distributed_c10d._dump_fr_trace_json()
+"""
+
 
 def write(lab, source):
     prelude = (
         "import ctypes, json, sys, time, torch, torch.distributed as dist\nrank = int(os.environ['RANK'])\n"
     )
     until = "def until(condition):\n    while not condition():\n        time.sleep(0.02)\n"
-    return lab.write("script.py", COUNTERS + prelude + until + textwrap.dedent(source))
+    return lab.write("script.py", COUNTERS + prelude + until + ALL_RETIRED + textwrap.dedent(source))
 
 
 def groups(rank):
@@ -87,8 +93,7 @@ def test_collectives_of_ranks_that_hold_the_gil_wait_join_and_stop(lab):
         x = torch.ones(2, 3)
         for _ in range(299):
             dist.all_reduce(x)
-        # gloo's counter is the last to be retired, and its two threads may retire them out of order.
-        until(lambda: b'"retired":false' not in torch._C._distributed_c10d._dump_fr_trace_json())
+        until(all_retired)
         dist.all_reduce(x)
         if rank:
             (dist.send if rank == 1 else dist.recv)(x, 3 - rank, group=pair)
@@ -230,6 +235,7 @@ def test_child_that_trains_is_heard_also_without_the_recorders_symbols(lab):
             dist.init_process_group("gloo")
             for batch in torch.utils.data.DataLoader(torch.ones(3)):
                 dist.all_reduce(batch)
+                until(all_retired)
             until(lambda: counters()["collectives"] == 3)
             dist.barrier()
             raise ValueError("in the child")  # <- culprit
