@@ -1,7 +1,16 @@
 import os
+import signal
 
 import pytest
 from harness import Lab
+
+
+@pytest.fixture(scope="session", autouse=True)
+def children_get_default_signals():
+    """nohup and a script's `&` leave these ignored. Unlike that, a handler is not inherited across exec."""
+    for number in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT):
+        if signal.getsignal(number) == signal.SIG_IGN:
+            signal.signal(number, lambda *_: None)
 
 
 @pytest.fixture(scope="session")
