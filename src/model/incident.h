@@ -9,8 +9,23 @@
     WORD(INCIDENT_STALL, "stall")         \
     WORD(INCIDENT_DEADLINE, "deadline")   \
     WORD(INCIDENT_STRAGGLER, "straggler") \
-    WORD(INCIDENT_NODE_LOST, "node_lost")
+    WORD(INCIDENT_NODE_LOST, "node_lost") \
+    WORD(INCIDENT_SLOWDOWN, "slowdown")   \
+    WORD(INCIDENT_MEMORY, "memory")       \
+    WORD(INCIDENT_NONFINITE, "nonfinite")
 ENUM(IncidentKind, INCIDENT_KIND_WORDS);
+
+#define FAILURE_CAUSE_WORDS(WORD)                     \
+    WORD(DUE_TO_NOTHING, NULL) /* it is no failure */ \
+    WORD(DUE_TO_UNKNOWN, "unknown")                   \
+    WORD(DUE_TO_CODE, "code")                         \
+    WORD(DUE_TO_MEMORY, "memory")                     \
+    WORD(DUE_TO_DISK, "disk")                         \
+    WORD(DUE_TO_GPU, "gpu")                           \
+    WORD(DUE_TO_NETWORK, "network")                   \
+    WORD(DUE_TO_NODE, "node")                         \
+    WORD(DUE_TO_SIGNAL, "signal")
+ENUM(FailureCause, FAILURE_CAUSE_WORDS);
 
 /* Weakest first. */
 #define CONFIDENCE_WORDS(WORD)        \
@@ -107,12 +122,16 @@ LINK_LIST(LackList, Lack);
     VALUE(_, Confidence, confidence, REQUIRED)                             \
     VALUE(_, CulpritList, culprits, REQUIRED)                              \
     VALUE(_, PartingList, parted, OPTIONAL)                                \
+    VALUE(_, FailureCause, cause, OPTIONAL)                                \
+    VALUE(_, MaybeFlag, restart_helps, OPTIONAL)                           \
     VALUE(_, RankGroupList, groups, PROMISED)                              \
     VALUE(_, MaybeByte, exit_code, OPTIONAL)                               \
     VALUE(_, Flag, proven, ALWAYS)                                         \
     VALUE(_, Flag, debugger, ALWAYS)                                       \
     VALUE(_, MaybeSeconds, patience_s, OPTIONAL)                           \
     VALUE(_, Text, advice, OPTIONAL)                                       \
+    VALUE(_, Text, outlook, OPTIONAL)                                      \
+    VALUE(_, TextList, measures, OPTIONAL)                                 \
     VALUE(_, LackList, lacks, OPTIONAL)                                    \
     VALUE(_, MaybeCount, world_size, OPTIONAL)                             \
     VALUE(_, StepNumber, step, OPTIONAL)                                   \

@@ -23,16 +23,18 @@ ENUM(JobOutcome, JOB_OUTCOME_WORDS);
     WORD(ENDING_CRASH, "crash")             \
     WORD(ENDING_HANG, "hang")               \
     WORD(ENDING_DEADLINE, "deadline")       \
-    WORD(ENDING_NODE_LOST, "node_lost")
+    WORD(ENDING_NODE_LOST, "node_lost")     \
+    WORD(ENDING_NONFINITE, "nonfinite")
 ENUM(AttemptEnding, ATTEMPT_ENDING_WORDS);
 
-#define TIME_SPENT_FIELDS(VALUE, LINK, _)   \
-    VALUE(_, Seconds, startup_s, REQUIRED)  \
-    VALUE(_, Seconds, steps_s, REQUIRED)    \
-    VALUE(_, Seconds, stalls_s, REQUIRED)   \
-    VALUE(_, Seconds, restarts_s, REQUIRED) \
-    VALUE(_, Seconds, shutdown_s, REQUIRED) \
-    VALUE(_, Seconds, repeated_s, ALWAYS) /* a part of `steps_s` */
+#define TIME_SPENT_FIELDS(VALUE, LINK, _)                                        \
+    VALUE(_, Seconds, startup_s, REQUIRED)                                       \
+    VALUE(_, Seconds, steps_s, REQUIRED)                                         \
+    VALUE(_, Seconds, stalls_s, REQUIRED)                                        \
+    VALUE(_, Seconds, restarts_s, REQUIRED)                                      \
+    VALUE(_, Seconds, shutdown_s, REQUIRED)                                      \
+    VALUE(_, Seconds, repeated_s, ALWAYS) /* these two are parts of `steps_s` */ \
+    VALUE(_, Seconds, checkpoints_s, ALWAYS)
 RECORD(TimeSpent, TIME_SPENT_FIELDS);
 
 /* Nearest first. */
@@ -69,7 +71,10 @@ LINK_LIST(AttemptEntryList, AttemptEntry);
     VALUE(_, Count, stall, OPTIONAL)           \
     VALUE(_, Count, deadline, OPTIONAL)        \
     VALUE(_, Count, straggler, OPTIONAL)       \
-    VALUE(_, Count, node_lost, OPTIONAL)
+    VALUE(_, Count, node_lost, OPTIONAL)       \
+    VALUE(_, Count, slowdown, OPTIONAL)        \
+    VALUE(_, Count, memory, OPTIONAL)          \
+    VALUE(_, Count, nonfinite, OPTIONAL)
 RECORD(IncidentCounts, INCIDENT_COUNTS_FIELDS);
 
 VALUE_LIST(MaybeStepNumberList, MaybeStepNumber);

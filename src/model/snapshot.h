@@ -3,6 +3,8 @@
 
 #include "model/dealings.h"
 #include "model/failure_kind.h"
+#include "model/gpu_health.h"
+#include "model/profile.h"
 #include "model/route.h"
 
 #define SNAPSHOT_FORMAT 1
@@ -71,6 +73,7 @@ RECORD(SeenWatchdog, SEEN_WATCHDOG_FIELDS);
     VALUE(_, Lines, output, OPTIONAL)                  \
     VALUE(_, SeenComplaintList, complaints, OPTIONAL)  \
     VALUE(_, Name, gpu, OPTIONAL)                      \
+    LINK(_, GpuHealth, gpu_health, OPTIONAL)           \
     VALUE(_, MaybeCount, steps, OPTIONAL)              \
     VALUE(_, MaybeCount, beats, OPTIONAL)              \
     VALUE(_, MaybeCount, batches, OPTIONAL)            \

@@ -53,6 +53,7 @@ RECORD(LastIncident, LAST_INCIDENT_FIELDS);
     VALUE(_, MaybeNatural, nodes, OPTIONAL)        \
     VALUE(_, MaybeCount, world_size, OPTIONAL)     \
     LINK(_, LastIncident, last_incident, OPTIONAL) \
+    VALUE(_, Text, outlook, OPTIONAL)              \
     VALUE(_, Name, socket, INTERNAL)
 RECORD(JobStatus, JOB_STATUS_FIELDS);
 LINK_LIST(JobStatusList, JobStatus);
@@ -61,6 +62,7 @@ LINK_LIST(JobStatusList, JobStatus);
 #define ANSWER_FIELDS(VALUE, LINK, _)                             \
     LINK(_, Incident, incident, OPTIONAL)                         \
     LINK(_, JobStatus, status, OPTIONAL)                          \
+    LINK(_, Profile, profile, OPTIONAL)                           \
     VALUE(_, Text, done, OPTIONAL) /* what was done on request */ \
     VALUE(_, Text, error, OPTIONAL)
 RECORD(Answer, ANSWER_FIELDS);

@@ -20,7 +20,8 @@
 /* The page's path, /proc/AGENT/fd/N. It is a memfd, so no file system can fill up under it, none has to be
  * cleaned, and the worker inherits no descriptor. */
 #define PULSE_PAGE_VARIABLE "HEELER_PAGE"
-#define PULSE_MAGIC UINT64_C(0x68656c6572000008) /* the low bytes count changes of layout */
+#define PULSE_MAGIC UINT64_C(0x68656c6572000009)    /* the low bytes count changes of layout */
+#define NONFINITE_MARK UINT64_C(0x6e6f6e66696e6974) /* which a stray write does not make */
 
 /* Readers only look for change, so writers may use a plain load and store, and lose a count in a race. */
 typedef struct {
@@ -30,6 +31,7 @@ typedef struct {
     _Atomic uint64_t collectives; /* finished collectives, sends and receives */
     _Atomic int64_t step_number;  /* the number last given to a beat, or -1 */
     _Atomic Nanos waiting;        /* total time inside collectives; may be estimated by sampling */
+    _Atomic uint64_t nonfinite;   /* NONFINITE_MARK while the parameters were last seen NaN or infinite */
 } PulseProgress;
 
 /* What only heeler.testing knows of a rank. docs/snapshot.md says what each means. */

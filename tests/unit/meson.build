@@ -16,6 +16,7 @@ foreach folder : [
   'policy',
   'probe',
   'proc',
+  'profile',
   'pulse',
   'report',
   'secret',

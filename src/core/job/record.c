@@ -30,6 +30,9 @@ static const struct {
     [INCIDENT_DEADLINE] = {offsetof(IncidentCounts, deadline), ENDING_DEADLINE},
     [INCIDENT_STRAGGLER] = {offsetof(IncidentCounts, straggler), ENDING_FAILED},
     [INCIDENT_NODE_LOST] = {offsetof(IncidentCounts, node_lost), ENDING_NODE_LOST},
+    [INCIDENT_SLOWDOWN] = {offsetof(IncidentCounts, slowdown), ENDING_FAILED},
+    [INCIDENT_MEMORY] = {offsetof(IncidentCounts, memory), ENDING_FAILED},
+    [INCIDENT_NONFINITE] = {offsetof(IncidentCounts, nonfinite), ENDING_NONFINITE},
 };
 
 void record_init(Record *record) {

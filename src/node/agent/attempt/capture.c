@@ -204,7 +204,8 @@ static pid_t start_probe(Capture *capture, const CaptureOrder *order) {
             numbers_add(&request.announced, rank->pid);
         if (rank->page_fd >= 0)
             numbers_add(&kept, rank->page_fd);
-        LIST_ADD(request.ranks, {.pid = rank->exit ? 0 : rank->pid, .page_fd = rank->page_fd});
+        LIST_ADD(request.ranks,
+                 {.pid = rank->exit ? 0 : rank->pid, .rank = rank->rank, .page_fd = rank->page_fd});
     }
     numbers_sort(&request.announced);
 
