@@ -10,6 +10,7 @@
 #include "base/text.h"
 #include "cli/commands.h"
 #include "view/html.h"
+#include "view/newest.h"
 #include "view/report_text.h"
 #include "view/saved.h"
 #include "view/text.h"
@@ -19,10 +20,11 @@
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
 static const char USAGE[] =
-    "Usage: heeler report [--replay] [--json] [--html OUT] FILE\n"
+    "Usage: heeler report [--replay] [--json] [--html OUT] [FILE]\n"
     "\n"
     "Shows a saved report. FILE may also hold one incident or one snapshot, and - reads\n"
-    "standard input.\n"
+    "standard input. Given a folder, such as that of --log-dir, it shows the newest report\n"
+    "there, and given nothing, the newest of all your jobs.\n"
     "\n"
     "  --replay  Decide each incident again, from the snapshot that it holds\n"
     "  --json    Print the report as JSON\n"
@@ -136,6 +138,23 @@ static int write_page(const Options *options, const Report *report) {
     return result == -EEXIST ? EXIT_USAGE : result < 0 ? EXIT_SUPERVISOR : 0;
 }
 
+static bool is_folder(const char *path) {
+    struct stat status;
+    return !text_equal(path, "-") && stat(path, &status) == 0 && S_ISDIR(status.st_mode);
+}
+
+/* `folder` may be NULL. Says what it has found. */
+static char *find_newest(const char *folder) {
+    char *path = folder ? newest_report_in(folder) : newest_report();
+    if (path)
+        say("showing %s", path);
+    else if (folder)
+        say("cannot show %s: it is a folder with no report in it", folder);
+    else
+        say("there is no report yet: a job leaves one after an incident, or with --report or --log-dir");
+    return path;
+}
+
 int command_report(int argc, char **argv) {
     Options options = {0};
     Error error;
@@ -147,10 +166,11 @@ int command_report(int argc, char **argv) {
         (void)fputs(USAGE, stdout);
         return 0;
     }
-    if (!options.path) {
-        say("report needs the file to show; see `heeler report --help`");
+    AUTO_FREE char *newest = NULL;
+    if (!options.path || is_folder(options.path))
+        options.path = newest = find_newest(options.path);
+    if (!options.path)
         return EXIT_USAGE;
-    }
     /* Kept until exit: to free a large job's report takes as long as to read it. */
     static Saved saved;
     AUTO_BUFFER Buffer text = {0};

@@ -14,7 +14,7 @@
 #define LEADER_PATIENCE (3 * SECOND)
 #define ROWS_WITHOUT_WATCH 40
 /* The lines of a screen that are not rows of ranks. */
-#define FRAME_LINES 9
+#define FRAME_LINES 10
 
 #define WRAP_OFF "\033[?7l"
 #define WRAP_ON "\033[?7h"

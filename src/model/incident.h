@@ -123,6 +123,7 @@ LINK_LIST(LackList, Lack);
     VALUE(_, CulpritList, culprits, REQUIRED)                              \
     VALUE(_, PartingList, parted, OPTIONAL)                                \
     VALUE(_, FailureCause, cause, OPTIONAL)                                \
+    VALUE(_, Name, cause_detail, OPTIONAL)                                 \
     VALUE(_, MaybeFlag, restart_helps, OPTIONAL)                           \
     VALUE(_, RankGroupList, groups, PROMISED)                              \
     VALUE(_, MaybeByte, exit_code, OPTIONAL)                               \
@@ -151,3 +152,22 @@ LINK_LIST(LackList, Lack);
     VALUE(_, SeenProcessList, processes, OPTIONAL) /* in `heeler stacks` */
 RECORD(Incident, INCIDENT_FIELDS);
 LINK_LIST(IncidentList, Incident);
+
+/* Whether it only tells of something, and is no failure. */
+static inline bool incident_is_notice(const Incident *incident) {
+    switch (incident->kind) {
+    case INCIDENT_STALL:
+    case INCIDENT_STRAGGLER:
+    case INCIDENT_SLOWDOWN:
+    case INCIDENT_MEMORY:
+        return true;
+    case INCIDENT_NONFINITE:
+        return incident->action == WAS_REPORTED;
+    case INCIDENT_CRASH:
+    case INCIDENT_HANG:
+    case INCIDENT_DEADLINE:
+    case INCIDENT_NODE_LOST:
+        break;
+    }
+    return false;
+}

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "base/text.h"
+#include "view/time_uses.h"
 
 static const struct {
     const char *name;
@@ -48,6 +49,15 @@ static void append_job(Buffer *out, const JobStatus *status, const Report *repor
     }
 }
 
+/* A gauge, since time that counted as steps may turn out to have been a stall, or to be lost. */
+static void append_time(Buffer *out, const TimeSpent *spent) {
+    begin_family(out, "time_spent_seconds", "gauge", "The job's wall time over all attempts, by its use.");
+    TimeUses uses = time_uses_of(OR_EMPTY(spent));
+    for (size_t i = 0; spent && i < TIME_USES; i++)
+        buffer_printf(out, "heeler_time_spent_seconds{use=\"%s\"} %.3f\n", uses.items[i].name,
+                      uses.items[i].seconds);
+}
+
 static void append_gauges(Buffer *out, const RankStatusList *ranks) {
     for (size_t gauge = 0; gauge < COUNT_OF(RANK_GAUGES); gauge++) {
         begin_family(out, RANK_GAUGES[gauge].name, "gauge", RANK_GAUGES[gauge].help);
@@ -77,6 +87,7 @@ void exposition_append(Buffer *out, const JobStatus *status, const Report *repor
     FOR_EACH (rank, status->ranks)
         running += !rank->exit_code.known;
     append_job(out, status, OR_EMPTY(report));
+    append_time(out, OR_EMPTY(report)->time_spent);
     begin_family(out, "ranks_running", "gauge", "The ranks on this node that have not ended.");
     buffer_printf(out, "heeler_ranks_running %zu\n", running);
     append_gauges(out, &status->ranks);

@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "model/model.h"
 #include "view/text.h"
+#include "view/time_uses.h"
 
 static void append_ending(Buffer *out, const Report *report) {
     size_t incidents = report->incidents.count, survivors = report->survivors.count;
@@ -51,6 +52,8 @@ static void append_command(Buffer *out, const Report *report) {
         buffer_append_text(out, " ");
         text_append_printable(out, word);
     }
+    buffer_append_text(out, report->started.value > 0 ? "\n  started      " : "");
+    moment_append(out, report->started.value, "%Y-%m-%d %H:%M:%S %Z");
     if (report->run_id && !text_equal(report->run_id, "none")) {
         buffer_append_text(out, "\n  run id       ");
         text_append_printable(out, report->run_id);
@@ -72,6 +75,19 @@ static void append_resumption(Buffer *out, const AttemptEntry *attempt) {
     buffer_append_text(out, "\n");
 }
 
+static void append_time(Buffer *out, const Report *report) {
+    TimeUses uses = time_uses_of(OR_EMPTY(report->time_spent));
+    if (uses.total <= 0)
+        return;
+    size_t attempts = report->attempts.count + (size_t)report->attempts_dropped;
+    buffer_printf(out, "  time         %s, over %zu attempt%s\n", seconds_text(uses.total).text, attempts,
+                  text_plural(attempts));
+    for (size_t i = 0; i < TIME_USES; i++)
+        buffer_printf(out, "%15s%-14s %11s %4.0f%%\n", "", uses.items[i].label,
+                      uses.items[i].seconds > 0 ? seconds_text(uses.items[i].seconds).text : "-",
+                      100 * uses.items[i].seconds / uses.total);
+}
+
 void report_to_text(Buffer *out, const Report *report, bool colour) {
     for (size_t i = 0; i < report->incidents.count; i++) {
         const Incident *incident = report->incidents.items[i];
@@ -81,12 +97,11 @@ void report_to_text(Buffer *out, const Report *report, bool colour) {
         incident_to_text(out, incident, &style);
     }
     append_command(out, report);
+    append_time(out, report);
     append_ending(out, report);
     FOR_EACH (attempt, report->attempts)
         if (attempt->resumed)
             append_resumption(out, attempt);
-    if (OR_EMPTY(report->time_spent)->repeated_s > 0)
-        buffer_printf(out, "  repeated     %s of steps\n", seconds_text(report->time_spent->repeated_s).text);
     FOR_EACH (entry, report->faults)
         append_injection(out, entry);
 }

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "core/verdict/ailment.h"
 #include "core/verdict/verdict.h"
 #include "model/codec.h"
 #include "view/raw_json.h"
@@ -77,9 +78,10 @@ static int decide_again(Report *report, Error *error) {
         snapshots++;
         AUTO_MODEL Incident *verdict = verdict_decide(incident->snapshot);
         verdict->time = incident->time;
-        verdict->action = incident->action;
+        verdict_note_action(verdict, incident->action);
         /* The fields that a verdict may no longer have. */
         text_set(&incident->advice, NULL);
+        ailment_record(incident, AILMENT_NONE);
         PartingList_release(&incident->parted);
         model_update(incident, verdict);
     }

@@ -6,20 +6,44 @@
 #include <time.h>
 
 #include "base/alloc.h"
+#include "base/file.h"
 #include "base/own_file.h"
 #include "base/text.h"
 #include "view/saved.h"
 
 #define KEPT_JOBS 50
+#define LINK_NAME "latest"
 #define DATE_PATTERN "????????T??????Z"
 
-char *state_folder_path(void) {
+static char *path_of(const char *name) {
     const char *state = getenv("XDG_STATE_HOME");
     const char *home = getenv("HOME");
     bool has_state = state && state[0] == '/';
     if (!has_state && (!home || !home[0]))
         return NULL;
-    return xformat("%s%s/heeler/reports", has_state ? state : home, has_state ? "" : "/.local/state");
+    return xformat("%s%s/heeler/%s", has_state ? state : home, has_state ? "" : "/.local/state", name);
+}
+
+char *state_folder_path(void) {
+    return path_of("reports");
+}
+
+void state_folder_remember(const char *path, bool may_create) {
+    AUTO_FREE char *parent = path_of("");
+    AUTO_FREE char *link = path_of(LINK_NAME);
+    AUTO_FREE char *target = realpath(path, NULL);
+    struct stat status;
+    if (!link || !target || (may_create && directory_create(parent, 0700) < 0))
+        return;
+    if (lstat(link, &status) == 0 && S_ISLNK(status.st_mode))
+        unlink(link);
+    if (symlink(target, link) < 0)
+        return; /* another job has just done the same, or there is no folder */
+}
+
+char *state_folder_recall(void) {
+    AUTO_FREE char *link = path_of(LINK_NAME);
+    return link ? realpath(link, NULL) : NULL;
 }
 
 char *state_folder_name_report(const Incident *first_incident, const char *host, int pid) {

@@ -227,7 +227,7 @@ static void append_headline(Buffer *out, const JobStatus *status, const StatusSt
 
 static void append_notes(Buffer *out, const JobStatus *status, const StatusStyle *style) {
     const LastIncident *incident = status->last_incident;
-    if (incident || status->state == STATE_STALLED)
+    if (incident || status->outlook || status->state == STATE_STALLED)
         buffer_append_text(out, "\n");
     if (incident) {
         AUTO_FREE char *line =
@@ -235,6 +235,8 @@ static void append_notes(Buffer *out, const JobStatus *status, const StatusStyle
                     ENUM_WORD_OF(IncidentKind, incident->kind), text_or(incident->summary, ""));
         append_line(out, NULL, line);
     }
+    if (status->outlook)
+        append_line(out, NULL, status->outlook);
     if (status->report) {
         buffer_append_text(out, "report: ");
         append_line(out, NULL, status->report);

@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 #include <string.h>
+#include <time.h>
 
 #include "base/alloc.h"
 #include "base/text.h"
@@ -19,6 +20,7 @@ enum {
     SHOWN_SURVIVORS = 3,
     SHOWN_LACKS = 6,
     SHOWN_PARTINGS = 3,
+    SHOWN_MEASURES = 4,
     LABEL_WIDTH = 14,
 };
 
@@ -67,8 +69,12 @@ static void put_row(Page *page, const char *label, const char *colour, const cha
     end_line(page);
 }
 
-bool incident_is_notice(const Incident *incident) {
-    return incident->kind == INCIDENT_STALL || incident->kind == INCIDENT_STRAGGLER;
+void moment_append(Buffer *out, double seconds, const char *format) {
+    time_t moment = (time_t)MIN(seconds, UINT32_MAX);
+    struct tm fields;
+    char text[64];
+    if (seconds > 0 && localtime_r(&moment, &fields) && strftime(text, sizeof text, format, &fields))
+        text_append_printable(out, text);
 }
 
 static void append_circumstances(Buffer *out, const Incident *incident) {
@@ -80,6 +86,7 @@ static void append_circumstances(Buffer *out, const Incident *incident) {
         buffer_printf(out, ", step %" PRId64, incident->step);
     if (accuses && incident->confidence == CONFIDENCE_UNSURE)
         buffer_append_text(out, ", unsure");
+    moment_append(out, incident->time, ", %b %d %H:%M:%S");
 }
 
 static void put_headline(Page *page) {
@@ -326,6 +333,44 @@ static void put_wrapped(Page *page, const char *label, const char *text) {
     }
 }
 
+static const char *restart_text(const Incident *incident) {
+    if (!incident->restart_helps.known)
+        return "a restart may help";
+    if (!incident->restart_helps.value)
+        return "a restart is unlikely to help";
+    return incident->cause == DUE_TO_GPU    ? "a restart can help, on another GPU"
+           : incident->cause == DUE_TO_NODE ? "a restart can help, on a sound node"
+                                            : "a restart can help";
+}
+
+static void put_cause(Page *page) {
+    const Incident *incident = page->incident;
+    if (incident->cause == DUE_TO_NOTHING)
+        return;
+    const char *detail = incident->cause_detail;
+    AUTO_FREE char *text = xformat("%s%s%.100s; %s", ENUM_WORD_OF(FailureCause, incident->cause),
+                                   detail ? ": " : "", text_or(detail, ""), restart_text(incident));
+    put_row(page, "cause", NULL, text);
+}
+
+/* What heeler has done about it, and what it will do. */
+static void put_response(Page *page) {
+    const TextList *measures = &page->incident->measures;
+    for (size_t i = 0; i < MIN(measures->count, SHOWN_MEASURES); i++)
+        put_row(page, i ? "" : "response", NULL, measures->items[i]);
+    if (measures->count > SHOWN_MEASURES) {
+        AUTO_FREE char *rest =
+            xformat("and %zu more, which the report lists", measures->count - SHOWN_MEASURES);
+        put_row(page, "", DIM, rest);
+    }
+    if (page->incident->outlook)
+        put_row(page, "outlook", NULL, page->incident->outlook);
+}
+
+static int response_lines(const Incident *incident) {
+    return (int)MIN(incident->measures.count, SHOWN_MEASURES + 1) + (incident->outlook != NULL);
+}
+
 static void put_lacks(Page *page) {
     const LackList *lacks = &page->incident->lacks;
     for (size_t i = 0; i < MIN(lacks->count, SHOWN_LACKS); i++)
@@ -341,6 +386,11 @@ void incident_to_text(Buffer *out, const Incident *incident, const TextStyle *st
     if (style->brief) {
         put_parted(&page, 1);
         put_evidence(&page, BRIEF_EVIDENCE_LINES);
+        put_cause(&page);
+        /* A stall may pass, or become a hang with a verdict of its own. The other notices are all that is
+         * said. */
+        if (incident_is_notice(incident) && incident->kind != INCIDENT_STALL)
+            put_wrapped(&page, "hint", text_or(incident->advice, ""));
     } else {
         end_line(&page);
         put_parted(&page, SHOWN_PARTINGS);
@@ -349,11 +399,13 @@ void incident_to_text(Buffer *out, const Incident *incident, const TextStyle *st
         put_torn(&page);
         put_other_culprit(&page);
         put_last_output(&page);
+        put_cause(&page);
         put_wrapped(&page, "hint", text_or(incident->advice, ""));
         put_location(&page);
-        put_groups(&page, SCREEN_LINES - 2);
+        put_groups(&page, SCREEN_LINES - 2 - response_lines(incident));
         put_lacks(&page);
     }
+    put_response(&page);
     if (outcome.length == 0)
         return;
     if (!style->brief)

@@ -13,8 +13,8 @@ typedef struct {
 /* Appends whole lines, the first starting with "heeler: ". */
 void incident_to_text(Buffer *out, const Incident *incident, const TextStyle *style);
 
-/* A stall or a straggler, which does not stop the job. */
-bool incident_is_notice(const Incident *incident);
+/* Appends a moment, in seconds since the epoch, as strftime() gives it in local time. 0 appends nothing. */
+void moment_append(Buffer *out, double seconds, const char *format);
 
 /* Whether to use colour on this descriptor: it is a terminal, and NO_COLOR is not set. */
 bool terminal_wants_colour(int fd);

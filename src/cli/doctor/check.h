@@ -23,6 +23,9 @@ void check_children(Diagnosis *diagnosis);
 void check_python(Diagnosis *diagnosis);
 void check_torch(Diagnosis *diagnosis);
 
+/* gpus.c */
+void check_gpus(Diagnosis *diagnosis);
+
 /* host.c */
 void check_host_name(Diagnosis *diagnosis);
 void check_shared_memory(Diagnosis *diagnosis);

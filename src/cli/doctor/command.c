@@ -5,6 +5,9 @@
 #include "model/codec.h"
 #include "view/text.h"
 
+/* The agent sets it for a --node-check command, which every attempt waits for. */
+#define NODE_CHECK_VARIABLE "HEELER_CHECKING_NODE"
+
 static void append_finding(Buffer *out, const CheckResult *finding, bool colour) {
     static const char *const COLOURS[] = {
         [HEALTH_OK] = "\033[32m", [HEALTH_DEGRADED] = "\033[1;33m", [HEALTH_BROKEN] = "\033[1;31m"};
@@ -30,7 +33,8 @@ int command_doctor(int argc, char **argv) {
     int exit_code = command_read_arguments(argc, argv, &arguments);
     if (exit_code != COMMAND_GOES_ON)
         return exit_code;
-    AUTO(CheckResultList_release) CheckResultList findings = doctor_examine();
+    AUTO(CheckResultList_release)
+    CheckResultList findings = doctor_examine(getenv(NODE_CHECK_VARIABLE) != NULL);
     AUTO_BUFFER Buffer text = {0};
     if (arguments.json) {
         value_encode(&text, &CheckResultList_type, &findings, LAYOUT_NARROW);

@@ -1,1 +1,1 @@
-parts += static_library('doctor', files('doctor.c', 'host.c', 'processes.c', 'trial.c'), kwargs: part)
+parts += static_library('doctor', files('doctor.c', 'gpus.c', 'host.c', 'processes.c', 'trial.c'), kwargs: part)

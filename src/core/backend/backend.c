@@ -37,12 +37,25 @@ bool backend_raised(const char *error) {
     return false;
 }
 
+/* An assertion may quote any of the phrases. */
+static bool may_tell(const char *text) {
+    return text && !strstr(text, "AssertionError");
+}
+
 ErrorKind error_kind_of(const char *text) {
-    /* An assertion may quote any of the phrases. */
-    if (!text || strstr(text, "AssertionError"))
+    if (!may_tell(text))
         return ERROR_OTHER;
     FOR_EACH_BACKEND_ROW (row, errors)
         if (strstr(text, row->phrase) && (!row->also || strstr(text, row->also)))
             return row->kind;
     return ERROR_OTHER;
+}
+
+Ailment ailment_of_text(const char *text) {
+    if (!may_tell(text))
+        return AILMENT_NONE;
+    FOR_EACH_BACKEND_ROW (row, ailments)
+        if (strstr(text, row->phrase))
+            return row->ailment;
+    return AILMENT_NONE;
 }

@@ -18,7 +18,8 @@
     BACKEND(TORCH)            \
     BACKEND(MPI)              \
     BACKEND(JAX)              \
-    BACKEND(TENSORFLOW)
+    BACKEND(TENSORFLOW)       \
+    BACKEND(SYSTEM)
 
 /* A rank lists at most this many sends and receives. */
 #define LISTED_TRANSFERS 128
@@ -48,6 +49,37 @@ typedef struct {
     Hardware hardware;
     bool only_if_raised; /* and not if it was merely printed */
 } HardwarePhrase;
+
+/* What a failure comes down to. core/verdict/ailment.c gives each its cause and its words. */
+typedef enum {
+    AILMENT_NONE,
+    AILMENT_UNKNOWN,
+    AILMENT_BUG,
+    AILMENT_FITFUL_BUG, /* it may not come again */
+    AILMENT_KERNEL,     /* a bug in what the program asked of a GPU */
+    AILMENT_NONFINITE,
+    AILMENT_GPU_MEMORY,
+    AILMENT_HOST_MEMORY,
+    AILMENT_SHARED_MEMORY,
+    AILMENT_DISK_FULL,
+    AILMENT_DISK_REFUSES,
+    AILMENT_STORAGE,
+    AILMENT_GPU, /* this, AILMENT_DRIVER and AILMENT_NODE cost a node its place, so no bug may give them */
+    AILMENT_GPU_OR_KERNEL,
+    AILMENT_GPU_UNAVAILABLE,
+    AILMENT_DRIVER,
+    AILMENT_NODE,
+    AILMENT_NETWORK,
+    AILMENT_PORT,
+    AILMENT_INTERRUPT,
+    AILMENT_BUS_ERROR,
+    AILMENT_COUNT
+} Ailment;
+
+typedef struct {
+    Ailment ailment;
+    const char *phrase;
+} AilmentPhrase;
 
 /* What a stack says that its thread is doing. */
 typedef enum {
@@ -127,6 +159,7 @@ typedef struct {
     const char *own_error;           /* a part of any error that it raises, as it does at a bad message */
     ROWS_OF(ErrorPhrase) errors;
     ROWS_OF(HardwarePhrase) hardware_errors;
+    ROWS_OF(AilmentPhrase) ailments;
     ROWS_OF(PythonCall) python_calls;
     ROWS_OF(SourceCall) source_calls;
     ROWS_OF(NativeCall) native_calls;
@@ -165,3 +198,6 @@ bool backend_raised(const char *error);
 /* `text` is an exception's type and message, or a line of output. A timeout or a lost connection that is not
  * between ranks, as in a download, is ERROR_OTHER. So is NULL. */
 ErrorKind error_kind_of(const char *text);
+
+/* What such a text names as its reason, if anything. NULL names none. */
+Ailment ailment_of_text(const char *text);

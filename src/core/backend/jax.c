@@ -19,6 +19,10 @@ static const ErrorPhrase ERRORS[] = {
     {ERROR_PEER_GONE, "Connection reset by peer", "Gloo"},
 };
 
+static const AilmentPhrase AILMENTS[] = {
+    {AILMENT_GPU_MEMORY, "RESOURCE_EXHAUSTED: Out of memory"},
+};
+
 static const PythonCall PYTHON_CALLS[] = {
     {DOING_OWN_WORK, {"/jax/_src/compiler.py", "backend_compile*"}, true},
     {DOING_JOIN, {"/jax/_src/distributed.py", "initialize"}, false},
@@ -57,6 +61,7 @@ static const char *const POOLS[] = {"tf_XLA", "tf_xla", "py_xla"};
 const Backend BACKEND_JAX = {
     .ends_together = true,
     .errors = ROWS(ERRORS),
+    .ailments = ROWS(AILMENTS),
     .python_calls = ROWS(PYTHON_CALLS),
     .source_calls = ROWS(SOURCE_CALLS),
     .native_calls = ROWS(NATIVE_CALLS),

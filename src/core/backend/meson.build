@@ -8,6 +8,7 @@ backend_files = files(
   'mpi.c',
   'nccl.c',
   'packages.c',
+  'system.c',
   'tensorflow.c',
   'torch.c',
 )

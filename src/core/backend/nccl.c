@@ -27,6 +27,22 @@ static const HardwarePhrase HARDWARE_ERRORS[] = {
     {"NET/OFI Request", HARDWARE_LINK, false},
 };
 
+static const AilmentPhrase AILMENTS[] = {
+    {AILMENT_GPU_MEMORY, "Cuda failure 2 'out of memory'"},
+    {AILMENT_GPU_MEMORY, "Cuda failure 'out of memory'"},
+    {AILMENT_GPU_MEMORY, "Failed to CUDA calloc"},
+    {AILMENT_SHARED_MEMORY, "Error while creating shared memory segment"},
+    {AILMENT_SHARED_MEMORY, "failed to extend /dev/shm/"},
+    {AILMENT_BUG, "Duplicate GPU detected"},
+    {AILMENT_BUG, "ncclInvalidUsage"},
+    {AILMENT_BUG, "ncclInvalidArgument"},
+    {AILMENT_NETWORK, "NET/IB"},
+    {AILMENT_NETWORK, "NET/OFI"},
+    {AILMENT_NETWORK, "NET/Socket"},
+    {AILMENT_NETWORK, "socketStartConnect"},
+    {AILMENT_GPU_OR_KERNEL, "ncclUnhandledCudaError"},
+};
+
 static const BackendRecorder RECORDER = {
     .slot = RECORDER_NCCL,
     .lists_transfers = true,
@@ -43,6 +59,7 @@ const Backend BACKEND_NCCL = {
     .recorder = &RECORDER,
     .errors = ROWS(ERRORS),
     .hardware_errors = ROWS(HARDWARE_ERRORS),
+    .ailments = ROWS(AILMENTS),
     .libraries = ROWS(LIBRARIES),
     .threads = ROWS(THREADS),
 };

@@ -9,6 +9,10 @@ static const ErrorPhrase ERRORS[] = {
     {ERROR_PEER_GONE, "Error reported from /job:", NULL},
 };
 
+static const AilmentPhrase AILMENTS[] = {
+    {AILMENT_GPU_MEMORY, "OOM when allocating tensor"},
+};
+
 static const PythonCall PYTHON_CALLS[] = {
     {DOING_OWN_WORK, {PYTHON "data/ops/iterator_ops.py", "_next_internal"}, false},
     {DOING_JOIN, {PYTHON "distribute/collective_all_reduce_strategy.py", "_initialize_multi_worker"}, false},
@@ -21,6 +25,7 @@ static const char *const LIBRARIES[] = {"/libtensorflow"};
 
 const Backend BACKEND_TENSORFLOW = {
     .errors = ROWS(ERRORS),
+    .ailments = ROWS(AILMENTS),
     .python_calls = ROWS(PYTHON_CALLS),
     .libraries = ROWS(LIBRARIES),
 };

@@ -31,6 +31,20 @@ static const ErrorPhrase ERRORS[] = {
     {ERROR_PEER_GONE, "Broken pipe", "tensorpipe"},
 };
 
+static const AilmentPhrase AILMENTS[] = {
+    {AILMENT_HOST_MEMORY, "DefaultCPUAllocator: can't allocate memory"},
+    {AILMENT_HOST_MEMORY, "DefaultCPUAllocator: not enough memory"},
+    {AILMENT_GPU_MEMORY, "torch.OutOfMemoryError"},
+    {AILMENT_GPU_MEMORY, "torch.cuda.OutOfMemoryError"},
+    {AILMENT_SHARED_MEMORY, "out of shared memory"},
+    {AILMENT_SHARED_MEMORY, "insufficient shared memory"},
+    {AILMENT_SHARED_MEMORY, "unable to allocate shared memory"},
+    {AILMENT_SHARED_MEMORY, "unable to write to file </torch_"},
+    /* torch.save keeps the system's reason to itself, which is nearly always a lack of space. */
+    {AILMENT_DISK_REFUSES, "PytorchStreamWriter failed writing file"},
+    {AILMENT_DISK_REFUSES, "] . unexpected pos"},
+};
+
 static const PythonCall PYTHON_CALLS[] = {
     {DOING_JOIN, {C10D, "init_process_group new_group new_subgroups* split_group"}, false},
     {DOING_TEARDOWN, {C10D, "destroy_process_group"}, false},
@@ -78,6 +92,7 @@ static const char *const THREADS[] = {"pt_tcpstore"};
 
 const Backend BACKEND_TORCH = {
     .errors = ROWS(ERRORS),
+    .ailments = ROWS(AILMENTS),
     .python_calls = ROWS(PYTHON_CALLS),
     .source_calls = ROWS(SOURCE_CALLS),
     .native_calls = ROWS(NATIVE_CALLS),

@@ -4,6 +4,8 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "core/verdict/ailment.h"
+#include "core/verdict/driver.h"
 #include "core/verdict/rank.h"
 #include "core/verdict/words.h"
 
@@ -68,12 +70,26 @@ static Sighting read_complaints(const Scene *scene, Rank *rank, Sighting best) {
     return best;
 }
 
+/* A rank whose GPU has stopped may wait for it for ever, and say nothing. */
+static Sighting ask_driver(Scene *scene, const Rank *rank, Sighting best) {
+    if (best.hardware == HARDWARE_GPU || !rank->uses_device || OR_EMPTY(rank->seen->gpu_health)->is_guessed ||
+        driver_finding(scene, rank) != XID_FATAL)
+        return best;
+    Buffer report = {0};
+    driver_append_report(&report, scene, rank);
+    return (Sighting){HARDWARE_GPU, scene_keep_text(scene, buffer_take(&report)), false};
+}
+
+const char *hardware_reason_for_abort(const Scene *scene, const Rank *rank) {
+    return rank_aborted_mutely(rank) ? OR_EMPTY(last_complaint(scene, rank, "what():"))->text : NULL;
+}
+
 void hardware_amend_fault(Scene *scene, Rank *rank) {
     Fault *fault = &rank->fault;
     bool is_unexplained = fault->kind == FAULT_NONE || rank_is_victim(rank) || rank_aborted_mutely(rank);
     Sighting best = look_at(fault->error, true);
     if (is_unexplained)
-        best = read_complaints(scene, rank, best);
+        best = ask_driver(scene, rank, read_complaints(scene, rank, best));
     if (best.hardware == HARDWARE_NONE)
         return;
     fault->hardware = best.hardware;
@@ -122,6 +138,7 @@ static void add_assertion(TextList *sentences, const char *line) {
 
 void hardware_add_evidence(TextList *sentences, const Scene *scene, const Rank *rank) {
     const Fault *fault = &rank->fault;
+    const char *abort_reason = hardware_reason_for_abort(scene, rank);
     const SeenComplaint *said;
     AUTO_BUFFER Buffer text = {0};
     if (fault->hardware == HARDWARE_LINK)
@@ -129,10 +146,13 @@ void hardware_add_evidence(TextList *sentences, const Scene *scene, const Rank *
     else if (fault->hardware == HARDWARE_GPU && rank->seen->gpu)
         buffer_printf(&text, "the error came from GPU %.60s on %.80s", rank->seen->gpu,
                       text_or(rank->seen->host, "its host"));
-    else if (rank_aborted_mutely(rank) && (said = last_complaint(scene, rank, "what():")))
-        buffer_printf(&text, "native code ended it with %s", error_text(said->text).text);
+    else if (abort_reason)
+        buffer_printf(&text, "native code ended it with %s", error_text(abort_reason).text);
     if (text.length > 0)
         sentences_add(sentences, "%s", text.data);
+    AUTO_BUFFER Buffer report = {0};
+    if (driver_append_report(&report, scene, rank) && !text_equal(report.data, fault->reason))
+        sentences_add(sentences, "%s", report.data);
     if (fault->hardware != HARDWARE_NONE && !text_contains(fault->error, fault->reason))
         sentences_add(sentences, "%s", fault->reason);
     if (fault->hardware == HARDWARE_GPU && (said = last_complaint(scene, rank, "Assertion `")))
@@ -145,15 +165,15 @@ static const char *const PROMPT_ERRORS[] = {
     "busy or unavailable", "no CUDA-capable device", "driver version",       "invalid configuration argument",
     "ALLOC_FAILED"};
 
-const char *hardware_advice(const Rank *rank) {
+const char *hardware_advice(const Scene *scene, const Rank *rank) {
+    if (ailment_of_rank(scene, rank) == AILMENT_GPU)
+        return "The GPU has failed, and the line is not at fault. Have the GPU reset or replaced.";
     const char *reason = rank->fault.hardware == HARDWARE_GPU ? rank->fault.reason : NULL;
     if (!reason)
         return NULL;
     for (size_t i = 0; i < COUNT_OF(PROMPT_ERRORS); i++)
         if (strstr(reason, PROMPT_ERRORS[i]))
             return NULL;
-    if (strstr(reason, "ECC"))
-        return "The GPU's memory has failed, and the line is not at fault. Have the GPU reset or replaced.";
     return "A GPU reports an error late, so the kernel at fault may be of an earlier line. "
            "CUDA_LAUNCH_BLOCKING=1 shows its own.";
 }

@@ -2,6 +2,7 @@ parts += static_library(
   'verdict',
   files(
     'actors.c',
+    'ailment.c',
     'aside.c',
     'blame_crash.c',
     'blame_cycle.c',
@@ -13,6 +14,7 @@ parts += static_library(
     'collective.c',
     'connections.c',
     'culprit.c',
+    'driver.c',
     'error_point.c',
     'explain.c',
     'explain_fork.c',
@@ -61,6 +63,7 @@ parts += static_library(
     'wait_unknown.c',
     'waits.c',
     'words.c',
+    'xid.c',
   ),
   kwargs: part,
 )

@@ -5,6 +5,7 @@
 #include "base/duration.h"
 #include "base/exit_code.h"
 #include "base/signal_name.h"
+#include "core/verdict/ailment.h"
 #include "core/verdict/aside.h"
 #include "core/verdict/blame.h"
 #include "core/verdict/collective.h"
@@ -240,7 +241,7 @@ static Incident *incident_of(const Trial *trial) {
     /* The advice for ranks that are out of step is to look for that place. */
     const char *advice = finding->parted.count > 0 && finding->cause != CAUSE_ASTRAY ? NULL : finding->advice;
     if (!advice && finding->culprits.count > 0)
-        advice = hardware_advice(&scene->ranks[finding->culprits.items[0]]);
+        advice = hardware_advice(scene, &scene->ranks[finding->culprits.items[0]]);
     Incident *incident = MODEL_NEW(Incident);
     *incident = (Incident){.kind = trial->kind,
                            .summary = text_new(buffer_text(&trial->summary)),
@@ -259,6 +260,11 @@ static Incident *incident_of(const Trial *trial) {
     double patience = remnants_patience(scene);
     if (patience >= 0)
         SET_KNOWN(incident->patience_s, patience);
+    /* No leader will ever call a standstill a hang in a job that is seen from outside. */
+    bool is_from_outside = trial->kind == INCIDENT_STALL && scene->snapshot->trigger != TRIGGER_STALL &&
+                           !scene->snapshot->stepped.known;
+    if (!incident_is_notice(incident) || (is_from_outside && incident->culprits.count > 0))
+        ailment_record(incident, ailment_of_finding(finding));
     return incident;
 }
 
@@ -287,4 +293,10 @@ Incident *verdict_decide(const Snapshot *snapshot) {
     waits_release(&trial.graph);
     scene_release(&trial.scene);
     return incident;
+}
+
+void verdict_note_action(Incident *incident, IncidentAction action) {
+    incident->action = action;
+    if (incident->kind == INCIDENT_NONFINITE)
+        ailment_record(incident, incident_is_notice(incident) ? AILMENT_NONE : AILMENT_NONFINITE);
 }

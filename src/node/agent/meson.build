@@ -24,6 +24,7 @@ parts += static_library(
     'attempt/capture.c',
     'attempt/datagram.c',
     'attempt/desk.c',
+    'attempt/gpu_watch.c',
     'attempt/injector.c',
     'attempt/leftovers.c',
     'attempt/overtime.c',

@@ -64,6 +64,11 @@ static void write_files(void *context) {
     if (places->latest.path &&
         (is_final(file->writing) || first_incident(file->writing) || access(places->latest.path, F_OK) == 0))
         save(&places->latest, 0777, report_is_own, &text);
+    /* For `heeler report`. A job with no incident only keeps an earlier job's report from seeming the newest.
+     */
+    if (places->own.path && places->own.result == 0 && !file->is_stream &&
+        (is_final(file->writing) || first_incident(file->writing)))
+        state_folder_remember(places->own.path, first_incident(file->writing) != NULL);
     if (!places->state.path || !first_incident(file->writing) ||
         (file->config->report_path && places->own.result == 0 && !places->state.is_written))
         return;

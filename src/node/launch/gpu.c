@@ -64,8 +64,7 @@ static void keep_named(GpuList *gpus, const GpuList *instances, const char *vari
     *gpus = chosen;
 }
 
-/* CUDA's list ends at once. */
-static bool cuda_is_turned_off(void) {
+bool gpu_cuda_is_turned_off(void) {
     const char *names = getenv("CUDA_VISIBLE_DEVICES");
     return names && (!*names || *names == '-' || text_equal(names, "NoDevFiles"));
 }
@@ -79,7 +78,7 @@ bool gpu_list_visible(GpuList *gpus, Error *why_none) {
         return true;
     }
     gpu_list_amd(gpus);
-    if (gpus->count == 0 && !trusted && !cuda_is_turned_off()) {
+    if (gpus->count == 0 && !trusted && !gpu_cuda_is_turned_off()) {
         *why_none = cause;
         return false;
     }

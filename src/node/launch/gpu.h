@@ -12,3 +12,9 @@ bool gpu_list_visible(GpuList *gpus, Error *why_none);
 
 /* Returns -1 in that case. */
 int gpu_count(Error *why_none);
+
+/* Whether CUDA_VISIBLE_DEVICES ends CUDA's list at once. */
+bool gpu_cuda_is_turned_off(void);
+
+/* The exit code of `heeler _gpus --follow` where NVML knows none of them. */
+#define GPUS_HAVE_NO_SENSORS 3

@@ -1,6 +1,7 @@
 /* GPUs, by the names that their vendors and the kernel give them. */
 #pragma once
 
+#include <stdbool.h>
 #include <stddef.h>
 
 enum {
@@ -10,6 +11,11 @@ enum {
 typedef struct {
     char uuid[96];        /* "" if unknown */
     char pci_address[32]; /* as sysfs names it; "" if unknown */
+    bool is_in_nvml;      /* the fields below are known */
+    unsigned nvml_index;
+    int number; /* as CUDA_VISIBLE_DEVICES counts */
+    unsigned model;
+    bool is_number_doubtful;
 } Gpu;
 
 typedef struct {

@@ -1,63 +1,12 @@
-#include <dlfcn.h>
 #include <glob.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <string.h>
 
 #include "base/text.h"
+#include "node/launch/gpu_nvml.h"
 #include "node/launch/gpu_vendors.h"
 #include "node/launch/sysfs.h"
-
-/* The few declarations of nvml.h that are needed, so that building needs no CUDA toolkit. */
-enum {
-    NVML_SUCCESS = 0,
-    NVML_ERROR_NO_PERMISSION = 4,
-    NVML_ERROR_DRIVER_NOT_LOADED = 9
-};
-
-typedef struct NvmlDevice NvmlDevice;
-
-typedef struct {
-    char legacy_bus_id[16];
-    unsigned domain;
-    unsigned bus;
-    unsigned device;
-    unsigned device_id;
-    unsigned subsystem_id;
-    char bus_id[32];
-} NvmlPciInfo;
-
-/* Only the first two are required: what an old driver cannot tell stays unknown. */
-typedef struct {
-    int (*init)(void);
-    int (*count)(unsigned *count);
-    int (*shutdown)(void);
-    const char *(*error_text)(int code);
-    int (*device)(unsigned index, NvmlDevice **device);
-    int (*uuid)(NvmlDevice *device, char *uuid, unsigned size);
-    int (*pci)(NvmlDevice *device, NvmlPciInfo *pci);
-    int (*instance_limit)(NvmlDevice *device, unsigned *limit);
-    int (*instance)(NvmlDevice *device, unsigned index, NvmlDevice **instance);
-} Nvml;
-
-/* The library stays loaded: it may have started threads. */
-static bool nvml_load(Nvml *nvml) {
-    void *library = dlopen("libnvidia-ml.so.1", RTLD_LAZY | RTLD_LOCAL);
-    if (!library)
-        return false;
-    *nvml = (Nvml){
-        .init = dlsym(library, "nvmlInit_v2"),
-        .count = dlsym(library, "nvmlDeviceGetCount_v2"),
-        .shutdown = dlsym(library, "nvmlShutdown"),
-        .error_text = dlsym(library, "nvmlErrorString"),
-        .device = dlsym(library, "nvmlDeviceGetHandleByIndex_v2"),
-        .uuid = dlsym(library, "nvmlDeviceGetUUID"),
-        .pci = dlsym(library, "nvmlDeviceGetPciInfo_v3"),
-        .instance_limit = dlsym(library, "nvmlDeviceGetMaxMigDeviceCount"),
-        .instance = dlsym(library, "nvmlDeviceGetMigDeviceHandleByIndex"),
-    };
-    return nvml->init && nvml->count;
-}
 
 static void read_uuid(const Nvml *nvml, NvmlDevice *device, Gpu *gpu) {
     if (!nvml->uuid || nvml->uuid(device, gpu->uuid, sizeof gpu->uuid) != NVML_SUCCESS)
@@ -67,9 +16,11 @@ static void read_uuid(const Nvml *nvml, NvmlDevice *device, Gpu *gpu) {
 static void describe(const Nvml *nvml, NvmlDevice *device, Gpu *gpu) {
     read_uuid(nvml, device, gpu);
     NvmlPciInfo pci;
-    if (nvml->pci && nvml->pci(device, &pci) == NVML_SUCCESS)
-        (void)snprintf(gpu->pci_address, sizeof gpu->pci_address, "%04x:%02x:%02x.0", pci.domain, pci.bus,
-                       pci.device);
+    if (!nvml->pci || nvml->pci(device, &pci) != NVML_SUCCESS)
+        return;
+    gpu->model = pci.device_id;
+    (void)snprintf(gpu->pci_address, sizeof gpu->pci_address, "%04x:%02x:%02x.0", pci.domain, pci.bus,
+                   pci.device);
 }
 
 static void add_instances(const Nvml *nvml, NvmlDevice *device, Gpu gpu, GpuList *instances) {
@@ -85,11 +36,21 @@ static void add_instances(const Nvml *nvml, NvmlDevice *device, Gpu gpu, GpuList
     }
 }
 
+/* NVML goes by the bus, and so does CUDA among equals, but it puts faster GPUs first. */
+static void doubt_numbers(GpuList *gpus) {
+    bool are_alike = true;
+    for (size_t i = 0; i < gpus->count; i++)
+        are_alike &= gpus->items[i].model == gpus->items[0].model;
+    for (size_t i = 0; i < gpus->count; i++)
+        gpus->items[i].is_number_doubtful =
+            !are_alike && !text_equal(getenv("CUDA_DEVICE_ORDER"), "PCI_BUS_ID");
+}
+
 static int list_devices(const Nvml *nvml, GpuList *gpus, GpuList *instances) {
     unsigned count = 0;
     int code = nvml->count(&count);
     for (unsigned i = 0; code == NVML_SUCCESS && i < MIN(count, MAX_GPUS); i++) {
-        Gpu gpu = {0};
+        Gpu gpu = {.is_in_nvml = true, .nvml_index = i, .number = (int)gpus->count};
         NvmlDevice *device;
         int opened = nvml->device ? nvml->device(i, &device) : -1;
         /* NVML counts the GPUs that a cgroup hides, and CUDA does not. A broken one keeps its place. */
@@ -101,6 +62,7 @@ static int list_devices(const Nvml *nvml, GpuList *gpus, GpuList *instances) {
         }
         gpu_list_add(gpus, &gpu);
     }
+    doubt_numbers(gpus);
     return code;
 }
 
@@ -141,8 +103,7 @@ bool gpu_list_nvidia(GpuList *gpus, GpuList *instances, Error *why_none) {
     if (code == NVML_SUCCESS)
         error_set(why_none, 0, "NVML lists none");
     else
-        error_set(why_none, 0, "NVML fails with error %d (%s)", code,
-                  nvml.error_text ? nvml.error_text(code) : "unknown");
+        error_set(why_none, 0, "NVML fails with error %d (%s)", code, nvml_error_text(&nvml, code));
     /* A cluster's nodes with no GPU often have the library all the same. */
     if (code == NVML_ERROR_DRIVER_NOT_LOADED)
         return !has_device_files() && !bus_has_gpu();

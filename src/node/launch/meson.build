@@ -6,6 +6,8 @@ parts += static_library(
     'gpu.c',
     'gpu_amd.c',
     'gpu_nvidia.c',
+    'gpu_nvml.c',
+    'gpu_sensors.c',
     'hooks_folder.c',
     'launch.c',
     'macros.c',

@@ -8,6 +8,7 @@ parts += static_library(
     'output.c',
     'prefix.c',
     'relay.c',
+    'screen.c',
     'tail.c',
     'terminal.c',
     'writer.c',

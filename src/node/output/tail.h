@@ -1,19 +1,14 @@
 /* A rank's last lines, as a terminal would leave them: a progress bar counts once. Start from {0}. */
 #pragma once
 
-#include <stdbool.h>
-
-#include "base/buffer.h"
 #include "node/output/complaints.h"
-
-#define TAIL_SIZE ((size_t)4096)
+#include "node/output/screen.h"
 
 typedef struct {
-    Buffer text;
+    Screen screen;
     Complaints complaints;
     uint64_t total;      /* of all the bytes that it was given */
     const void *speaker; /* the stream that wrote last */
-    bool returned;       /* the last byte was a carriage return */
 } Tail;
 
 void tail_add(Tail *tail, const void *speaker, const char *bytes, size_t length);

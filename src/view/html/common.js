@@ -107,7 +107,8 @@ function placeText(frame) {
   return frame.file ? `${baseName(frame.file)}:${string(frame.line)}` : baseName(frame.module);
 }
 
-const isNotice = (incident) => incident.kind === "stall" || incident.kind === "straggler";
+const isNotice = (incident) => ["stall", "straggler", "slowdown", "memory"].includes(incident.kind)
+  || (incident.kind === "nonfinite" && incident.action === "reported");
 const toneOf = (incident) => (isNotice(incident) ? "warn" : "bad");
 const kindTag = (incident) => element(`span.tag.${toneOf(incident)}`, string(incident.kind).replace("_", " "));
 

@@ -3,16 +3,26 @@
 const SPENT = [
   ["startup", "start-up"],
   ["steps", "useful steps"],
+  ["repeated", "repeated steps"],
+  ["checkpoints", "checkpoints"],
   ["stalls", "stalls"],
   ["restarts", "restarts"],
   ["shutdown", "shutdown"],
 ];
 
 const outcomeTone = (outcome) => (outcome === "succeeded" ? "good" : outcome === "failed" ? "bad" : "warn");
-const secondsIn = (books, use) => Math.max(number(books?.[`${use}_s`]), 0);
+
+// Checkpoints and repeated steps are booked as parts of the steps, and shown apart from them.
+function secondsIn(books, use) {
+  const booked = (name) => Math.max(number(books?.[`${name}_s`]), 0);
+  const checkpoints = Math.min(booked("checkpoints"), booked("steps"));
+  const repeated = Math.min(booked("repeated"), booked("steps") - checkpoints);
+  return { checkpoints, repeated, steps: booked("steps") - checkpoints - repeated }[use] ?? booked(use);
+}
+
 const totalOf = (books) => SPENT.reduce((sum, [use]) => sum + secondsIn(books, use), 0);
 
-const clipped = (text) => (text.length > 80 ? `${text.slice(0, 77)}...` : text);
+const clipped = (text) => (text.length > 500 ? `${text.slice(0, 497)}...` : text);
 
 function showHeader(report) {
   const last = objects(report.attempts).pop();
@@ -45,6 +55,12 @@ function facts(rows) {
   return element("dl", present.map(([name, value]) => [element("dt", name), element("dd", value)]));
 }
 
+function causeText(incident) {
+  const restart = { true: "a restart can help", false: "a restart is unlikely to help" }[incident.restart_helps];
+  const cause = [incident.cause, incident.cause_detail].filter(Boolean).map(string).join(": ");
+  return cause && `${cause}; ${restart ?? "a restart may help"}`;
+}
+
 function culpritDetails(incident, culprit) {
   const where = [
     culprit.file && `${string(culprit.file)}:${string(culprit.line)} in ${string(culprit.function)}`,
@@ -62,9 +78,12 @@ function culpritDetails(incident, culprit) {
       ["Evidence", list(culprit.evidence).map((sentence) => element("div", sentence))],
       ["Failed on", incident.failed_on && tornText(incident.failed_on)],
       ["Torn", list(incident.torn).map((torn) => element("div", tornText(torn)))],
+      ["Cause", causeText(incident)],
       ["Hint", string(incident.advice)],
       ["Where", where.filter(Boolean).map((part) => element("div", element("code", part)))],
       ["Last output", output && element("pre", output)],
+      ["Response", list(incident.measures).map((sentence) => element("div", sentence))],
+      ["Outlook", string(incident.outlook)],
       ["Not ended", survivorsText(incident.stopped?.survivors)],
     ]),
   ];
@@ -83,7 +102,7 @@ function showVerdict(incident) {
   const choose = (culprit) => fill(details, culpritDetails(incident, culprit ?? {}));
   const circumstances = [
     culprits.length > 0 && string(incident.confidence),
-    number(incident.quiet_s) >= 1 && incident.kind !== "crash" && `no progress for ${duration(incident.quiet_s)}`,
+    number(incident.quiet_s) >= 1 && ["hang", "stall", "deadline", "node_lost"].includes(incident.kind) && `no progress for ${duration(incident.quiet_s)}`,
     number(incident.step) > 0 && `step ${incident.step}`,
     Number.isInteger(incident.attempt) && `attempt ${incident.attempt}, ${string(incident.action)}`,
     moment(incident.time),
@@ -115,7 +134,7 @@ function spentBar(name, books) {
 }
 
 function spentLegend(books) {
-  return element("div.line", SPENT.filter(([use]) => secondsIn(books, use) > 0).map(([use, label]) =>
+  return element("div.line", totalOf(books) > 0 && SPENT.map(([use, label]) =>
     element("span", swatch(use), `${label} `, element("span.faint",
       `${duration(secondsIn(books, use))}, ${Math.round((100 * secondsIn(books, use)) / totalOf(books))}%`))));
 }
@@ -161,7 +180,6 @@ function showTimeline(report, buttons) {
     heading("h2", "Where the time went", totalOf(report.time_spent) > 0 && `${duration(totalOf(report.time_spent))} in all`),
     spentBar("div.bar.whole", report.time_spent),
     spentLegend(report.time_spent),
-    secondsIn(report.time_spent, "repeated") > 0 && element("div.faint", `${duration(secondsIn(report.time_spent, "repeated"))} of the steps had to be repeated`),
     heading("h3", "Attempts", left.length ? `${left.join(" and ")} from the middle are left out` : buttons.size > 1 && "choose an incident to see it above"),
     attempts.length > 0 && element("div.attempt.axis", element("span"), element("div.line", [0, span / 2, span].map((at) => element("span", duration(at))))),
     element("div.attempts", unplaced.size > 0 && element("div.attempt", [...unplaced].map((incident) => buttons.get(incident))), rows),

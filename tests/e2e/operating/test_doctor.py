@@ -93,7 +93,7 @@ def test_another_namespaces_proc(lab):
     [
         ("pidfd_send_signal", RETURN_ERRNO | errno.ENOSYS, "signals", "degraded", "not implemented"),
         ("process_vm_readv", RETURN_ERRNO | errno.ENOSYS, "memory", "ok", "read a child's memory"),
-        ("process_vm_readv", KILL_PROCESS, "memory", "broken", "SIGSYS"),
+        ("process_vm_readv", KILL_PROCESS, "memory", "degraded", "SIGSYS"),
     ],
 )
 def test_a_seccomp_filter(lab, call, result, check, health, detail):

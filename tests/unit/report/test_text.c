@@ -1,6 +1,7 @@
 #include "../unit.h"
 
 #include <string.h>
+#include <time.h>
 
 #include "../quoted.h"
 #include "view/text.h"
@@ -58,6 +59,39 @@ TEST(a_notice_is_short) {
                                             "                the others wait\n");
 }
 
+TEST(a_verdict_has_its_time_its_cause_and_what_was_done) {
+    AUTO_MODEL Incident *incident = QUOTED(
+        Incident,
+        "{'kind': 'crash', 'summary': 'rank 1 met a GPU error', 'confidence': 'likely', 'culprits': [],"
+        " 'time': 1700000000, 'cause': 'gpu', 'cause_detail': 'the hardware has failed',"
+        " 'restart_helps': true, 'measures': ['node 2 gives way', 'node 3 joins']}");
+    setenv("TZ", "XXX-2", 1);
+    tzset();
+    AUTO_FREE char *text = text_of(incident, (TextStyle){0});
+    assert_string_equal(text,
+                        "heeler: crash: rank 1 met a GPU error (Nov 15 00:13:20)\n"
+                        "\n"
+                        "  cause         gpu: the hardware has failed; a restart can help, on another GPU\n"
+                        "  response      node 2 gives way\n"
+                        "                node 3 joins\n");
+}
+
+TEST(notices_give_their_advice_and_the_outlook) {
+    AUTO_MODEL Incident *incident = hang();
+    text_set(&incident->advice, "Look here.");
+    text_set(&incident->outlook, "heeler will not stop the job");
+    const IncidentKind kinds[] = {INCIDENT_STALL, INCIDENT_SLOWDOWN, INCIDENT_MEMORY, INCIDENT_NONFINITE};
+    for (size_t i = 0; i < COUNT_OF(kinds); i++) {
+        incident->kind = kinds[i];
+        AUTO_FREE char *text = text_of(incident, (TextStyle){.brief = true});
+        assert_true(incident_is_notice(incident));
+        assert_int_equal(strstr(text, "  hint          Look here.\n") != NULL, kinds[i] != INCIDENT_STALL);
+        assert_non_null(strstr(text, "  outlook       heeler will not stop the job\n"));
+    }
+    incident->action = WAS_STOPPED;
+    assert_false(incident_is_notice(incident));
+}
+
 TEST(survivors_and_repeats_are_named) {
     AUTO_MODEL Incident *incident = hang();
     incident->repeats = 3;
@@ -100,6 +134,8 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_verdict_gives_the_line_the_reasons_the_stacks_and_the_outcome),
         cmocka_unit_test(a_notice_is_short),
+        cmocka_unit_test(a_verdict_has_its_time_its_cause_and_what_was_done),
+        cmocka_unit_test(notices_give_their_advice_and_the_outlook),
         cmocka_unit_test(survivors_and_repeats_are_named),
         cmocka_unit_test(users_text_cannot_steer_the_terminal_or_flood_it),
         cmocka_unit_test(a_deep_stack_keeps_its_innermost_frames),

@@ -1,2 +1,2 @@
-names = ['connections', 'crashes', 'devices', 'explanations', 'frameworks', 'hangs', 'proof', 'snapshots']
+names = ['causes', 'connections', 'crashes', 'devices', 'explanations', 'frameworks', 'hangs', 'proof', 'snapshots']
 helpers = files('build.c')

@@ -45,6 +45,7 @@ static SeenRank *describe_rank(const Capture *capture, const Rank *rank) {
         seen->output = output_last_lines(capture->output, rank->local_rank);
     if (!rank->is_announced)
         output_add_complaints(capture->output, rank->local_rank, &seen->complaints);
+    MODEL_REPLACE(seen->gpu_health, gpu_watch_describe(&capture->gpus, seen));
     seen->sections = sections_open(rank->page, clock_now());
     seen->torn = saves_torn(rank->page);
     seen->last_read = saves_last_read(rank->page);
@@ -109,15 +110,37 @@ static bool a_rank_is_exiting(const Ranks *ranks) {
     return false;
 }
 
+/* The moment from which nothing more is worth waiting for. */
+static Nanos settled_at(const Capture *capture) {
+    return MAX(a_rank_is_exiting(capture->ranks) ? capture->exits_due : 0, gpu_watch_due(&capture->gpus));
+}
+
 void capture_check(Capture *capture) {
-    if (capture->stage == CAPTURE_SETTLING && !a_rank_is_exiting(capture->ranks))
+    if (capture->stage != CAPTURE_SETTLING)
+        return;
+    Nanos due = settled_at(capture);
+    if (due <= clock_now())
         deliver(capture);
+    else
+        loop_set_timer(capture->loop, &capture->timer, due, deliver, capture);
+}
+
+static void on_gpus_answered(void *context) {
+    capture_check(context);
+}
+
+void capture_open(Capture *capture) {
+    gpu_watch_start(&capture->gpus, capture->loop, capture->helpers, on_gpus_answered, capture);
+}
+
+void capture_close(Capture *capture) {
+    gpu_watch_stop(&capture->gpus);
 }
 
 static void await_exits(Capture *capture) {
     capture->stage = CAPTURE_SETTLING;
-    Nanos due = a_rank_is_exiting(capture->ranks) ? clock_now() + EXIT_PATIENCE : 0;
-    loop_set_timer(capture->loop, &capture->timer, due, deliver, capture);
+    capture->exits_due = clock_now() + EXIT_PATIENCE;
+    loop_set_timer(capture->loop, &capture->timer, settled_at(capture), deliver, capture);
 }
 
 static void go_on_without_probe(Capture *capture, const char *problem) {
@@ -233,6 +256,7 @@ void capture_begin(Capture *capture, const CaptureOrder *order, size_t room) {
     capture->id = order->id;
     capture->room = room;
     capture->result_fd = -1;
+    gpu_watch_ask(&capture->gpus);
     if (helpers_count_cancelled(capture->helpers) >= MOST_STUCK_PROBES) {
         go_on_without_probe(capture, "earlier probes are stuck");
         return;

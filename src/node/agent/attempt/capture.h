@@ -3,6 +3,7 @@
 #pragma once
 
 #include "core/secret/secrets.h"
+#include "node/agent/attempt/gpu_watch.h"
 #include "node/agent/attempt/phase.h"
 #include "node/agent/children.h"
 
@@ -35,8 +36,14 @@ typedef struct {
     pid_t probe;
     int result_fd;
     Timer timer;
+    Nanos exits_due;
+    GpuWatch gpus;
     Snapshot *probed; /* NULL unless the probe has answered */
 } Capture;
+
+/* Call once the ranks have been started, and once they have gone. */
+void capture_open(Capture *capture);
+void capture_close(Capture *capture);
 
 /* Replaces a capture that is under way. The probe's answer may take `room` bytes. */
 void capture_begin(Capture *capture, const CaptureOrder *order, size_t room);

@@ -1,20 +1,10 @@
 """Counting GPUs and binding workers near them, against a stand-in NVML and a stand-in /sys."""
 
 import os
-import subprocess
-from pathlib import Path
 
 import pytest
 
 CPUS = sorted(os.sched_getaffinity(0))
-
-
-@pytest.fixture(scope="module")
-def nvml(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("nvml")
-    source = Path(__file__).with_name("nvml.c")
-    subprocess.run(["cc", "-shared", "-fPIC", "-o", folder / "libnvidia-ml.so.1", source], check=True)
-    return folder
 
 
 @pytest.fixture
