@@ -23,3 +23,10 @@ int clock_poll_timeout(Nanos deadline);
 static inline double nanos_to_seconds(Nanos nanos) {
     return (double)nanos / (double)SECOND;
 }
+
+/* For qsort(). */
+static inline int nanos_compare(const void *a, const void *b) {
+    Nanos left = *(const Nanos *)a;
+    Nanos right = *(const Nanos *)b;
+    return (left > right) - (left < right);
+}

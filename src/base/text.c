@@ -1,6 +1,7 @@
 #include "base/text.h"
 
 #include <errno.h>
+#include <stdio.h>
 #include <string.h>
 
 bool text_equal(const char *a, const char *b) {
@@ -111,4 +112,12 @@ void text_append_ranges(Buffer *out, const int *numbers, size_t count) {
 
 const char *text_plural(size_t count) {
     return count == 1 ? "" : "s";
+}
+
+SizeText size_text(int64_t bytes) {
+    SizeText size;
+    bool is_large = bytes >= 1000000000;
+    (void)snprintf(size.text, sizeof size.text, "%.1f %s", (double)bytes / (is_large ? 1e9 : 1e6),
+                   is_large ? "GB" : "MB");
+    return size;
 }

@@ -27,3 +27,10 @@ void text_append_ranges(Buffer *out, const int *numbers, size_t count);
 
 /* "" for one, and "s" for any other count. */
 const char *text_plural(size_t count);
+
+typedef struct {
+    char text[32];
+} SizeText;
+
+/* "12.5 MB" or "1.2 GB". */
+SizeText size_text(int64_t bytes);

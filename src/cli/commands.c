@@ -37,6 +37,10 @@ const Command COMMANDS[] = {
      "judged from outside, on this host alone.",
      OPTIONS(OPTION("json", NULL, "Print the incident as JSON, with its snapshot"),
              OPTION("for", "D", "From outside, wait this long for the ranks to move (default: 5s)"))},
+    {"stop", command_stop, "Stop a job on all its nodes, and wait until it has ended", "[JOB]",
+     "Stops a job as SIGTERM on each of its nodes would: saves are left to finish, and the ranks have\n"
+     "--shutdown-timeout to end. The job is then `interrupted`, with exit code 143.\n" JOB_HELP,
+     OPTIONS(OPTION("force", NULL, "Kill the ranks at once, even in a save"))},
     {"restart", command_restart, "Start a job's ranks again, and lose no step", "[JOB]",
      "Stops all ranks at one step and starts them again from the state that they keep, to pick up an edit.\n"
      "It uses no restart. A job that would lose work, as one that keeps no state does, is left "
@@ -72,8 +76,8 @@ const Command COMMANDS[] = {
     {.name = "_kill-children", .run = command_kill_children},
     {.name = "_last-words", .run = command_last_words},
     {.name = "_manual", .run = command_manual},
-    {.name = "_notify", .run = command_notify},
     {.name = "_schema", .run = command_schema},
+    {.name = "_shell", .run = command_shell},
     {0},
 };
 

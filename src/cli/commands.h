@@ -8,6 +8,7 @@ int command_run(int argc, char **argv);
 int command_watch(int argc, char **argv);
 int command_status(int argc, char **argv);
 int command_why(int argc, char **argv);
+int command_stop(int argc, char **argv);
 int command_restart(int argc, char **argv);
 int command_stacks(int argc, char **argv);
 int command_report(int argc, char **argv);
@@ -25,8 +26,8 @@ int command_gpus(int argc, char **argv);
 int command_kill_children(int argc, char **argv);
 int command_last_words(int argc, char **argv);
 int command_manual(int argc, char **argv);
-int command_notify(int argc, char **argv);
 int command_schema(int argc, char **argv);
+int command_shell(int argc, char **argv);
 
 /* From these come the list of commands, the manual page and the shells' completion. */
 typedef struct {

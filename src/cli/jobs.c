@@ -119,6 +119,11 @@ static bool is_among(const void *processes, int pid, const char *socket_name) {
     return process_list_has(&above, pid);
 }
 
+bool job_find_guardian(const JobStatus *job, ProcessInfo *guardian) {
+    return process_read(job->pid, guardian) == 0 &&
+           is_among(&(ProcessList){.items = guardian, .count = 1}, job->pid, job->socket);
+}
+
 JobStatusList jobs_around(pid_t pid) {
     AUTO(process_list_release) ProcessList lineage = {0};
     process_list_lineage(pid, &lineage);

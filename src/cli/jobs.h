@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/error.h"
+#include "base/process.h"
 #include "model/status.h"
 
 /* The status of each, with the name of its control socket. Where `name` is the pid of a job, the others are
@@ -10,6 +11,9 @@ JobStatusList jobs_list(const char *name);
 
 /* The job that has this process in it, or failing that all jobs that run below the process. */
 JobStatusList jobs_around(pid_t pid);
+
+/* False for a job in another pid namespace, whose pid means something else here. */
+bool job_find_guardian(const JobStatus *job, ProcessInfo *guardian);
 
 /* The status of the job whose heeler has this pid, or NULL. */
 JobStatus *job_status(int64_t pid);

@@ -84,6 +84,13 @@ static int set_on_incident(Settings *settings, const char *value, UNUSED Error *
     return 0;
 }
 
+static int set_on_nonfinite(Settings *settings, const char *value, Error *error) {
+    bool stops = settings->config->job.stops_on_nonfinite = text_equal(value, "stop");
+    if (stops && !settings->config->launch.hooks)
+        return error_set(error, -EINVAL, "it needs the hooks, so it cannot go with --no-hooks");
+    return stops || text_equal(value, "report") ? 0 : error_set(error, -EINVAL, "expected report or stop");
+}
+
 static int set_metrics(Settings *settings, const char *value, Error *error) {
     AgentConfig *config = settings->config;
     if (!*value || text_equal(value, "off"))
@@ -108,6 +115,8 @@ const Option RUN_HANG_OPTIONS[] = {
     {"deadlines", "FILE|off", NULL, set_deadlines, "A table of such limits, or none at all", 0, 0},
     {"report", "FILE", NULL, set_report, "Write the JSON report here", 0, 0},
     {"on-incident", "COMMAND", NULL, set_on_incident, "Run this, with each incident on its input", 0, 0},
+    {"on-nonfinite", "report|stop", "report", set_on_nonfinite, "When parameters become NaN or infinite", 0,
+     0},
     {"metrics", "[HOST:]PORT", "off", set_metrics, "Serve Prometheus metrics; loopback by default", 0, 0},
     {0},
 };

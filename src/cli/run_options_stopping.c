@@ -28,6 +28,23 @@ static int set_no_restart_on(Settings *settings, const char *value, Error *error
     return 0;
 }
 
+static int set_node_check(Settings *settings, const char *value, UNUSED Error *error) {
+    settings->config->job.node_check = *value ? value : NULL;
+    return 0;
+}
+
+static int set_before_restart(Settings *settings, const char *value, UNUSED Error *error) {
+    settings->config->job.before_restart = *value ? value : NULL;
+    return 0;
+}
+
+static int set_check_timeout(Settings *settings, const char *value, Error *error) {
+    Nanos *limit = &settings->config->job.check_timeout;
+    int result = value_duration(value, limit, error);
+    *limit = *limit ? *limit : DURATION_MAX;
+    return result;
+}
+
 static int set_stop_signal(Settings *settings, const char *value, Error *error) {
     return value_signal(value, &settings->config->job.stop_signal, error);
 }
@@ -94,6 +111,9 @@ const Option RUN_STOP_OPTIONS[] = {
     {"restart-backoff", "D", "off", set_restart_backoff, "Wait before a restart", 0, 0},
     {"no-restart-on", "CODE,...", NULL, set_no_restart_on, "Exit codes that end the job for good",
      OPTION_REPEATS, 0},
+    {"before-restart", "COMMAND", NULL, set_before_restart, "Run this first; if it fails, end the job", 0, 0},
+    {"node-check", "COMMAND", NULL, set_node_check, "Leave out each node on which this fails", 0, 0},
+    {"check-timeout", "D", "5m", set_check_timeout, "Limit on each of those two commands", 0, 0},
     {"stop-signal", "SIG", "TERM", set_stop_signal, "What workers get first after a failure", 0, 0},
     {"grace", "D", "5s", set_grace, "From that signal to SIGKILL", 0, 0},
     {"signals-to-handle", "SIG,...", "SIGTERM,SIGINT,SIGHUP,SIGQUIT", set_signals_to_handle, "Pass on",

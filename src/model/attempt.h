@@ -47,6 +47,12 @@ RECORD(StartOrder, START_ORDER_FIELDS);
     VALUE(_, Flag, sampled, ALWAYS) /* two looks, for CPU use */
 RECORD(CaptureOrder, CAPTURE_ORDER_FIELDS);
 
+#define RECORD_ORDER_FIELDS(VALUE, LINK, _)                                                       \
+    VALUE(_, Natural, id, REQUIRED)                                                               \
+    VALUE(_, RecordingTime, duration, REQUIRED) /* 0 only ends the recording that is under way */ \
+    VALUE(_, RecordingRate, rate, REQUIRED)
+RECORD(RecordOrder, RECORD_ORDER_FIELDS);
+
 INTEGER(Thousandths, int, -1, 1000);
 INTEGER(ExitCodeOrRunning, int, -1, UINT8_MAX);
 INTEGER(Microseconds, int64_t, 0, DURATION_MAX / MICROSECOND);
@@ -70,6 +76,7 @@ VALUE_LIST(StandingList, StandingRow);
 #define MEMORY_GAUGE_FIELDS(VALUE, LINK, _) \
     VALUE(_, Count, used, REQUIRED)         \
     VALUE(_, Count, limit, REQUIRED)        \
+    VALUE(_, Flag, of_host, OPTIONAL)       \
     VALUE(_, Flag, kills_all, ALWAYS)       \
     VALUE(_, Count, growth, OPTIONAL) /* since the last pulse */
 RECORD(MemoryGauge, MEMORY_GAUGE_FIELDS);
@@ -116,6 +123,12 @@ static inline int roll_rank_at(const Roll *roll, int first_rank, size_t row) {
     VALUE(_, StandingList, standings, ALWAYS)                                                        \
     VALUE(_, RemnantState, remnant, OPTIONAL)                                                        \
     VALUE(_, SaveNeed, saving, OPTIONAL)                                                             \
+    VALUE(_, Nanos, saved_for, OPTIONAL) /* the most that any rank's steps have waited for saves */  \
+    VALUE(_, MaybeInteger, origin,                                                                   \
+          OPTIONAL) /* the job's own number of the step before this attempt's first */               \
+    VALUE(_, Numbers, nonfinite, OPTIONAL) /* ranks whose parameters have been, ascending */         \
+    VALUE(_, Flag, is_last, OPTIONAL)      /* the workers have all ended */                          \
+    LINK(_, Leak, leak, OPTIONAL)                                                                    \
     LINK(_, Roll, roll, OPTIONAL)                                                                    \
     LINK(_, MemoryGauge, memory, OPTIONAL)
 RECORD(Sample, SAMPLE_FIELDS);

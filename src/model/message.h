@@ -47,6 +47,7 @@ RECORD(NodeHistory, NODE_HISTORY_FIELDS);
     VALUE(_, NodeCount, max_nodes, REQUIRED)                                      \
     VALUE(_, TimeLimit, grace, REQUIRED)                                          \
     VALUE(_, PulseGap, pulse_gap, REQUIRED)                                       \
+    VALUE(_, Flag, has_check, OPTIONAL)                                           \
     VALUE(_, NameList, faults, OPTIONAL)                                          \
     LINK(_, NodeHistory, history, OPTIONAL)                                       \
     VALUE(_, MaybeReach, reach, OPTIONAL) /* from one that found a job under way, and has no history */
@@ -62,11 +63,20 @@ RECORD(HoldMessage, HOLD_MESSAGE_FIELDS);
 #define LEAVING_MESSAGE_FIELDS(VALUE, LINK, _) VALUE(_, SignalNumber, signal, REQUIRED)
 RECORD(LeavingMessage, LEAVING_MESSAGE_FIELDS);
 
-#define QUESTION_MESSAGE_FIELDS(VALUE, LINK, _)                                \
-    VALUE(_, Natural, id, REQUIRED)                                            \
-    VALUE(_, Flag, wants_status, OPTIONAL) /* without this or the next, why */ \
-    VALUE(_, Flag, wants_restart, OPTIONAL)                                    \
-    VALUE(_, Flag, insists, OPTIONAL) /* on it, even if work is lost */
+#define REQUEST_WORDS(WORD)          \
+    WORD(REQUEST_WHY, "why")         \
+    WORD(REQUEST_RANKS, "ranks")     \
+    WORD(REQUEST_PROFILE, "profile") \
+    WORD(REQUEST_RESTART, "restart") \
+    WORD(REQUEST_STOP, "stop")       \
+    WORD(REQUEST_NOTHING, "nothing") /* the user who asked with this id has gone */
+ENUM(UserRequest, REQUEST_WORDS);
+
+#define QUESTION_MESSAGE_FIELDS(VALUE, LINK, _)                    \
+    VALUE(_, Natural, id, REQUIRED)                                \
+    VALUE(_, UserRequest, request, ALWAYS)                         \
+    VALUE(_, RecordingTime, duration, OPTIONAL) /* of a profile */ \
+    VALUE(_, Flag, insists, OPTIONAL)           /* on a restart or a stop, even if work is lost */
 RECORD(QuestionMessage, QUESTION_MESSAGE_FIELDS);
 
 #define ATTEMPT_MESSAGE_FIELDS(VALUE, LINK, _) VALUE(_, AttemptOrNone, attempt, REQUIRED)
@@ -102,6 +112,21 @@ RECORD(UnableMessage, UNABLE_MESSAGE_FIELDS);
     LINK(_, Snapshot, snapshot, REQUIRED)       \
     LINK(_, Sample, sample, OPTIONAL)
 RECORD(CapturedMessage, CAPTURED_MESSAGE_FIELDS);
+
+#define RECORDED_MESSAGE_FIELDS(VALUE, LINK, _) \
+    VALUE(_, Natural, id, REQUIRED)             \
+    LINK(_, Recording, recording, OPTIONAL)     \
+    VALUE(_, Text, problem, OPTIONAL) /* where there is none */
+RECORD(RecordedMessage, RECORDED_MESSAGE_FIELDS);
+
+/* How one of the user's commands ended. */
+#define CHECKED_MESSAGE_FIELDS(VALUE, LINK, _)                   \
+    VALUE(_, Text, problem, OPTIONAL) /* such as "exited with 3" \
+                                       */
+RECORD(CheckedMessage, CHECKED_MESSAGE_FIELDS);
+
+#define LEAVE_MESSAGE_FIELDS(VALUE, LINK, _) VALUE(_, Flag, at_once, ALWAYS)
+RECORD(LeaveMessage, LEAVE_MESSAGE_FIELDS);
 
 #define STOPPED_MESSAGE_FIELDS(VALUE, LINK, _) \
     VALUE(_, AttemptOrNone, attempt, REQUIRED) \
@@ -248,6 +273,8 @@ RECORD(PieceMessage, PIECE_MESSAGE_FIELDS);
     CASE(_, MESSAGE_FINISHED, AttemptMessage, finished)  /* every rank ended with 0 */                       \
     CASE(_, MESSAGE_UNABLE, UnableMessage, unable)       /* the ranks could not be started */                \
     CASE(_, MESSAGE_CAPTURED, CapturedMessage, captured) /* its part of a snapshot */                        \
+    CASE(_, MESSAGE_RECORDED, RecordedMessage, recorded) /* its part of a profile */                         \
+    CASE(_, MESSAGE_CHECKED, CheckedMessage, checked)    /* its --node-check has ended */                    \
     CASE(_, MESSAGE_STOPPED, StoppedMessage, stopped)    /* the attempt's processes have gone */             \
     CASE(_, MESSAGE_WARNED, WarnedMessage, warned)       /* of the time limit */                             \
     CASE(_, MESSAGE_FIRED, FiredMessage, fired)          /* an injected fault has struck a rank */           \
@@ -261,6 +288,9 @@ RECORD(PieceMessage, PIECE_MESSAGE_FIELDS);
     CASE(_, MESSAGE_START, StartMessage, start)       /* the ranks */                                        \
     CASE(_, MESSAGE_SPARE, SpareMessage, spare)       /* the attempt runs without this node */               \
     CASE(_, MESSAGE_CAPTURE, CaptureOrder, capture)   /* a part of a snapshot */                             \
+    CASE(_, MESSAGE_RECORD, RecordOrder, record)      /* a part of a profile */                              \
+    CASE(_, MESSAGE_CHECK, AttemptMessage, check)     /* with the node's own --node-check */                 \
+    CASE(_, MESSAGE_LEAVE, LeaveMessage, leave)       /* as on SIGTERM: a user has stopped the job */        \
     CASE(_, MESSAGE_STOP, StopMessage, stop)          /* with all that a member needs to go on alone */      \
     CASE(_, MESSAGE_REPORT, ReportMessage, report)    /* the end, unless its outcome is "running" */         \
     CASE(_, MESSAGE_NOTE, NoteMessage, note)          /* a line for the console */                           \

@@ -113,6 +113,13 @@ LINK_LIST(FiringList, Firing);
 RECORD(InjectionEntry, INJECTION_ENTRY_FIELDS);
 LINK_LIST(InjectionEntryList, InjectionEntry);
 
+#define LEFT_OUT_FIELDS(VALUE, LINK, _)                                                     \
+    VALUE(_, Name, host, REQUIRED)                                                          \
+    VALUE(_, Natural, attempt, REQUIRED) /* the first that ran without it, or would have */ \
+    VALUE(_, Text, reason, REQUIRED)
+RECORD(LeftOut, LEFT_OUT_FIELDS);
+LINK_LIST(LeftOutList, LeftOut);
+
 /* report_is_own() knows a report by its first two fields. */
 #define REPORT_FIELDS(VALUE, LINK, _)                 \
     VALUE(_, ReportFormat, format, REQUIRED)          \
@@ -133,5 +140,6 @@ LINK_LIST(InjectionEntryList, InjectionEntry);
     LINK(_, TimeSpent, time_spent, OPTIONAL)          \
     VALUE(_, AttemptEntryList, attempts, ALWAYS)      \
     VALUE(_, Count, attempts_dropped, OPTIONAL)       \
+    VALUE(_, LeftOutList, left_out, OPTIONAL)         \
     LINK(_, PaceTable, pace, OPTIONAL)
 RECORD(Report, REPORT_FIELDS);

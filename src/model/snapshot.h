@@ -128,6 +128,25 @@ LINK_LIST(LostNodeList, LostNode);
 RECORD(Straggler, STRAGGLER_FIELDS);
 LINK_LIST(StragglerList, Straggler);
 
+/* Ranks whose memory grows so that it will reach the limit. Sizes are in bytes. */
+#define LEAK_FIELDS(VALUE, LINK, _)                                   \
+    VALUE(_, Numbers, ranks, REQUIRED) /* ascending */                \
+    VALUE(_, Count, rate, REQUIRED)    /* of them all, in a second */ \
+    VALUE(_, Count, used, REQUIRED)                                   \
+    VALUE(_, Count, limit, REQUIRED)                                  \
+    VALUE(_, Flag, of_host, ALWAYS) /* and otherwise of a cgroup */   \
+    VALUE(_, Seconds, left_s, REQUIRED)
+RECORD(Leak, LEAK_FIELDS);
+
+/* What the leader has found wrong with a job that runs on. */
+#define SYMPTOMS_FIELDS(VALUE, LINK, _)            \
+    VALUE(_, HoldupList, holdups, OPTIONAL)        \
+    VALUE(_, MaybeSeconds, usual_step_s, OPTIONAL) \
+    VALUE(_, MaybeSeconds, slow_step_s, OPTIONAL)  \
+    LINK(_, Leak, leak, OPTIONAL)                  \
+    VALUE(_, Numbers, nonfinite, OPTIONAL) /* ranks, ascending */
+RECORD(Symptoms, SYMPTOMS_FIELDS);
+
 #define SEEN_LAUNCHER_FIELDS(VALUE, LINK, _) \
     VALUE(_, Name, host, OPTIONAL)           \
     LINK(_, RankExit, exit, REQUIRED)
@@ -142,24 +161,28 @@ RECORD(SeenLauncher, SEEN_LAUNCHER_FIELDS);
     WORD(TRIGGER_DEADLINE, "deadline")   \
     WORD(TRIGGER_WATCHDOG, "watchdog")   \
     WORD(TRIGGER_STRAGGLER, "straggler") \
-    WORD(TRIGGER_NODE_LOST, "node_lost")
+    WORD(TRIGGER_NODE_LOST, "node_lost") \
+    WORD(TRIGGER_SLOWDOWN, "slowdown")   \
+    WORD(TRIGGER_MEMORY, "memory")       \
+    WORD(TRIGGER_NONFINITE, "nonfinite")
 ENUM(Trigger, TRIGGER_WORDS);
 
-#define SNAPSHOT_FIELDS(VALUE, LINK, _)          \
-    VALUE(_, Natural, format, OPTIONAL)          \
-    VALUE(_, Trigger, trigger, OPTIONAL)         \
-    VALUE(_, MaybeCount, world_size, OPTIONAL)   \
-    VALUE(_, MaybeSeconds, quiet_s, OPTIONAL)    \
-    VALUE(_, MaybeSeconds, step_s, OPTIONAL)     \
-    VALUE(_, MaybeFlag, stepped, OPTIONAL)       \
-    VALUE(_, SeenRankList, ranks, REQUIRED)      \
-    VALUE(_, StackList, stacks, ALWAYS)          \
-    VALUE(_, RouteList, routes, OPTIONAL)        \
-    VALUE(_, ListingList, listings, OPTIONAL)    \
-    LINK(_, SeenStore, store, OPTIONAL)          \
-    LINK(_, SeenLauncher, launcher, OPTIONAL)    \
-    VALUE(_, Numbers, orphans, OPTIONAL)         \
-    VALUE(_, LostNodeList, lost_nodes, OPTIONAL) \
-    VALUE(_, StragglerList, stragglers, OPTIONAL)
+#define SNAPSHOT_FIELDS(VALUE, LINK, _)           \
+    VALUE(_, Natural, format, OPTIONAL)           \
+    VALUE(_, Trigger, trigger, OPTIONAL)          \
+    VALUE(_, MaybeCount, world_size, OPTIONAL)    \
+    VALUE(_, MaybeSeconds, quiet_s, OPTIONAL)     \
+    VALUE(_, MaybeSeconds, step_s, OPTIONAL)      \
+    VALUE(_, MaybeFlag, stepped, OPTIONAL)        \
+    VALUE(_, SeenRankList, ranks, REQUIRED)       \
+    VALUE(_, StackList, stacks, ALWAYS)           \
+    VALUE(_, RouteList, routes, OPTIONAL)         \
+    VALUE(_, ListingList, listings, OPTIONAL)     \
+    LINK(_, SeenStore, store, OPTIONAL)           \
+    LINK(_, SeenLauncher, launcher, OPTIONAL)     \
+    VALUE(_, Numbers, orphans, OPTIONAL)          \
+    VALUE(_, LostNodeList, lost_nodes, OPTIONAL)  \
+    VALUE(_, StragglerList, stragglers, OPTIONAL) \
+    LINK(_, Symptoms, symptoms, OPTIONAL)
 RECORD(Snapshot, SNAPSHOT_FIELDS);
 LINK_LIST(SnapshotList, Snapshot);

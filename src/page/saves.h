@@ -52,6 +52,7 @@ typedef struct {
     _Atomic uint64_t
         calls_out;          /* connections and datagrams, which may be over between two looks from outside */
     _Atomic Nanos ended_at; /* of the last save */
+    _Atomic Nanos spent;    /* in all, by the main thread */
     _Atomic uint64_t progress;    /* at that time */
     _Atomic uint64_t series_mark; /* of paths that differ only in their numbers, with no step between */
     _Atomic uint64_t series_length;

@@ -37,6 +37,12 @@ typedef struct {
     uint64_t handled_signals; /* bit N - 1 for signal N */
     uint64_t warning_signals; /* the same, for those by which a scheduler announces the time limit */
 
+    bool stops_on_nonfinite;
+
+    const char *node_check; /* these two are shell commands, or NULL */
+    const char *before_restart;
+    Nanos check_timeout; /* for each of them */
+
     int max_restarts;
     Nanos restart_backoff;
     bool no_restart_on[256]; /* by exit code */

@@ -40,6 +40,9 @@ static Incident *guarded_incident(const Incident *incident) {
         .world_size = incident->world_size,
         .step = incident->step,
         .quiet_s = incident->quiet_s,
+        .cause = incident->cause,
+        .restart_helps = incident->restart_helps,
+        .outlook = incident->outlook,
         .repeats = incident->repeats,
         .repeated_step = incident->repeated_step,
         .stopped = incident->stopped,
@@ -76,6 +79,7 @@ Report *guarded_report(const Report *report) {
         .faults = report->faults,
         .survivors = report->survivors,
         .left_running = report->left_running,
+        .left_out = report->left_out,
     };
     Report *guarded = COPY_OF(Report, &picked);
     FOR_EACH (incident, report->incidents)
@@ -91,6 +95,7 @@ static JobStatus *guarded_status(const JobStatus *status) {
         .nodes = status->nodes,
         .world_size = status->world_size,
         .ranks = status->ranks,
+        .outlook = status->outlook,
     };
     JobStatus *guarded = COPY_OF(JobStatus, &picked);
     const LastIncident *last = status->last_incident;
@@ -106,7 +111,10 @@ Answer *guarded_answer(const Answer *answer) {
     guarded->incident = answer->incident ? guarded_incident(answer->incident) : NULL;
     guarded->status = answer->status ? guarded_status(answer->status) : NULL;
     guarded->done = text_new(answer->done);
-    guarded->error = text_new(answer->error);
+    guarded->error = text_new(
+        answer->profile
+            ? "a profile shows source lines, so ask on node 0, or give every node the same HEELER_TOKEN"
+            : answer->error);
     return guarded;
 }
 

@@ -43,6 +43,7 @@ static Snapshot *assemble(const Hearing *hearing) {
     MODEL_REPLACE(snapshot->store, model_ref(job->store));
     value_assign(&LostNodeList_type, &snapshot->lost_nodes, &job->lost_nodes);
     value_assign(&StragglerList_type, &snapshot->stragglers, &job->stragglers);
+    MODEL_REPLACE(snapshot->symptoms, model_ref(job->symptoms));
     return snapshot;
 }
 

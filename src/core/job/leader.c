@@ -24,7 +24,8 @@ void leader_free(Leader *leader) {
         return;
     roster_release(&leader->roster);
     record_release(&leader->record);
-    stragglers_release(&leader->stragglers);
+    notices_release(&leader->notices);
+    survey_clear(&leader->survey);
     inquiry_clear(&leader->inquiry);
     LostNodeList_release(&leader->lost_nodes);
     model_unref(leader->watchdog_verdict);
@@ -47,17 +48,34 @@ static void acknowledge(Leader *leader, const Node *node, const PulseMessage *pu
 }
 
 static void hear_question(Leader *leader, const Node *node, const QuestionMessage *question) {
-    if (question->wants_restart) {
-        keep_hear_restart(leader, node, question);
-        return;
-    }
-    if (!question->wants_status) {
+    AUTO_MODEL Answer *answer = NULL;
+    switch (question->request) {
+    case REQUEST_WHY:
         inquiry_ask(leader, node, question->id);
-        return;
+        break;
+    case REQUEST_RANKS:
+        answer = MODEL_NEW(Answer);
+        answer->status = record_to_status(&leader->record);
+        answer->status->outlook = outlook_describe(leader, false);
+        break;
+    case REQUEST_PROFILE:
+        survey_ask(leader, node, question);
+        break;
+    case REQUEST_RESTART:
+        keep_hear_restart(leader, node, question);
+        break;
+    case REQUEST_STOP:
+        answer = answer_of_deed(leader->roster.count > 1 ? "here, and its other nodes were told to"
+                                                         : "on request");
+        break;
+    case REQUEST_NOTHING:
+        survey_withdraw(leader, node, question->id);
+        break;
     }
-    AUTO_MODEL Answer *answer = MODEL_NEW(Answer);
-    answer->status = record_to_status(&leader->record);
-    leader_answer(leader, &(OpenQuestion){node->peer, question->id}, 1, answer);
+    if (answer)
+        leader_answer(leader, &(OpenQuestion){node->peer, question->id}, 1, answer);
+    if (question->request == REQUEST_STOP)
+        leader_send_to_all(leader, (Message){MESSAGE_LEAVE, .leave = {question->insists}});
 }
 
 static void hear_node(Leader *leader, Node *node, const Message *message) {
@@ -78,7 +96,9 @@ static void hear_node(Leader *leader, Node *node, const Message *message) {
 static void hear(Leader *leader, const MessageEvent *received) {
     Node *node = roster_find(&leader->roster, received->peer);
     const Message *message = received->message;
-    if (node)
+    if (node && message->type == MESSAGE_CHECKED)
+        checks_hear(leader, node, &message->checked);
+    else if (node)
         hear_node(leader, node, message);
     else if (message->type == MESSAGE_HELLO)
         admit_node(leader, received->peer, received->is_unproven, &message->hello);
@@ -107,6 +127,13 @@ static void handle(Leader *leader, const JobEvent *event) {
     case EVENT_VERDICT:
         inquiry_take_verdict(leader, &event->verdict);
         break;
+    case EVENT_PROFILE:
+        if (survey_take_profile(leader, &event->profile))
+            notices_take_profile(leader, event->profile.profile);
+        break;
+    case EVENT_PREPARED:
+        checks_hear_prepared(leader, event->prepared.problem);
+        break;
     default:
         assert(!"an event for the member");
     }
@@ -117,7 +144,7 @@ static void assert_invariants(const Leader *leader) {
 #ifdef NDEBUG
     (void)leader;
 #else
-    int available = 0, unproven = 0, accounted = 0, owed = 0;
+    int available = 0, unproven = 0, accounted = 0, owed = 0, checks = 0;
     int present = 0, unfinished = 0, unstopped = 0, leaving = 0, limited = 0;
     for (size_t i = 0; i < leader->roster.count; i++) {
         const Node *node = leader->roster.nodes[i];
@@ -127,6 +154,7 @@ static void assert_invariants(const Leader *leader) {
         unproven += node->unproven;
         accounted += node->accounted;
         owed += node->owes_snapshot;
+        checks += node->owes_check;
         present += node->in_attempt;
         unfinished += node->in_attempt && !node->finished;
         unstopped += node->in_attempt && !node->stopped;
@@ -134,7 +162,7 @@ static void assert_invariants(const Leader *leader) {
         limited += node->in_attempt && node->limited;
     }
     assert(available == leader->roster.available && unproven == leader->roster.unproven);
-    assert(accounted == leader->accounted);
+    assert(accounted == leader->accounted && checks == leader->checks.owed);
     assert(leader->phase != PHASE_GATHERING || present == 0);
     if (leader->phase == PHASE_RUNNING || leader->phase == PHASE_STOPPING) {
         assert(present == leader->present && present <= leader->lineup.node_count);
@@ -159,6 +187,8 @@ void leader_step(Leader *leader, Moment at, const JobEvent *event, JobActions *a
     handle(leader, event);
     inquiry_check(leader);
     judge_check(leader);
+    survey_check(leader);
+    notices_look(leader);
     keep_check(leader, event->type == EVENT_TICK);
     attempt_check(leader, event->type == EVENT_TICK);
     gather_check(leader);

@@ -116,8 +116,8 @@ static void learn_history(Leader *leader, Node *node, const NodeHistory *history
     node->tried = !history->on_trial;
     if (leader->lineup.node_count == 0)
         inherit_job(leader, node, history);
-    else
-        node->blames += history->orphaned;
+    else if (history->orphaned)
+        node_blame(node, DUE_TO_NODE);
     if (history->attempt == leader->attempt && !roster_is_fixed(&leader->roster))
         node->node_rank = history->node_rank;
 }
@@ -133,6 +133,7 @@ static Node *add_node(Leader *leader, int peer, bool is_unproven, const HelloMes
         .stop_time = hello->pulse_gap + hello->grace,
         .node_rank = roster_is_fixed(&leader->roster) ? hello->node_rank : -1,
         .unproven = is_unproven,
+        .has_check = hello->has_check,
         .tried = peer == PEER_LOCAL,
         .last_heard = leader->now,
     };
@@ -175,6 +176,7 @@ void admit_node(Leader *leader, int peer, bool is_unproven, const HelloMessage *
         .under_way = leader->attempt >= 0,
     };
     actions_send(leader->actions, peer, (Message){MESSAGE_WELCOME, .welcome = welcome});
+    checks_admit(leader, node);
     if (!node->contender && leader->roster.available > leader->config->max_nodes)
         attempt_leave_out(leader, node);
 }

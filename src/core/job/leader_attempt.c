@@ -72,11 +72,13 @@ void attempt_start(Leader *leader) {
     keep_begin_attempt(leader);
     trust_note_lineup(leader);
     trial_begin_attempt(leader, is_first);
+    checks_note_lineup(leader);
+    repeats_begin_attempt(leader);
     record_begin_attempt(&leader->record, leader->attempt, leader->lineup.node_count,
                          leader->lineup.world_size);
     pace_begin_attempt(&leader->pace, leader->config, leader->now);
     leader->vigil = (Vigil){0};
-    stragglers_begin_attempt(&leader->stragglers, (size_t)leader->lineup.world_size, leader->now);
+    notices_begin_attempt(leader);
 
     AUTO(PlannedInjectionList_release)
     PlannedInjectionList faults =
@@ -160,14 +162,7 @@ static void check_pace(Leader *leader) {
         pace_renew(&leader->pace, now);
     launcher_check(leader);
     inquiry_begin(leader, LOOKS[pace_check(&leader->pace, now)]);
-    if (leader->inquiry.look != LOOK_NONE || !leader->pace.stepped)
-        return;
-    StragglerList found = stragglers_check(&leader->stragglers, now,
-                                           leader->pace.steps ? leader->pace.steps : leader->pace.events);
-    if (found.count == 0)
-        return;
-    inquiry_begin(leader, LOOK_STRAGGLER);
-    leader->inquiry.hearing->job->stragglers = found;
+    notices_check(leader);
 }
 
 static bool has_waited_for_callers(Leader *leader) {
@@ -184,7 +179,7 @@ void attempt_check(Leader *leader, bool is_tick) {
     if (under_way && leader->leaving == leader->present && leader->ending.sequel.outcome != JOB_INTERRUPTED)
         attempt_stop(leader, WAY_TOGETHER, JOB_INTERRUPTED, EXIT_SIGNAL_BASE + leader->stop_signal);
     if (leader->phase == PHASE_RUNNING && leader->unfinished == 0 && leader->lost_nodes.count == 0 &&
-        leader->inquiry.look != LOOK_FALL) {
+        leader->inquiry.look != LOOK_FALL && !leader->notices.due[LOOK_NONFINITE]) {
         launcher_report_fall(leader);
         attempt_stop(leader, WAY_LINGER, JOB_SUCCEEDED, 0);
     }

@@ -68,7 +68,7 @@ static void explain_delay(Leader *leader, Nanos fence, Nanos last_call, Nanos pr
 static void start_when_ready(Leader *leader) {
     const Node *own = roster_find(&leader->roster, PEER_LOCAL);
     leader->due = NEVER;
-    if (!own || own->leaving)
+    if (!own || own->leaving || checks_hold_back(leader))
         return;
     if (leader->roster.available < roster_nodes_needed(&leader->roster)) {
         wait_for_nodes(leader);
@@ -90,7 +90,8 @@ static void start_when_ready(Leader *leader) {
 
 static void grow_when_ready(Leader *leader) {
     int size = MIN(leader->roster.available, leader->config->max_nodes);
-    bool troubled = leader->leaving || leader->warning || leader->inquiry.look >= LOOK_HANG;
+    bool troubled =
+        leader->checks.owed || leader->leaving || leader->warning || leader->inquiry.look >= LOOK_HANG;
     if (size <= leader->lineup.node_count || troubled || leader->unfinished < leader->lineup.node_count) {
         leader->enough_since = NEVER;
         return;

@@ -48,6 +48,8 @@ static void hear_progress(Leader *leader, Node *node, const Sample *sample) {
         return;
     launcher_hear_roll(leader, node, sample->roll);
     standings_note(&leader->record.standings, node, &sample->standings, sample->roll, leader->now);
+    timeline_note_saving(&leader->record.timeline, sample->saved_for);
+    repeats_hear_sample(leader, sample);
     if (sample->progress == node->progress)
         return;
     node->progress = sample->progress;
@@ -66,9 +68,10 @@ static void hear_pulse(Leader *leader, Node *node, const PulseMessage *pulse) {
         return;
     hear_progress(leader, node, sample);
     trial_hear_sample(leader, node, sample);
+    notices_hear_sample(leader, sample);
     MODEL_REPLACE(node->memory, model_ref(sample->memory));
     for (size_t i = 0; i < sample->waiting.count && (sample->roll || i < (size_t)node->workers); i++)
-        stragglers_note(&leader->stragglers, (size_t)roll_rank_at(sample->roll, node->first_rank, i),
+        stragglers_note(&leader->notices.stragglers, (size_t)roll_rank_at(sample->roll, node->first_rank, i),
                         pulse->sent, sample->waiting.items[i]);
     if (sample->watchdog)
         inquiry_begin(leader, LOOK_WATCHDOG);
@@ -106,6 +109,7 @@ static void hear_leaving(Leader *leader, Node *node, int signal) {
     if (leader->leaving++ == 0)
         leader->stop_signal = node->signal;
     inquiry_excuse(leader, node);
+    survey_excuse(leader, node);
 }
 
 static void hear_warned(Leader *leader, int signal) {
@@ -164,6 +168,9 @@ void attempt_hear(Leader *leader, Node *node, const Message *message) {
     case MESSAGE_CAPTURED:
         if (message->captured.attempt == attempt)
             hear_captured(leader, node, &message->captured);
+        break;
+    case MESSAGE_RECORDED:
+        survey_receive(leader, node, &message->recorded);
         break;
     case MESSAGE_FAILED:
         if (message->failed.attempt == attempt && is_running)

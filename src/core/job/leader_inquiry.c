@@ -12,6 +12,9 @@ static const struct {
     bool sampled; /* two looks, for CPU use */
 } LOOKS[] = {
     [LOOK_STRAGGLER] = {TRIGGER_STRAGGLER, false, false},
+    [LOOK_SLOWDOWN] = {TRIGGER_SLOWDOWN, false, false},
+    [LOOK_MEMORY] = {TRIGGER_MEMORY, false, false},
+    [LOOK_NONFINITE] = {TRIGGER_NONFINITE, false, false},
     [LOOK_PROOF] = {TRIGGER_HANG, false, true},
     [LOOK_REMNANT] = {TRIGGER_CRASH, false, true},
     [LOOK_STALL] = {TRIGGER_STALL, false, true},

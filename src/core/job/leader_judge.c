@@ -16,7 +16,7 @@ static void blame_node(Leader *leader, const Incident *incident) {
     for (size_t i = 0; i < leader->roster.count; i++) {
         Node *node = leader->roster.nodes[i];
         if (node->in_attempt && node_holds(node, lowest) && node_holds(node, highest))
-            node->blames++;
+            node_blame(node, incident->cause);
     }
 }
 
@@ -85,6 +85,12 @@ static bool judge(Leader *leader, const Inquiry *inquiry, Incident *incident) {
     case LOOK_QUESTION:
         break;
     case LOOK_STRAGGLER:
+    case LOOK_SLOWDOWN:
+    case LOOK_MEMORY:
+    case LOOK_NONFINITE:
+        notices_mark_told(&leader->notices, inquiry->look);
+        if (inquiry->look == LOOK_NONFINITE && leader->config->stops_on_nonfinite)
+            return true;
         leader_report_only(leader, incident);
         break;
     case LOOK_STALL:
@@ -127,7 +133,9 @@ void judge_check(Leader *leader) {
     if (!inquiry->verdict || leader->leaving)
         return;
     AUTO_MODEL Answer *answer = MODEL_NEW(Answer);
-    Incident *incident = answer->incident = model_ref(inquiry->verdict);
+    Incident *incident = answer->incident = model_copy(inquiry->verdict);
+    if (incident->kind == INCIDENT_STALL)
+        incident->outlook = outlook_describe(leader, incident->debugger);
     inquiry_answer_all(leader, answer);
     bool is_crash = inquiry->look == LOOK_CRASH || inquiry->look == LOOK_REMNANT;
     if (judge(leader, inquiry, incident))

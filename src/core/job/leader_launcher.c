@@ -62,6 +62,7 @@ static void begin_attempt_inside(Leader *leader) {
     AUTO_MODEL Incident *incident = model_copy(leader->fall.verdict);
     incident->action = WAS_RESTARTED;
     record_add_incident(&leader->record, incident);
+    repeats_begin_attempt(leader);
     record_begin_attempt(&leader->record, ++leader->attempt, leader->lineup.node_count,
                          leader->lineup.world_size);
     record_resize_attempt(&leader->record, leader->world_size);
@@ -90,5 +91,5 @@ void launcher_hear_roll(Leader *leader, Node *node, Roll *roll) {
         record_resize_attempt(&leader->record, leader->world_size);
     }
     if (is_resized || is_new_round)
-        stragglers_begin_attempt(&leader->stragglers, (size_t)leader->world_size, leader->now);
+        notices_begin_attempt(leader);
 }

@@ -23,6 +23,7 @@ static void take_from_attempt(Leader *leader, Node *node, const char *reason) {
     attempt_mark_finished(leader, node);
     attempt_mark_stopped(leader, node);
     inquiry_excuse(leader, node);
+    survey_excuse(leader, node);
     node->in_attempt = false;
     leader->present--;
     leader->leaving -= node->leaving;
@@ -40,6 +41,7 @@ void leader_lose_node(Leader *leader, Node *node, const char *reason, Nanos fenc
     if (node->in_attempt)
         take_from_attempt(leader, node, reason);
     leader->accounted -= node->accounted;
+    leader->checks.owed -= node->owes_check;
     roster_remove(&leader->roster, node);
 }
 

@@ -9,6 +9,7 @@ void attempt_stop(Leader *leader, StopWay way, JobOutcome outcome, int exit_code
     assert(leader->phase == PHASE_RUNNING || (leader->phase == PHASE_STOPPING && way == WAY_TOGETHER));
     bool is_for_incident = leader->phase == PHASE_RUNNING && leader->ending.has_incident;
     inquiry_abandon(leader);
+    survey_abandon(leader, "its ranks ended before the profile did; ask for a shorter one with --for");
     leader->phase = PHASE_STOPPING;
     record_stop_attempt(&leader->record, outcome);
     leader->ending.sequel = (Sequel){outcome, exit_code};
@@ -18,6 +19,7 @@ void attempt_stop(Leader *leader, StopWay way, JobOutcome outcome, int exit_code
 void leader_begin_gathering(Leader *leader, Nanos delay) {
     leader->phase = PHASE_GATHERING;
     leader->gathering_since = leader->now;
+    leader->checks.is_ordered = false;
     leader->next_waiting_note = leader->now + FIRST_WAITING_NOTE;
     leader->not_before = leader->now + delay;
     leader->enough_since = leader->due = NEVER;

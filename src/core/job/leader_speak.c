@@ -29,6 +29,10 @@ void leader_send_to_attempt(Leader *leader, Message message) {
     send_to_those(leader, LOCAL | REMOTE | IN_ATTEMPT_ONLY, message);
 }
 
+void leader_send_to_all(Leader *leader, Message message) {
+    send_to_those(leader, LOCAL | REMOTE, message);
+}
+
 void leader_note(Leader *leader, const char *format, ...) {
     AUTO_BUFFER Buffer text = {0};
     va_list arguments;

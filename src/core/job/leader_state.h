@@ -6,6 +6,7 @@
 #include "core/job/record.h"
 #include "core/job/roster.h"
 #include "core/job/straggler.h"
+#include "core/job/tempo.h"
 #include "core/job/vigil.h"
 
 #define MAX_QUESTIONS 64
@@ -23,6 +24,9 @@ typedef enum {
 typedef enum {
     LOOK_NONE,
     LOOK_STRAGGLER,
+    LOOK_SLOWDOWN,
+    LOOK_MEMORY,
+    LOOK_NONFINITE,
     LOOK_PROOF,
     LOOK_REMNANT,
     LOOK_STALL,
@@ -53,6 +57,47 @@ typedef struct {
     int peer;
     int id;
 } OpenQuestion;
+
+/* It collects the nodes' recordings, and waits for the profile that is made of them. */
+typedef struct {
+    int id;
+    bool is_open;
+    bool is_asked_for; /* and otherwise it is for the notices */
+    OpenQuestion question;
+    int owed;
+    Nanos give_up_at;
+    Analysis *analysis; /* while it collects */
+    char *problem;      /* the first that a node had */
+} Survey;
+
+/* What is known of the health of an attempt that makes progress. */
+typedef struct {
+    Tempo tempo;
+    Stragglers stragglers;
+    Profile *usual;                    /* of the attempt's early steps, or NULL */
+    Nanos usual_until;                 /* when that ended */
+    Profile *suspect;                  /* one with findings that a second must bear out, or NULL */
+    Nanos next_profile;                /* for a slowdown that has not been explained */
+    StragglerList counted;             /* found by their counters, and waiting for a profile */
+    Snapshot *due[LOOK_NONFINITE + 1]; /* by look: the symptoms that have yet to be reported, or NULL */
+    double memory_left_s;              /* as last reported, or 0 */
+    bool was_nonfinite;
+} Notices;
+
+/* The user's commands that stand between two attempts. */
+typedef struct {
+    int restarts;    /* for which --before-restart has run */
+    bool is_running; /* that one */
+    bool is_ordered; /* the nodes' checks, since the last attempt ended */
+    int owed;
+} Checks;
+
+/* How far the job has come by its own numbers, where it keeps no state with heeler. */
+typedef struct {
+    MaybeStepNumber reached; /* by all ranks, in the last attempt that made a step */
+    Nanos step_time;
+    bool is_numbered; /* this attempt */
+} Mileage;
 
 /* A lost node's processes may still be running until then. */
 typedef struct {
@@ -137,7 +182,10 @@ struct Leader {
     Vigil vigil;
     Nanos next_hold_note;
     SaveNotice save_notice;
-    Stragglers stragglers;
+    Notices notices;
+    Survey survey;
+    Checks checks;
+    Mileage mileage;
     Inquiry inquiry;
     OpenQuestion questions[MAX_QUESTIONS];
     size_t question_count;
@@ -147,7 +195,7 @@ struct Leader {
     Ending ending;
     Keeping keeping;
     uint64_t last_failure_place;
-    MaybeCount last_failure_step; /* where state is kept */
+    MaybeCount last_failure_step; /* by the job's own numbers */
     int failures_without_headway; /* in a row */
     int repeats;                  /* of those, in a row at one place */
 };
@@ -156,6 +204,7 @@ struct Leader {
 
 /* leader_speak.c */
 void leader_send_to_attempt(Leader *leader, Message message);
+void leader_send_to_all(Leader *leader, Message message);
 void leader_send_stop(Leader *leader, StopWay way, bool with_report);
 void leader_refuse(Leader *leader, int peer, const char *reason, int exit_code);
 void leader_answer(Leader *leader, const OpenQuestion *questions, size_t count, Answer *answer);
@@ -195,6 +244,31 @@ void inquiry_take_verdict(Leader *leader, const VerdictEvent *verdict);
 void inquiry_abandon(Leader *leader);
 void inquiry_clear(Inquiry *inquiry);
 
+/* leader_survey.c */
+void survey_begin(Leader *leader, Nanos duration, int rate);
+void survey_ask(Leader *leader, const Node *node, const QuestionMessage *question);
+void survey_withdraw(Leader *leader, const Node *node, int question);
+void survey_receive(Leader *leader, Node *node, const RecordedMessage *recorded);
+void survey_excuse(Leader *leader, Node *node);
+void survey_check(Leader *leader);
+void survey_abandon(Leader *leader, const char *reason);
+void survey_clear(Survey *survey);
+
+/* Answers whoever asked for it. Returns whether it is for the notices. */
+bool survey_take_profile(Leader *leader, const ProfileEvent *event);
+
+/* leader_notices.c */
+void notices_begin_attempt(Leader *leader);
+void notices_hear_sample(Leader *leader, const Sample *sample);
+void notices_take_profile(Leader *leader, Profile *profile);
+void notices_check(Leader *leader);
+void notices_look(Leader *leader);
+void notices_mark_told(Notices *notices, Look look);
+void notices_release(Notices *notices);
+
+/* leader_outlook.c */
+char *outlook_describe(const Leader *leader, bool has_debugger);
+
 /* leader_launcher.c */
 void launcher_hear_roll(Leader *leader, Node *node, Roll *roll);
 void launcher_hear_fall(Leader *leader, bool is_sure);
@@ -225,6 +299,15 @@ void attempt_stop(Leader *leader, StopWay way, JobOutcome outcome, int exit_code
 void leader_begin_gathering(Leader *leader, Nanos delay);
 void leader_end(Leader *leader, JobOutcome outcome, int exit_code, bool show);
 
+/* leader_checks.c */
+void checks_admit(Leader *leader, Node *node);
+void checks_hear(Leader *leader, Node *node, const CheckedMessage *checked);
+void checks_hear_prepared(Leader *leader, const char *problem);
+void checks_note_lineup(Leader *leader);
+
+/* Between attempts: runs what is due, and returns whether the next has to wait for it. */
+bool checks_hold_back(Leader *leader);
+
 /* leader_trust.c */
 void trust_review(Leader *leader, Node *newcomer); /* which it may turn away */
 Nanos trust_patience(const Leader *leader);        /* before an attempt starts with the nodes that are here */
@@ -253,6 +336,8 @@ MaybeCount keep_failing_step(const Leader *leader, const Incident *incident);
 
 /* leader_repeats.c */
 void repeats_count(Leader *leader, Incident *incident);
+void repeats_begin_attempt(Leader *leader); /* before the last one's standings are gone */
+void repeats_hear_sample(Leader *leader, const Sample *sample);
 bool repeats_end_job(Leader *leader, const Incident *incident); /* as it has then said */
 
 /* leader_judge.c */

@@ -101,6 +101,17 @@ static void hear(Member *member, const Message *message, bool is_unproven) {
         member->is_unproven = is_unproven;
         member_act(member, (JobAction){ACTION_CAPTURE, .capture = message->capture});
         break;
+    case MESSAGE_RECORD:
+        if (member->tree == TREE_RUNNING)
+            member_act(member, (JobAction){ACTION_RECORD, .record = message->record});
+        break;
+    case MESSAGE_CHECK:
+        if (member->tree == TREE_EMPTY && member->config->node_check)
+            member_act(member, (JobAction){.type = ACTION_CHECK});
+        break;
+    case MESSAGE_LEAVE:
+        member_act(member, (JobAction){ACTION_LEAVE, .leave = message->leave.at_once});
+        break;
     case MESSAGE_STOP:
         take_stop(member, &message->stop);
         break;
@@ -133,10 +144,15 @@ static void hear(Member *member, const Message *message, bool is_unproven) {
 }
 
 static void pass_on_question(Member *member, QuestionMessage question) {
-    if (member->linked)
+    if (member->linked) {
         member_tell(member, (Message){MESSAGE_QUESTION, .question = question});
-    else
+    } else if (question.request == REQUEST_STOP) {
+        answer(member, question.id,
+               answer_of_deed("on this node alone, which has not reached the job's leader"));
+        member_act(member, (JobAction){ACTION_LEAVE, .leave = question.insists});
+    } else {
         answer(member, question.id, answer_of_error("this node has not reached the job's leader"));
+    }
 }
 
 static void pass_on_start_failure(Member *member, const StartFailedEvent *failure) {
@@ -149,6 +165,11 @@ static void pass_on_capture(Member *member, const CapturedEvent *part) {
     CapturedMessage captured = {member->attempt, part->id, model_ref(part->snapshot),
                                 model_ref(part->sample)};
     member_tell(member, (Message){MESSAGE_CAPTURED, .captured = captured});
+}
+
+static void pass_on_recording(Member *member, const RecordedMessage *part) {
+    RecordedMessage recorded = {part->id, model_ref(part->recording), text_new(part->problem)};
+    member_tell(member, (Message){MESSAGE_RECORDED, .recorded = recorded});
 }
 
 static void pass_on_firing(Member *member, Fired *fired) {
@@ -196,6 +217,12 @@ static void handle(Member *member, const JobEvent *event) {
     case EVENT_CAPTURED:
         pass_on_capture(member, &event->captured);
         break;
+    case EVENT_RECORDED:
+        pass_on_recording(member, &event->recorded);
+        break;
+    case EVENT_CHECKED:
+        member_tell(member, (Message){MESSAGE_CHECKED, .checked = {text_new(event->checked.problem)}});
+        break;
     case EVENT_STOPPED:
         tree_note_stopped(member, event->stopped);
         if (!member->linked)
@@ -221,6 +248,8 @@ static void handle(Member *member, const JobEvent *event) {
         break;
     case EVENT_STORE:
     case EVENT_VERDICT:
+    case EVENT_PROFILE:
+    case EVENT_PREPARED:
         assert(!"an event for the leader");
     }
 }

@@ -47,6 +47,7 @@ void uplink_say_hello(Member *member, bool leads) {
         .min_nodes = config->min_nodes,
         .max_nodes = config->max_nodes,
         .grace = config->grace,
+        .has_check = config->node_check != NULL,
         .pulse_gap = member->pulse_gap,
     };
     for (size_t i = 0; i < config->faults.count; i++)
@@ -117,7 +118,8 @@ static Sample *since_last_pulse(Member *member, const Sample *sample) {
 
 static void send_pulse(Member *member, const Sample *sample) {
     member->held |= OR_EMPTY(sample)->held;
-    if (!member->leads && member->now < member->next_pulse)
+    bool is_last = OR_EMPTY(sample)->is_last && member->tree == TREE_RUNNING;
+    if (!member->leads && !is_last && member->now < member->next_pulse)
         return;
     member->next_pulse = member->now + member->pulse_gap * 3 / 4; /* ticks are not exact */
     PulseMessage pulse = {

@@ -33,12 +33,6 @@ void pace_begin_attempt(Pace *pace, const JobConfig *config, Nanos now) {
     begin_pause(pace, now);
 }
 
-static int compare_nanos(const void *a, const void *b) {
-    Nanos left = *(const Nanos *)a;
-    Nanos right = *(const Nanos *)b;
-    return (left > right) - (left < right);
-}
-
 /* The given percentile of the last `count` gaps. */
 static Nanos recent_gap(const Pace *pace, size_t count, size_t percent) {
     Nanos sorted[PACE_GAPS];
@@ -47,7 +41,7 @@ static Nanos recent_gap(const Pace *pace, size_t count, size_t percent) {
         return 0;
     for (size_t i = 0; i < count; i++)
         sorted[i] = pace->gaps[(pace->gap_count - 1 - i) % PACE_GAPS];
-    qsort(sorted, count, sizeof *sorted, compare_nanos);
+    qsort(sorted, count, sizeof *sorted, nanos_compare);
     return sorted[MIN(count * percent / 100, count - 1)];
 }
 
@@ -114,9 +108,13 @@ static Nanos hang_limit(const Pace *pace) {
     return pace->config->hang_timeout;
 }
 
-PaceFinding pace_check(const Pace *pace, Nanos now) {
+Nanos pace_hang_due(const Pace *pace) {
     Nanos limit = hang_limit(pace);
-    if (limit && now - MAX(pace->last_progress, pace->renewed) >= limit)
+    return limit ? MAX(pace->last_progress, pace->renewed) + limit : NEVER;
+}
+
+PaceFinding pace_check(const Pace *pace, Nanos now) {
+    if (now >= pace_hang_due(pace))
         return PACE_HANG;
     if (pace->config->hang_timeout == DURATION_AUTO && now >= pace->next_proof)
         return PACE_PROOF;

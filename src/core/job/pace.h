@@ -61,6 +61,9 @@ void pace_hold(Pace *pace, Nanos now);
 
 PaceFinding pace_check(const Pace *pace, Nanos now);
 
+/* When a standstill is past its limit, or NEVER. */
+Nanos pace_hang_due(const Pace *pace);
+
 /* The gap between steps that nine in ten stay within. It is never finer than the sampling. */
 Nanos pace_usual_gap(const Pace *pace);
 Nanos pace_stall_threshold(const Pace *pace);

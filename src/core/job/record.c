@@ -7,6 +7,7 @@
 #include "core/job/torn.h"
 
 #define KEPT_INCIDENTS 200
+#define KEPT_LEFT_OUT 64
 #define KEPT_PROCESSES 1000
 /* What an incident keeps once it has lost its snapshot. */
 #define OLD_CULPRITS 16
@@ -46,6 +47,7 @@ void record_release(Record *record) {
     SurvivorList_release(&record->left_running);
     SectionTallyList_release(&record->section_tallies);
     InjectionEntryList_release(&record->faults);
+    LeftOutList_release(&record->left_out);
     model_unref(record->adopted_pace);
     timeline_release(&record->timeline);
     standings_release(&record->standings);
@@ -125,6 +127,7 @@ void record_adopt(Record *record, const Report *report) {
         keep_incident(record, incident);
     record->incident_counts = report->incident_counts;
     MODEL_REPLACE(record->adopted_pace, model_ref(report->pace));
+    value_assign(&LeftOutList_type, &record->left_out, &report->left_out);
     injections_adopt(&record->faults, &report->faults);
     timeline_adopt(&record->timeline, report);
 }
@@ -168,6 +171,21 @@ Incident *record_close_incident(Record *record, bool restarts) {
     return incident;
 }
 
+void record_call_off_restart(Record *record) {
+    Incident *incident = amend_last_incident(record);
+    incident->action = WAS_STOPPED;
+    MODEL_REPLACE(incident->restart, NULL);
+    record->restarts--;
+}
+
+void record_leave_out(Record *record, const char *host, int attempt, const char *reason) {
+    LeftOut *entry = MODEL_NEW(LeftOut);
+    *entry = (LeftOut){text_new(host), attempt, text_new(reason)};
+    LIST_ADD(record->left_out, entry);
+    if (record->left_out.count > KEPT_LEFT_OUT)
+        list_remove(&LeftOutList_type, &record->left_out, KEPT_EARLIEST, 1);
+}
+
 Report *record_to_report(const Record *record, JobOutcome outcome, int exit_code) {
     PaceTable *pace = standings_to_pace(&record->standings);
     Report *report = MODEL_NEW(Report);
@@ -190,6 +208,7 @@ Report *record_to_report(const Record *record, JobOutcome outcome, int exit_code
     value_assign(&SurvivorList_type, &report->survivors, &record->survivors);
     value_assign(&SurvivorList_type, &report->left_running, &record->left_running);
     value_assign(&InjectionEntryList_type, &report->faults, &record->faults);
+    value_assign(&LeftOutList_type, &report->left_out, &record->left_out);
     timeline_add_to_report(&record->timeline, ENDING_BY_OUTCOME[outcome], report);
     return report;
 }

@@ -17,6 +17,7 @@ typedef struct {
     int64_t incidents_dropped;
     IncidentCounts incident_counts; /* with those dropped */
     InjectionEntryList faults;
+    LeftOutList left_out;
     int restarts;
     int ranks_ended; /* these two by the last attempt's stop */
     int others_ended;
@@ -54,6 +55,11 @@ void record_add_stop(Record *record, const Stopped *stopped);
 /* Adds to the last incident how its attempt was stopped, and counts the restart. Returns that incident, which
  * nothing shares yet. */
 Incident *record_close_incident(Record *record, bool restarts);
+
+/* Takes back the restart that the last incident was closed with. */
+void record_call_off_restart(Record *record);
+
+void record_leave_out(Record *record, const char *host, int attempt, const char *reason);
 
 /* `outcome` is JOB_RUNNING until there is an exit code. */
 Report *record_to_report(const Record *record, JobOutcome outcome, int exit_code);

@@ -20,6 +20,7 @@ typedef struct {
     int first_rank;
     Roll *roll; /* in place of those two, once another launcher has started ranks in this attempt */
     int blames;
+    FailureCause blamed_for; /* in the last attempt, if it was */
     Nanos last_heard;
     int rival_peer;        /* a newcomer that asked for this node's rank, or 0 */
     Nanos refuse_rival_at; /* if this node is heard then or later; 0 until it is heard at all */
@@ -40,7 +41,10 @@ typedef struct {
     bool finished; /* its ranks all ended with 0 */
     bool stopped;  /* its tree is empty */
     bool leaving;
+    bool has_check;
+    bool owes_check;
     bool owes_snapshot;
+    bool owes_recording;
     bool limited; /* a section with a limit is open on it */
     bool overdue; /* one is open well after its limit */
     int64_t progress;
@@ -50,6 +54,12 @@ typedef struct {
 static inline bool node_holds(const Node *node, int rank) {
     return node->roll ? numbers_contain(&node->roll->ranks, rank)
                       : rank >= node->first_rank && rank < node->first_rank + node->workers;
+}
+
+/* Its GPU's or its own failure is enough by itself. */
+static inline void node_blame(Node *node, FailureCause cause) {
+    node->blames += cause == DUE_TO_GPU || cause == DUE_TO_NODE ? BLAMES_TO_GIVE_WAY : 1;
+    node->blamed_for = cause ? cause : DUE_TO_UNKNOWN;
 }
 
 typedef struct {

@@ -48,6 +48,17 @@ bool standings_show_running(const Standings *standings) {
     return false;
 }
 
+const StandingRow *standings_hindmost(const Standings *standings) {
+    const StandingRow *hindmost = NULL;
+    for (int i = 0; standings->nodes && i < standings->node_count; i++) {
+        const NodeStandings *node = &standings->nodes[i];
+        for (size_t j = 0; j < node->rows.count && is_of_job(standings, node); j++)
+            if (!hindmost || node->rows.items[j].step < hindmost->step)
+                hindmost = &node->rows.items[j];
+    }
+    return hindmost;
+}
+
 RankStatusList standings_to_ranks(const Standings *standings, Nanos now) {
     RankStatusList ranks = {0};
     for (int i = 0; standings->nodes && i < standings->node_count; i++) {

@@ -25,5 +25,8 @@ void standings_note(Standings *standings, const Node *node, const StandingList *
 bool standings_show_running(const Standings *standings); /* any rank */
 RankStatusList standings_to_ranks(const Standings *standings, Nanos now);
 
+/* The row of the rank that has come least far. NULL where none has been heard. */
+const StandingRow *standings_hindmost(const Standings *standings);
+
 /* The report's "pace", or NULL where no rank has made a step or there are too many to list. */
 PaceTable *standings_to_pace(const Standings *standings);

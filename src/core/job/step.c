@@ -33,3 +33,9 @@ Answer *answer_of_error(const char *text) {
     answer->error = text_new(text);
     return answer;
 }
+
+Answer *answer_of_deed(const char *text) {
+    Answer *answer = MODEL_NEW(Answer);
+    answer->done = text_new(text);
+    return answer;
+}

@@ -56,6 +56,11 @@ RECORD(StoreEvent, STORE_EVENT_FIELDS);
     LINK(_, Incident, incident, REQUIRED)
 RECORD(VerdictEvent, VERDICT_EVENT_FIELDS);
 
+#define PROFILE_EVENT_FIELDS(VALUE, LINK, _) \
+    VALUE(_, Natural, id, REQUIRED)          \
+    LINK(_, Profile, profile, REQUIRED)
+RECORD(ProfileEvent, PROFILE_EVENT_FIELDS);
+
 #define LINK_PROBLEM_EVENT_FIELDS(VALUE, LINK, _) \
     VALUE(_, Text, text, REQUIRED)                \
     VALUE(_, Flag, is_final, REQUIRED)            \
@@ -89,8 +94,10 @@ RECORD(SignalEvent, SIGNAL_EVENT_FIELDS);
     CASE(_, EVENT_MESSAGE, MessageEvent, received)                                                       \
     CASE(_, EVENT_LINK_CLOSED, LinkClosedEvent, link_closed)                                             \
     /* For the leader alone. */                                                                          \
-    CASE(_, EVENT_STORE, StoreEvent, store)       /* where the workers meet */                           \
-    CASE(_, EVENT_VERDICT, VerdictEvent, verdict) /* answers ACTION_DECIDE */                            \
+    CASE(_, EVENT_STORE, StoreEvent, store)           /* where the workers meet */                       \
+    CASE(_, EVENT_VERDICT, VerdictEvent, verdict)     /* answers ACTION_DECIDE */                        \
+    CASE(_, EVENT_PROFILE, ProfileEvent, profile)     /* answers ACTION_ANALYSE */                       \
+    CASE(_, EVENT_PREPARED, CheckedMessage, prepared) /* answers ACTION_PREPARE */                       \
     /* For the member alone. */                                                                          \
     CASE(_, EVENT_LINK_UP, Nothing, link_up) /* the leader can be reached */                             \
     CASE(_, EVENT_LEADS, Nothing, leads)     /* the leader is in this process */                         \
@@ -99,6 +106,8 @@ RECORD(SignalEvent, SIGNAL_EVENT_FIELDS);
     CASE(_, EVENT_RANK_FELL, Flag, rank_fell) /* another launcher's; whether it surely failed */         \
     CASE(_, EVENT_START_FAILED, StartFailedEvent, start_failed)                                          \
     CASE(_, EVENT_CAPTURED, CapturedEvent, captured)   /* answers ACTION_CAPTURE */                      \
+    CASE(_, EVENT_RECORDED, RecordedMessage, recorded) /* answers ACTION_RECORD */                       \
+    CASE(_, EVENT_CHECKED, CheckedMessage, checked)    /* answers ACTION_CHECK */                        \
     CASE(_, EVENT_STOPPED, SharedStopped, stopped)     /* the tree is empty */                           \
     CASE(_, EVENT_SIGNAL, SignalEvent, signal)         /* heeler was told to stop */                     \
     CASE(_, EVENT_WARNING, SignalNumber, warning)      /* SIGUSR1 or SIGUSR2, where it is not handled */ \
@@ -123,6 +132,12 @@ RECORD(SendAction, SEND_ACTION_FIELDS);
 RECORD(Hearing, HEARING_FIELDS);
 SHARED(SharedHearing, Hearing);
 
+#define ANALYSIS_FIELDS(VALUE, LINK, _) \
+    VALUE(_, Natural, id, REQUIRED)     \
+    VALUE(_, RecordingList, parts, REQUIRED)
+RECORD(Analysis, ANALYSIS_FIELDS);
+SHARED(SharedAnalysis, Analysis);
+
 #define DIAL_ACTION_FIELDS(VALUE, LINK, _) \
     VALUE(_, Flag, may_lead, REQUIRED) /* instead, if the port comes free */
 RECORD(DialAction, DIAL_ACTION_FIELDS);
@@ -140,10 +155,15 @@ RECORD(KillAction, KILL_ACTION_FIELDS);
     /* From the leader alone. */                                                                            \
     CASE(_, ACTION_RESET_STORE, Nothing, reset_store)                                                       \
     CASE(_, ACTION_DECIDE, SharedHearing, decide)                                                           \
+    CASE(_, ACTION_ANALYSE, SharedAnalysis, analyse)                                                        \
+    CASE(_, ACTION_PREPARE, SharedIncident, prepare) /* run --before-restart */                             \
     /* From the member alone. */                                                                            \
     CASE(_, ACTION_DIAL, DialAction, dial)                                                                  \
     CASE(_, ACTION_START, SharedStartOrder, start)                                                          \
     CASE(_, ACTION_CAPTURE, CaptureOrder, capture)                                                          \
+    CASE(_, ACTION_RECORD, RecordOrder, record)                                                             \
+    CASE(_, ACTION_CHECK, Nothing, check)  /* run --node-check */                                           \
+    CASE(_, ACTION_LEAVE, Flag, leave)     /* as on SIGTERM; whether at once */                             \
     CASE(_, ACTION_KILL, KillAction, kill) /* let saves end, signal the tree, SIGKILL after the grace */    \
     CASE(_, ACTION_KILL_NOW, Nothing, kill_now)       /* also in the middle of another way of stopping */   \
     CASE(_, ACTION_ASK_TO_STOP, Natural, ask_to_stop) /* with this signal or 0, and the shutdown timeout */ \
@@ -167,3 +187,4 @@ void actions_drop(JobActions *actions, int peer);
 void actions_say(JobActions *actions, const char *format, ...) PRINTF_LIKE(2, 3);
 
 Answer *answer_of_error(const char *text);
+Answer *answer_of_deed(const char *text);

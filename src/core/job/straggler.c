@@ -29,6 +29,12 @@ void stragglers_note(Stragglers *stragglers, size_t rank, Nanos at, Nanos waitin
     stragglers->ranks[rank].waiting = waiting;
 }
 
+bool stragglers_claim(Stragglers *stragglers, int rank) {
+    if (rank < 0 || (size_t)rank >= stragglers->count || stragglers->ranks[rank].reported)
+        return false;
+    return stragglers->ranks[rank].reported = true;
+}
+
 /* Negative where it is unknown. */
 static double share_outside(const RankTimes *times) {
     if (times->window_waiting < 0 || times->waiting < times->window_waiting || times->at <= times->window_at)
@@ -69,9 +75,8 @@ StragglerList stragglers_check(Stragglers *stragglers, Nanos now, uint64_t steps
         times->slow_windows = slow ? times->slow_windows + 1 : 0;
         times->window_waiting = times->waiting;
         times->window_at = times->at;
-        if (times->slow_windows < WINDOWS_IN_A_ROW || times->reported)
+        if (times->slow_windows < WINDOWS_IN_A_ROW || !stragglers_claim(stragglers, (int)i))
             continue;
-        times->reported = true;
         Straggler *straggler = MODEL_NEW(Straggler);
         *straggler = (Straggler){.rank = (int)i, .outside = outside, .typical = typical};
         LIST_ADD(found, straggler);

@@ -28,5 +28,8 @@ void stragglers_begin_attempt(Stragglers *stragglers, size_t world_size, Nanos n
 void stragglers_release(Stragglers *stragglers);
 void stragglers_note(Stragglers *stragglers, size_t rank, Nanos at, Nanos waiting);
 
+/* Whether the rank has yet to be reported, which it then counts as. */
+bool stragglers_claim(Stragglers *stragglers, int rank);
+
 /* Returns a snapshot's "stragglers" for ranks that have not been reported yet. */
 StragglerList stragglers_check(Stragglers *stragglers, Nanos now, uint64_t steps);

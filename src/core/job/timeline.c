@@ -73,6 +73,7 @@ void timeline_begin_attempt(Timeline *timeline, int number, int nodes, int64_t r
         timeline_end_attempt(timeline, ENDING_REGROUPED, true);
     book(timeline, timeline->stage);
     memset(timeline->attempt_spent, 0, sizeof timeline->attempt_spent);
+    timeline->attempt_saved_for = 0;
     timeline->stage = SPENT_STARTUP;
     timeline->is_running = true;
     AttemptEntry_release(&timeline->attempt);
@@ -87,6 +88,21 @@ void timeline_note_progress(Timeline *timeline, bool stepped, Nanos stall_thresh
     timeline->stall_threshold = stall_threshold;
     if (stepped)
         timeline->stage = SPENT_STEPS;
+}
+
+void timeline_note_saving(Timeline *timeline, Nanos total) {
+    Nanos more = total - timeline->attempt_saved_for;
+    if (more <= 0)
+        return;
+    timeline->attempt_saved_for = total;
+    if (timeline->stage != SPENT_STEPS)
+        return;
+    Nanos recent = MIN(more, unbooked(timeline));
+    timeline->spent[SPENT_STEPS] += recent;
+    timeline->attempt_spent[SPENT_STEPS] += recent;
+    timeline->booked_until += recent;
+    timeline->checkpoints =
+        MIN(timeline->checkpoints + more, timeline->spent[SPENT_STEPS] - timeline->repeated);
 }
 
 /* Reports share an entry that has ended, so a copy takes its place. */
@@ -106,7 +122,7 @@ void timeline_note_resumed(Timeline *timeline, Resumption *resumed) {
 void timeline_note_repeated(Timeline *timeline, int64_t steps, Nanos step_time) {
     amend_latest(timeline)->steps_repeated = (MaybeCount){true, steps};
     Nanos lost = read_back((double)steps * nanos_to_seconds(step_time));
-    timeline->repeated = MIN(timeline->repeated + lost, timeline->spent[SPENT_STEPS]);
+    timeline->repeated = MIN(timeline->repeated + lost, timeline->spent[SPENT_STEPS] - timeline->checkpoints);
 }
 
 void timeline_end_attempt(Timeline *timeline, AttemptEnding ending, bool goes_on) {
@@ -137,7 +153,8 @@ void timeline_add_to_report(const Timeline *timeline, AttemptEnding ending, Repo
                                       .stalls_s = written(closed.spent[SPENT_STALLS]),
                                       .restarts_s = written(closed.spent[SPENT_RESTARTS]),
                                       .shutdown_s = written(closed.spent[SPENT_SHUTDOWN]),
-                                      .repeated_s = written(closed.repeated)};
+                                      .repeated_s = written(MAX(closed.repeated, 0)),
+                                      .checkpoints_s = written(MAX(closed.checkpoints, 0))};
     value_assign(&AttemptEntryList_type, &report->attempts, &timeline->attempts);
     if (timeline->is_running)
         LIST_ADD(report->attempts, describe_attempt(&closed, ending));
@@ -173,6 +190,7 @@ void timeline_adopt(Timeline *timeline, const Report *report) {
                   [SPENT_RESTARTS] = read_back(spent->restarts_s),
                   [SPENT_SHUTDOWN] = read_back(spent->shutdown_s)},
         .repeated = read_back(spent->repeated_s),
+        .checkpoints = read_back(spent->checkpoints_s),
         .attempts_dropped = report->attempts_dropped,
     };
     FOR_EACH (attempt, report->attempts) {

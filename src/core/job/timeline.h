@@ -22,13 +22,15 @@ typedef struct {
     Nanos booked_until;
     Nanos stall_threshold;
     Nanos spent[SPENT_KINDS];
-    Nanos repeated; /* of SPENT_STEPS */
+    Nanos repeated; /* these two are parts of SPENT_STEPS */
+    Nanos checkpoints;
 
     AttemptEntryList attempts; /* those that have ended */
     int64_t attempts_dropped;
     bool is_running;
     AttemptEntry attempt; /* the one that runs */
     Nanos attempt_spent[SPENT_KINDS];
+    Nanos attempt_saved_for;
 } Timeline;
 
 void timeline_init(Timeline *timeline);
@@ -40,6 +42,9 @@ void timeline_begin_attempt(Timeline *timeline, int number, int nodes, int64_t r
 
 /* Some rank made progress. From here a pause of `stall_threshold` is a stall, unless that is 0. */
 void timeline_note_progress(Timeline *timeline, bool stepped, Nanos stall_threshold);
+
+/* Some rank has spent this long in saves so far. That time is no stall. */
+void timeline_note_saving(Timeline *timeline, Nanos total);
 
 /* These amend the latest attempt, even if it has ended. */
 void timeline_note_resumed(Timeline *timeline, Resumption *resumed);

@@ -14,6 +14,7 @@
 #include "core/verdict/focus.h"
 #include "core/verdict/groups.h"
 #include "core/verdict/hardware.h"
+#include "core/verdict/notice.h"
 #include "core/verdict/parting.h"
 #include "core/verdict/proof.h"
 #include "core/verdict/remnant.h"
@@ -156,24 +157,9 @@ static void try_watchdog(Trial *trial) {
     summarise(trial, true, "a watchdog fired, and nothing shows why");
 }
 
-static void try_stragglers(Trial *trial) {
-    AUTO_NUMBERS Numbers slow = {0};
-    FOR_EACH (straggler, trial->scene.snapshot->stragglers) {
-        int number = straggler->rank;
-        if (number >= trial->scene.size)
-            continue;
-        numbers_add(&slow, number);
-        /* One look is a fair sample of where its time goes, unless it found the rank waiting. */
-        if (doing_involves_peers(trial->scene.ranks[number].focus.stack->doing))
-            trial->finding.stand_in[number] = scene_empty_stack(&trial->scene);
-        finding_say(&trial->finding,
-                    "rank %d spends %.0f%% of its time outside collectives, and its peers %.0f%%", number,
-                    100 * straggler->outside, 100 * straggler->typical);
-    }
-    numbers_sort(&slow);
-    finding_blame(&trial->finding, CAUSE_OWN, slow.count ? CONFIDENCE_LIKELY : CONFIDENCE_UNSURE, &slow);
-    buffer_printf(&trial->summary, "%s %s steadily slower than the others", ranks_text(&slow).text,
-                  slow.count > 1 ? "are" : "is");
+static void try_notice(Trial *trial) {
+    notice_explain(&trial->finding, &trial->summary);
+    trial->exit_code = trial->kind == INCIDENT_NONFINITE ? 1 : trial->exit_code;
 }
 
 /* Gives each lost rank the little that is known of it, in place of what its node did not send. */
@@ -221,7 +207,10 @@ static const struct {
     [TRIGGER_WATCHDOG] = {INCIDENT_HANG, try_watchdog},
     [TRIGGER_STALL] = {INCIDENT_STALL, try_standstill},
     [TRIGGER_DEADLINE] = {INCIDENT_DEADLINE, try_deadline},
-    [TRIGGER_STRAGGLER] = {INCIDENT_STRAGGLER, try_stragglers},
+    [TRIGGER_STRAGGLER] = {INCIDENT_STRAGGLER, try_notice},
+    [TRIGGER_SLOWDOWN] = {INCIDENT_SLOWDOWN, try_notice},
+    [TRIGGER_MEMORY] = {INCIDENT_MEMORY, try_notice},
+    [TRIGGER_NONFINITE] = {INCIDENT_NONFINITE, try_notice},
     [TRIGGER_NODE_LOST] = {INCIDENT_NODE_LOST, try_lost_nodes},
 };
 
@@ -281,6 +270,7 @@ Incident *verdict_decide(const Snapshot *snapshot) {
 
     TRIGGERS[snapshot->trigger].run(&trial);
     Incident *incident = incident_of(&trial);
+    notice_place_culprits(incident, snapshot);
 
     buffer_release(&trial.summary);
     finding_release(&trial.finding);

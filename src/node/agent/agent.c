@@ -18,6 +18,7 @@
 #include "node/agent/on_incident.h"
 #include "node/agent/secrets.h"
 #include "node/agent/suspension.h"
+#include "node/agent/user_command.h"
 #include "node/probe/oom.h"
 #include "view/text.h"
 
@@ -50,6 +51,8 @@ typedef struct {
     ReportFile report;
     ErrorFile error_file;
     OnIncident on_incident;
+    AwaitedCommand node_check;
+    AwaitedCommand before_restart;
     StatusSource status;
     Control control;
     Metrics metrics;
@@ -102,6 +105,24 @@ static void do_start(void *context, const StartOrder *order, const char *master_
 
 static void do_capture(void *context, const CaptureOrder *order, size_t room) {
     capture_begin(&attempt_of(context)->capture, order, room);
+}
+
+static void do_record(void *context, const RecordOrder *order, size_t room) {
+    sampling_obey(&attempt_of(context)->sampling, order, room);
+}
+
+static void do_check(void *context) {
+    awaited_command_run(&((Agent *)context)->node_check, NULL);
+}
+
+static void do_prepare(void *context, const Incident *incident) {
+    Agent *agent = context;
+    AUTO_MODEL Incident *told = on_incident_input(&agent->on_incident, incident);
+    awaited_command_run(&agent->before_restart, told);
+}
+
+static void do_leave(void *context, bool at_once) {
+    signals_stop_on_request(&((Agent *)context)->signals, at_once);
 }
 
 static void do_end(void *context, int signal, bool for_hang) {
@@ -182,6 +203,10 @@ static void do_exit(void *context, int code) {
 static const MachinesCallbacks MACHINES_CALLBACKS = {
     .start = do_start,
     .capture = do_capture,
+    .record = do_record,
+    .check = do_check,
+    .prepare = do_prepare,
+    .leave = do_leave,
     .end = do_end,
     .kill_now = do_kill,
     .ask_to_stop = do_ask_to_stop,
@@ -219,6 +244,12 @@ static void on_rank_ended(void *context, const Rank *worker, bool badly) {
         signals_stop_quietly(&agent->signals, attempt->interrupted_by);
     if (agent->config->job.watches && agent->signals.told_to_stop && was_left_alone)
         agent->commands_code = code;
+    /* The ranks' last steps would otherwise go untold. */
+    if (!badly && attempt->phase == PHASE_RUNNING && !ranks_have_running_worker(&attempt->ranks)) {
+        AUTO_MODEL Sample *sample = attempt_sample(&agent->attempt);
+        sample->is_last = true;
+        machines_tell_sample(agent->machines, sample);
+    }
     machines_tell_rank_ended(agent->machines, badly, signal, worker->is_launcher ? code : 0);
 }
 
@@ -254,6 +285,10 @@ static void on_captured(void *context, int id, Snapshot *snapshot) {
     machines_tell_captured(agent->machines, id, snapshot, sample);
 }
 
+static void on_recorded(void *context, int id, const Recording *recording, const char *problem) {
+    machines_tell_recorded(machines_of(context), id, recording, problem);
+}
+
 static void on_fired(void *context, const Fired *fired) {
     machines_tell_fired(machines_of(context), fired);
 }
@@ -269,6 +304,7 @@ static const AttemptCallbacks ATTEMPT_CALLBACKS = {
     .rank_fell = on_rank_fell,
     .ranks_changed = on_ranks_changed,
     .stopped = on_stopped,
+    .recorded = on_recorded,
     .capture = {.probe_failed = on_probe_failed, .captured = on_captured},
     .injector = {.fired = on_fired, .lost = on_lost},
 };
@@ -348,6 +384,35 @@ static void on_kept(void *context, const KeepStatus *status) {
     machines_tell_kept(machines_of(context), status);
 }
 
+static void on_checked(void *context, const char *problem) {
+    machines_tell_checked(machines_of(context), problem);
+}
+
+static void on_prepared(void *context, const char *problem) {
+    machines_tell_prepared(machines_of(context), problem);
+}
+
+static void wire_commands(Agent *agent) {
+    const JobConfig *job = &agent->config->job;
+    Helpers *helpers = &agent->helpers;
+    agent->on_incident =
+        (OnIncident){.command = agent->config->on_incident, .helpers = helpers, .report = &agent->report};
+    agent->node_check = (AwaitedCommand){.loop = agent->loop,
+                                         .helpers = helpers,
+                                         .option = "--node-check",
+                                         .command = job->node_check,
+                                         .limit = job->check_timeout,
+                                         .ended = on_checked,
+                                         .context = agent};
+    agent->before_restart = (AwaitedCommand){.loop = agent->loop,
+                                             .helpers = helpers,
+                                             .option = "--before-restart",
+                                             .command = job->before_restart,
+                                             .limit = job->check_timeout,
+                                             .ended = on_prepared,
+                                             .context = agent};
+}
+
 static void wire_processes(Agent *agent, const Launch *launch) {
     const AgentConfig *config = agent->config;
     Loop *loop = agent->loop;
@@ -377,8 +442,6 @@ static void wire_processes(Agent *agent, const Launch *launch) {
                                  .reaped = on_children_reaped,
                                  .context = agent};
     agent->suspension = (Suspension){.clock = &agent->clock, .children = &agent->children, .ranks = ranks};
-    agent->on_incident =
-        (OnIncident){.command = config->on_incident, .helpers = &agent->helpers, .report = &agent->report};
     attempt_init(&agent->attempt, (AttemptHost){.loop = loop,
                                                 .job = &config->job,
                                                 .caller = agent->caller,
@@ -432,6 +495,7 @@ static int set_up(Agent *agent, const Launch *launch, pid_t guardian, int lifeli
         say("%s", error.text);
         return result == -EMFILE || result == -ENFILE ? EXIT_SUPERVISOR : EXIT_USAGE;
     }
+    wire_commands(agent);
     wire_processes(agent, launch);
     agent->clock.longest_gap = 2 * job_pulse_gap(&config->job) + TICK_LATENESS;
     agent->machines =

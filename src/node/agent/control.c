@@ -28,6 +28,8 @@ void control_answer(Control *control, int id, const Answer *answer) {
     AUTO_BUFFER Buffer reply = {0};
     if (answer->incident)
         model_encode(&reply, answer->incident, LAYOUT_COMPACT);
+    else if (answer->profile)
+        model_encode(&reply, answer->profile, LAYOUT_COMPACT);
     else if (answer->status)
         model_encode(&reply, answer->status, LAYOUT_COMPACT);
     else
@@ -35,15 +37,34 @@ void control_answer(Control *control, int id, const Answer *answer) {
     server_reply(control->server, id, &reply);
 }
 
+/* False unless it is one for the leader. */
+static bool read_question(const char *ask, QuestionMessage *question) {
+    question->insists = text_starts_with(ask, "force-");
+    ask += question->insists ? strlen("force-") : 0;
+    for (question->request = 0; question->request < REQUEST_NOTHING; question->request++) {
+        const char *word = ENUM_WORD_OF(UserRequest, question->request);
+        if (!text_starts_with(ask, word))
+            continue;
+        const char *rest = ask + strlen(word);
+        return question->request == REQUEST_PROFILE
+                   ? *rest == ' ' &&
+                         text_parse_integer(rest + 1, 1, RECORDING_TIME_MAX, &question->duration) == 0
+                   : !*rest;
+    }
+    return false;
+}
+
+static void withdraw(void *context, int client) {
+    Control *control = context;
+    control->ask_leader(control->context, (QuestionMessage){.id = client, .request = REQUEST_NOTHING});
+}
+
 static void serve(void *context, int client, const char *text) {
     Control *control = context;
     AUTO(ControlRequest_release) ControlRequest request = {0};
     (void)value_decode(&ControlRequest_type, &request, text, strlen(text), NULL);
-    QuestionMessage question = {.id = client,
-                                .wants_status = text_equal(request.ask, "ranks"),
-                                .insists = text_equal(request.ask, "force-restart")};
-    question.wants_restart = question.insists || text_equal(request.ask, "restart");
-    if (question.wants_status || question.wants_restart || text_equal(request.ask, "why")) {
+    QuestionMessage question = {.id = client};
+    if (read_question(text_or(request.ask, ""), &question)) {
         control->ask_leader(control->context, question);
         return;
     }
@@ -61,7 +82,8 @@ int control_new_socket(void) {
 
 void control_open(Control *control, Loop *loop, const StatusSource *source, ControlQuestion *ask_leader,
                   void *context) {
-    static const Service SERVICE = {"\n", 2 * MINUTE, control_peer_is_own, serve};
+    static const Service SERVICE = {"\n", RECORDING_TIME_MAX + 2 * MINUTE, control_peer_is_own, serve,
+                                    withdraw};
     *control = (Control){.source = source, .ask_leader = ask_leader, .context = context};
     struct sockaddr_un address = {.sun_family = AF_UNIX};
     /* The last part tells apart containers that share a network namespace, and so can have equal pids. */

@@ -1,8 +1,8 @@
 /* The socket through which `heeler why` and its kin reach a running job. It is abstract, so a dead job leaves
  * no file, and both ends check that the other belongs to the same user. A client sends one line,
- * {"ask": QUESTION}, and reads one JSON document up to end of file: a bare incident, a bare status, or
- * {"done"} or {"error"}. The node itself answers "status", and the leader answers "ranks", "why", "restart"
- * and "force-restart". */
+ * {"ask": QUESTION}, and reads one JSON document up to end of file: a bare incident, status or profile,
+ * or {"done"} or {"error"}. The node itself answers "status". The leader answers "ranks", "why", "profile
+ * NANOS", "restart" and "stop", the last two also after "force-". */
 #pragma once
 
 #include "model/message.h"

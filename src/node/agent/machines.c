@@ -10,6 +10,7 @@
 #include "core/job/member.h"
 #include "core/job/trace.h"
 #include "core/job/wire_report.h"
+#include "core/profile/profile.h"
 #include "node/store/store.h"
 
 /* For the leader's own part of a snapshot, which passes no link. */
@@ -23,11 +24,12 @@ struct QueuedEvent {
     JobEvent event;
 };
 
-/* The task's thread touches nothing but the hearing and the incident, so the agent may exit under it. */
+/* The task's thread touches nothing but the evidence and the event, so the agent may exit under it. */
 typedef struct {
     Machines *machines;
-    Hearing *hearing;
-    Incident *incident;
+    Hearing *hearing; /* one of these two is set */
+    Analysis *analysis;
+    JobEvent event;
 } Deliberation;
 
 struct Machines {
@@ -82,19 +84,24 @@ static void send_to_leader(Machines *machines, Message *message) {
 
 static void deliberate(void *context) {
     Deliberation *deliberation = context;
-    deliberation->incident = hearing_decide(deliberation->hearing);
+    const Hearing *hearing = deliberation->hearing;
+    const Analysis *analysis = deliberation->analysis;
+    deliberation->event =
+        hearing ? (JobEvent){EVENT_VERDICT, .verdict = {hearing->id, hearing_decide(hearing)}}
+                : (JobEvent){EVENT_PROFILE, .profile = {analysis->id, profile_decide(&analysis->parts)}};
 }
 
 static void on_decided(void *context) {
     AUTO_FREE Deliberation *deliberation = context;
     AUTO_MODEL Hearing *hearing = deliberation->hearing;
-    leader_post(deliberation->machines,
-                (JobEvent){EVENT_VERDICT, .verdict = {hearing->id, deliberation->incident}});
+    AUTO_MODEL Analysis *analysis = deliberation->analysis;
+    leader_post(deliberation->machines, deliberation->event);
 }
 
-static void begin_deciding(Machines *machines, Hearing *hearing) {
+static void begin_deciding(Machines *machines, Hearing *hearing, Analysis *analysis) {
     Deliberation *deliberation = xmalloc(sizeof *deliberation);
-    *deliberation = (Deliberation){.machines = machines, .hearing = model_ref(hearing)};
+    *deliberation =
+        (Deliberation){.machines = machines, .hearing = model_ref(hearing), .analysis = model_ref(analysis)};
     task_start(machines->loop, deliberate, on_decided, deliberation);
 }
 
@@ -121,7 +128,13 @@ static void carry_out(Machines *machines, const JobAction *action, bool from_lea
         store_reset(machines->store);
         break;
     case ACTION_DECIDE:
-        begin_deciding(machines, action->decide);
+        begin_deciding(machines, action->decide, NULL);
+        break;
+    case ACTION_ANALYSE:
+        begin_deciding(machines, NULL, action->analyse);
+        break;
+    case ACTION_PREPARE:
+        callbacks->prepare(context, action->prepare);
         break;
     case ACTION_DIAL:
         (action->dial.may_lead ? cluster_dial_or_lead : cluster_dial)(machines->cluster);
@@ -131,6 +144,15 @@ static void carry_out(Machines *machines, const JobAction *action, bool from_lea
         break;
     case ACTION_CAPTURE:
         callbacks->capture(context, &action->capture, machines->leader ? LOCAL_ROOM : WIRE_ROOM);
+        break;
+    case ACTION_RECORD:
+        callbacks->record(context, &action->record, WIRE_ROOM);
+        break;
+    case ACTION_CHECK:
+        callbacks->check(context);
+        break;
+    case ACTION_LEAVE:
+        callbacks->leave(context, action->leave);
         break;
     case ACTION_KILL:
         callbacks->end(context, action->kill.signal, action->kill.after_hang);
@@ -257,6 +279,19 @@ void machines_tell_rank_fell(Machines *machines, bool is_sure) {
 void machines_tell_captured(Machines *machines, int id, const Snapshot *snapshot, const Sample *sample) {
     CapturedEvent captured = {id, model_add_reference(snapshot), model_add_reference(sample)};
     member_post(machines, (JobEvent){EVENT_CAPTURED, .captured = captured});
+}
+
+void machines_tell_recorded(Machines *machines, int id, const Recording *recording, const char *problem) {
+    member_post(machines, (JobEvent){EVENT_RECORDED,
+                                     .recorded = {id, model_add_reference(recording), text_new(problem)}});
+}
+
+void machines_tell_checked(Machines *machines, const char *problem) {
+    member_post(machines, (JobEvent){EVENT_CHECKED, .checked = {text_new(problem)}});
+}
+
+void machines_tell_prepared(Machines *machines, const char *problem) {
+    leader_post(machines, (JobEvent){EVENT_PREPARED, .prepared = {text_new(problem)}});
 }
 
 void machines_tell_stopped(Machines *machines, const Stopped *stopped) {

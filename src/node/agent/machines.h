@@ -17,6 +17,10 @@
 typedef struct {
     void (*start)(void *context, const StartOrder *order, const char *master_address);
     void (*capture)(void *context, const CaptureOrder *order, size_t room); /* in bytes, for the snapshot */
+    void (*record)(void *context, const RecordOrder *order, size_t room);
+    void (*check)(void *context);
+    void (*prepare)(void *context, const Incident *incident);
+    void (*leave)(void *context, bool at_once);
     void (*end)(void *context, int signal, bool for_hang);
     void (*kill_now)(void *context);
     void (*ask_to_stop)(void *context, int signal); /* 0 sends none */
@@ -58,6 +62,9 @@ void machines_tell_start_failed(Machines *machines, int exit_code, const char *r
 void machines_tell_rank_ended(Machines *machines, bool badly, int signal, int launchers_code);
 void machines_tell_rank_fell(Machines *machines, bool is_sure);
 void machines_tell_captured(Machines *machines, int id, const Snapshot *snapshot, const Sample *sample);
+void machines_tell_recorded(Machines *machines, int id, const Recording *recording, const char *problem);
+void machines_tell_checked(Machines *machines, const char *problem);
+void machines_tell_prepared(Machines *machines, const char *problem);
 void machines_tell_stopped(Machines *machines, const Stopped *stopped);
 void machines_tell_fired(Machines *machines, const Fired *fired);
 void machines_tell_kept(Machines *machines, const KeepStatus *status);

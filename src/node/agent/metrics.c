@@ -54,7 +54,7 @@ static int listen_at(const char *host, int port, const char **problem) {
 }
 
 bool metrics_open(Metrics *metrics, Loop *loop, const StatusSource *source) {
-    static const Service SERVICE = {"\r\n\r\n", 30 * SECOND, NULL, serve};
+    static const Service SERVICE = {"\r\n\r\n", 30 * SECOND, NULL, serve, NULL};
     const AgentConfig *config = source->config;
     if (!config->metrics_host)
         return true;

@@ -6,6 +6,7 @@
 #include "base/duration.h"
 #include "base/exit_code.h"
 #include "base/say.h"
+#include "node/agent/user_command.h"
 #include "node/proc/sweep.h"
 
 #define MOST_AT_ONCE 32
@@ -21,6 +22,12 @@ static void on_ended(void *context, int status) {
         say("warning: the --on-incident command exited with %d", code);
 }
 
+Incident *on_incident_input(const OnIncident *on_incident, const Incident *incident) {
+    Incident *told = model_copy(incident);
+    text_set(&told->report, report_file_path(on_incident->report, incident));
+    return told;
+}
+
 void on_incident_run(OnIncident *on_incident, const Incident *incident) {
     if (!on_incident->command)
         return;
@@ -29,19 +36,9 @@ void on_incident_run(OnIncident *on_incident, const Incident *incident) {
             MOST_AT_ONCE);
         return;
     }
-    AUTO_MODEL Incident *told = model_copy(incident);
-    text_set(&told->report, report_file_path(on_incident->report, incident));
-    AUTO_CLOSE int input = helper_input_from(&Incident_type, told);
-    AUTO(string_list_release) StringList environment = {0};
-    string_list_add_all(&environment, environ);
-    environment_unset(&environment, "HEELER_TOKEN");
-    SpawnRequest request = {
-        .path = SELF_EXECUTABLE,
-        .arguments = (char *[]){"heeler", "_notify", (char *)on_incident->command, NULL},
-        .environment = environment.items,
-        .streams = {input, STDERR_FILENO, 0},
-    };
-    pid_t pid = input < 0 ? input : helpers_spawn(on_incident->helpers, &request, on_ended, on_incident);
+    AUTO_MODEL Incident *told = on_incident_input(on_incident, incident);
+    pid_t pid =
+        user_command_spawn(on_incident->helpers, on_incident->command, told, 0, on_ended, on_incident);
     if (pid < 0)
         say("warning: cannot run the --on-incident command: %s", strerror(-pid));
     else

@@ -1,4 +1,4 @@
-/* Runs the --on-incident command, under `heeler _notify`, beside the job. */
+/* Runs the --on-incident command, under `heeler _shell`, beside the job. */
 #pragma once
 
 #include "node/agent/helpers.h"
@@ -18,6 +18,9 @@ typedef struct {
 
     int running;
 } OnIncident;
+
+/* A copy for a command to read, with the path of the report. */
+Incident *on_incident_input(const OnIncident *on_incident, const Incident *incident);
 
 void on_incident_run(OnIncident *on_incident, const Incident *incident);
 

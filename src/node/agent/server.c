@@ -76,6 +76,15 @@ void server_reply(Server *server, int client, Buffer *reply) {
     on_writable(found, EPOLLOUT);
 }
 
+static void on_hung_up(void *context, uint32_t events) {
+    Client *client = context;
+    Server *server = client->server;
+    int id = client->id;
+    (void)events;
+    drop(client);
+    server->service->withdraw(server->context, id);
+}
+
 static void on_readable(void *context, uint32_t events) {
     Client *client = context;
     Server *server = client->server;
@@ -90,6 +99,8 @@ static void on_readable(void *context, uint32_t events) {
         /* The reply may free the client before serve() returns. */
         AUTO_FREE char *request = buffer_take(&client->request);
         loop_unwatch(server->loop, &client->watch);
+        if (server->service->withdraw)
+            (void)loop_watch(server->loop, &client->watch, client->fd, EPOLLHUP, on_hung_up, client);
         client->awaits_reply = true;
         server->service->serve(server->context, client->id, request);
     }

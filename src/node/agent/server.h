@@ -10,6 +10,7 @@ typedef struct {
     bool (*admits)(int fd);  /* NULL admits everyone */
     /* Must lead to server_reply() with `client`, at once or later. */
     void (*serve)(void *context, int client, const char *request);
+    void (*withdraw)(void *context, int client); /* it has hung up before the reply; may be NULL */
 } Service;
 
 typedef struct Server Server;

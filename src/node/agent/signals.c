@@ -50,6 +50,13 @@ void signals_stop_quietly(Signals *signals, int number) {
     stop(signals, number, false);
 }
 
+void signals_stop_on_request(Signals *signals, bool at_once) {
+    if (!signals->told_to_stop)
+        say("stopping, as `heeler stop` has asked");
+    signals->told_to_stop = true;
+    stop(signals, SIGTERM, at_once);
+}
+
 static void handle(Signals *signals, int number) {
     bool is_warning = (number == SIGUSR1 || number == SIGUSR2) && !job_handles_signal(signals->job, number);
     if (number == SIGNAL_KILL_NOW)

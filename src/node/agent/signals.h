@@ -57,6 +57,9 @@ int signals_open(Signals *signals, int lifeline);
 /* Stops the job, with no word, for a command that has ended on the keyboard's signal. */
 void signals_stop_quietly(Signals *signals, int number);
 
+/* For `heeler stop`. */
+void signals_stop_on_request(Signals *signals, bool at_once);
+
 /* When a signal that heeler got may go on to the ranks, or NEVER if they have it already. Slurm signals
  * either the task alone, which is the guardian, or all its descendants, and then the agent has a copy of its
  * own. */

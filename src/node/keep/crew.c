@@ -6,6 +6,7 @@
 #include <sys/syscall.h>
 
 #include "base/say.h"
+#include "base/text.h"
 #include "page/read/text.h"
 
 #define STRIDE_WINDOW (5 * SECOND)

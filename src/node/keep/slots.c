@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <stdio.h>
 #include <sys/stat.h>
 
 #include "base/descriptors.h"
@@ -117,12 +116,4 @@ int memory_file_grow(int fd, int64_t size) {
 int64_t memory_to_spare(void) {
     AUTO_MODEL MemoryGauge *gauge = oom_tightest_under("");
     return gauge ? MAX(gauge->limit - gauge->used - MIN(gauge->limit / 20, MOST_HEADROOM), 0) : LARGEST_COUNT;
-}
-
-SizeText size_text(int64_t bytes) {
-    SizeText size;
-    bool is_large = bytes >= 1000000000;
-    (void)snprintf(size.text, sizeof size.text, "%.1f %s", (double)bytes / (is_large ? 1e9 : 1e6),
-                   is_large ? "GB" : "MB");
-    return size;
 }

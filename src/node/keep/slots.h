@@ -48,9 +48,3 @@ int memory_file_grow(int fd, int64_t size);
 
 /* What this process can still take, on the host and in its cgroups, and leave the job some room. */
 int64_t memory_to_spare(void);
-
-typedef struct {
-    char text[32];
-} SizeText;
-
-SizeText size_text(int64_t bytes);

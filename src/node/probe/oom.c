@@ -72,6 +72,7 @@ int64_t probe_oom_kills(void) {
 typedef struct {
     int64_t used;
     int64_t limit;
+    bool of_host;
 } MemoryUse;
 
 /* 0 for "max", as for a file that is not there. */
@@ -83,7 +84,7 @@ static int64_t number_in(const char *folder, const char *file) {
 static MemoryUse use_of_machine(const char *root) {
     AUTO_FREE char *text = read_in(root, "proc/meminfo");
     int64_t total = proc_field_integer(text, "MemTotal:", 0);
-    return (MemoryUse){(total - proc_field_integer(text, "MemAvailable:", total)) * 1024, total * 1024};
+    return (MemoryUse){(total - proc_field_integer(text, "MemAvailable:", total)) * 1024, total * 1024, true};
 }
 
 static MemoryUse fuller(MemoryUse one, MemoryUse other) {
@@ -99,7 +100,7 @@ static MemoryUse use_of_cgroup(const char *folder, const Hierarchy *hierarchy) {
     AUTO_FREE char *stat = read_in(folder, "memory.stat");
     int64_t cached =
         proc_field_integer(stat, hierarchy->active, 0) + proc_field_integer(stat, hierarchy->inactive, 0);
-    return (MemoryUse){MAX(number_in(folder, hierarchy->used) - cached, 0), limit};
+    return (MemoryUse){MAX(number_in(folder, hierarchy->used) - cached, 0), limit, false};
 }
 
 static MemoryGauge *gauge_under(const char *root, bool counts_machine) {
@@ -119,7 +120,8 @@ static MemoryGauge *gauge_under(const char *root, bool counts_machine) {
     if (use.limit <= 0)
         return NULL;
     MemoryGauge *gauge = MODEL_NEW(MemoryGauge);
-    *gauge = (MemoryGauge){.used = use.used, .limit = use.limit, .kills_all = kills_all};
+    *gauge =
+        (MemoryGauge){.used = use.used, .limit = use.limit, .of_host = use.of_host, .kills_all = kills_all};
     return gauge;
 }
 

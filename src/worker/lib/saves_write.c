@@ -185,12 +185,24 @@ SaveSlot *saves_begin(PulsePage *page, SaveKind kind, const char *path) {
     return slot;
 }
 
+static bool holds_up_steps(const PulsePage *page, const SaveSlot *slot) {
+    for (size_t i = 0; i < slots_used(&page->saves); i++) {
+        const SaveSlot *outer = &page->saves.slots[i];
+        if (outer != slot && outer->state == SAVE_OPEN && outer->tid == slot->tid &&
+            outer->kind != SAVE_BACKGROUND)
+            return false;
+    }
+    return slot->kind != SAVE_BACKGROUND && slot->tid == (page->owner ? page->owner : slot->pid);
+}
+
 void saves_end(PulsePage *page, SaveSlot *slot, bool whole) {
     PulseSaves *saves = &page->saves;
     if (!slot || slot->pid != getpid())
         return;
     saves->progress = slot->progress = pulse_strides(&page->progress);
     saves->ended_at = clock_now();
+    if (holds_up_steps(page, slot))
+        saves->spent += saves->ended_at - slot->began;
     /* This mends what an earlier try left. */
     for (size_t i = 0; whole && i < slots_used(saves); i++) {
         SaveSlot *other = &saves->slots[i];

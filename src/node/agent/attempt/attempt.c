@@ -16,6 +16,7 @@ static const AnnouncedCallbacks ANNOUNCED_CALLBACKS;
 void attempt_init(Attempt *attempt, AttemptHost host) {
     Phase *phase = &attempt->phase;
     Ranks *ranks = &attempt->ranks;
+    ProbeRun run = {.loop = host.loop, .helpers = host.helpers, .children = host.children};
     *attempt = (Attempt){
         .host = host,
         .phase = PHASE_EMPTY,
@@ -42,12 +43,18 @@ void attempt_init(Attempt *attempt, AttemptHost host) {
                     .host = host.job->host,
                     .output = host.output,
                     .secrets = host.secrets,
-                    .helpers = host.helpers,
+                    .run = run,
                     .children = host.children,
                     .phase = phase,
                     .ranks = ranks,
                     .callbacks = &host.callbacks->capture,
                     .context = host.context},
+        .sampling = {.host = host.job->host,
+                     .secrets = host.secrets,
+                     .ranks = ranks,
+                     .run = run,
+                     .recorded = host.callbacks->recorded,
+                     .context = host.context},
         .warning = {.loop = host.loop,
                     .signals = host.signals,
                     .phase = phase,
@@ -98,6 +105,7 @@ static Rank *enter_rank(Attempt *attempt, int number, int world_size, Error *err
     if (!rank)
         return NULL;
     progress_add_rank(&attempt->progress, rank);
+    leaks_add_rank(&attempt->leaks, rank);
     remnants_add_rank(&attempt->remnants, rank);
     saves_add_rank(&attempt->saves, rank);
     keep_add_rank(attempt->host.keep, rank);
@@ -187,6 +195,7 @@ static void remove_announced(void *context, Rank *rank) {
     Attempt *attempt = context;
     tally_sections(attempt, rank);
     progress_remove_rank(&attempt->progress, rank);
+    leaks_remove_rank(&attempt->leaks, rank);
     remnants_remove_rank(&attempt->remnants, rank);
     saves_remove_rank(&attempt->saves, rank);
     keep_remove_rank(attempt->host.keep, rank);
@@ -220,6 +229,7 @@ static void finish(Attempt *attempt, bool left_survivors) {
     bool warns_of_torn = host.signals->told_to_stop || attempt->stopping.leftovers.began;
     AUTO_MODEL Stopped *stopped = MODEL_NEW(Stopped);
     announced_check(&attempt->announced);
+    probe_run_cancel(&attempt->sampling.run);
     announced_close(&attempt->announced);
     keep_end(host.keep);
     output_end_attempt(host.output);
@@ -235,6 +245,7 @@ static void finish(Attempt *attempt, bool left_survivors) {
     stopped->torn = saves_finish(&attempt->saves, warns_of_torn);
 
     progress_release(&attempt->progress);
+    leaks_release(&attempt->leaks);
     remnants_release(&attempt->remnants);
     ranks_release(&attempt->ranks, host.loop);
     free(attempt->master_address);
@@ -270,6 +281,8 @@ Sample *attempt_sample(Attempt *attempt) {
     progress_sample(&attempt->progress, sample);
     sample->saving = saves_follow(&attempt->saves, attempt->stopping.hold.reason);
     sample->remnant = remnants_sample(&attempt->remnants);
+    if (attempt->progress.stepped && attempt->phase == PHASE_RUNNING)
+        sample->leak = model_ref(leaks_follow(&attempt->leaks, job_clock_now(host->clock)));
     sample->held = output_held_workers(host->output);
     return sample;
 }

@@ -5,8 +5,10 @@
 #include "node/agent/attempt/announced.h"
 #include "node/agent/attempt/capture.h"
 #include "node/agent/attempt/injector.h"
+#include "node/agent/attempt/leaks.h"
 #include "node/agent/attempt/progress.h"
 #include "node/agent/attempt/remnants.h"
+#include "node/agent/attempt/sampling.h"
 #include "node/agent/attempt/stopping.h"
 #include "node/agent/attempt/warning.h"
 #include "node/agent/launcher/launcher.h"
@@ -19,6 +21,7 @@ typedef struct {
     void (*ranks_changed)(void *context);
     /* The next attempt may begin from inside this. */
     void (*stopped)(void *context, const Stopped *stopped, bool left_survivors);
+    SamplingCallback *recorded;
     CaptureCallbacks capture;
     InjectorCallbacks injector;
 } AttemptCallbacks;
@@ -58,10 +61,12 @@ typedef struct {
     Ranks ranks;
     Announced announced;
     Progress progress;
+    Leaks leaks;
     Remnants remnants;
     Saves saves;
     Injector injector;
     Capture capture;
+    Sampling sampling;
     Warning warning;
     Stopping stopping;
 } Attempt;

@@ -4,7 +4,7 @@
 
 #include "core/secret/secrets.h"
 #include "node/agent/attempt/phase.h"
-#include "node/agent/children.h"
+#include "node/agent/attempt/probe_run.h"
 
 typedef struct {
     void (*probe_failed)(void *context, const char *problem); /* the snapshot will have no stacks */
@@ -22,7 +22,7 @@ typedef struct {
     const char *host;
     Output *output;
     Secrets *secrets;
-    Helpers *helpers;
+    ProbeRun run;
     Children *children;
     Phase *phase;
     const Ranks *ranks;
@@ -31,9 +31,6 @@ typedef struct {
 
     CaptureStage stage;
     int id;
-    size_t room;
-    pid_t probe;
-    int result_fd;
     Timer timer;
     Snapshot *probed; /* NULL unless the probe has answered */
 } Capture;

@@ -19,6 +19,7 @@ struct RankProgress {
     uint64_t count;
     Nanos moved_at;
     bool numbered;
+    int64_t loaded; /* its number before its first step, or 0 */
     StepSighting older;
     StepSighting newer;
     StepSighting latest;
@@ -33,7 +34,19 @@ void progress_add_rank(Progress *progress, const Rank *rank) {
     LIST_INSERT(progress->list, place, added);
 }
 
+static void note_lasting(Progress *progress, const Rank *rank) {
+    Nanos saved_for = rank->page->saves.spent;
+    if (saved_for <= clock_now() - progress->ranks->started_at)
+        progress->saved_for = MAX(progress->saved_for, saved_for);
+    if (rank->page->progress.nonfinite == NONFINITE_MARK &&
+        !numbers_contain(&progress->nonfinite, rank->rank)) {
+        numbers_add(&progress->nonfinite, rank->rank);
+        numbers_sort(&progress->nonfinite);
+    }
+}
+
 void progress_remove_rank(Progress *progress, const Rank *rank) {
+    note_lasting(progress, rank);
     AUTO_FREE RankProgress *removed = NULL;
     LIST_DROP_IF(progress->list, followed, followed->rank == rank && (removed = followed));
 }
@@ -42,6 +55,7 @@ void progress_release(Progress *progress) {
     FOR_EACH (followed, progress->list)
         free(followed);
     free(progress->list.items);
+    numbers_release(&progress->nonfinite);
 }
 
 static Count to_count(uint64_t number) {
@@ -123,6 +137,19 @@ StandingList progress_standings(Progress *progress) {
     return rows;
 }
 
+/* Several optimizers count more steps than the job does, so a number that was loaded is the surer one. */
+static void find_origin(Progress *progress, RankProgress *followed) {
+    const PulseProgress *counts = &followed->rank->page->progress;
+    Count made = to_count(MAX(counts->steps, counts->beats));
+    int64_t number = counts->step_number;
+    if (progress->origin.known || number < 0 || made != to_count(MAX(counts->steps, counts->beats)))
+        return;
+    if (!made)
+        followed->loaded = number;
+    else
+        SET_KNOWN(progress->origin, followed->loaded ? followed->loaded : MAX(number - made, -1));
+}
+
 void progress_sample(Progress *progress, Sample *sample) {
     Nanos now = clock_now();
     uint64_t total = 0;
@@ -145,6 +172,8 @@ void progress_sample(Progress *progress, Sample *sample) {
         sample->overdue |= sections.overdue;
         sample->watchdog |= watchdogs_await_look(&rank->page->watchdogs);
         is_unseen |= rank->page_fd < 0;
+        note_lasting(progress, rank);
+        find_origin(progress, followed);
     }
     /* To an outer job, this one's progress is its rank's, and so is the time in a section with a limit. */
     PulsePage *outer = progress->outer_page;
@@ -155,6 +184,9 @@ void progress_sample(Progress *progress, Sample *sample) {
     sample->progress = (Integer)total;
     /* A lack of progress means nothing where a rank has no shared page, or all have finished. */
     sample->limited |= is_unseen || ranks_are_done_with(progress->ranks);
+    sample->origin = progress->origin;
+    sample->saved_for = progress->saved_for;
+    numbers_add_all(&sample->nonfinite, &progress->nonfinite);
     sample->roll = ranks_roll(progress->ranks);
     sample->standings = progress_standings(progress);
 }

@@ -14,6 +14,9 @@ typedef struct {
     LIST_OF(RankProgress *) list; /* by rank */
     uint64_t total;               /* at the last sample */
     bool stepped;
+    MaybeInteger origin; /* these three are as in a sample, and outlast the ranks that they came from */
+    Nanos saved_for;
+    Numbers nonfinite;
 } Progress;
 
 void progress_add_rank(Progress *progress, const Rank *rank);

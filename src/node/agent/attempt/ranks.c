@@ -102,6 +102,13 @@ bool ranks_are_done_with(const Ranks *ranks) {
     return ranks->has_roll && rank_is_running(ranks->list.items[0]);
 }
 
+bool ranks_have_running_worker(const Ranks *ranks) {
+    FOR_EACH (rank, ranks->list)
+        if (!rank->is_announced && rank_is_running(rank))
+            return true;
+    return false;
+}
+
 void ranks_release(Ranks *ranks, Loop *loop) {
     FOR_EACH (rank, ranks->list)
         rank_free(rank, loop);

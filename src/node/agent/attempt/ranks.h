@@ -65,6 +65,8 @@ bool ranks_are_outlived(const Ranks *ranks);
 /* The same, however they ended, unless the launcher of one that failed is still there, and so may hang. */
 bool ranks_are_done_with(const Ranks *ranks);
 
+bool ranks_have_running_worker(const Ranks *ranks);
+
 /* For when their processes have gone. */
 void ranks_release(Ranks *ranks, Loop *loop);
 

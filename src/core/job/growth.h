@@ -1,0 +1,38 @@
+/* Finds that an amount of memory grows steadily, over seconds or over days. It follows the least reading of
+ * each stretch of time, so that what a step takes and gives back does not count. */
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
+
+#include "base/clock.h"
+
+enum {
+    GROWTH_SCALES = 14, /* each with stretches twice as long as the one before */
+    GROWTH_STRETCHES = 6
+};
+
+typedef struct {
+    Nanos began;
+    int64_t least;
+} Stretch;
+
+typedef struct {
+    Stretch stretches[GROWTH_STRETCHES + 1]; /* oldest first; the last is still open */
+    size_t count;
+} GrowthScale;
+
+/* Starts zeroed. */
+typedef struct {
+    GrowthScale scales[GROWTH_SCALES];
+} Growth;
+
+typedef struct {
+    double rate; /* bytes in a second; 0 where it does not grow steadily */
+    Nanos span;  /* for which it has been seen to */
+} Trend;
+
+void growth_note(Growth *growth, Nanos now, int64_t bytes);
+
+/* The latest rate, with the longest span over which the growth has been steady. */
+Trend growth_trend(const Growth *growth);
