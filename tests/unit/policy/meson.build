@@ -1,1 +1,1 @@
-names = ['pace', 'straggler', 'vigil']
+names = ['growth', 'pace', 'straggler', 'tempo', 'vigil']

@@ -1,0 +1,64 @@
+#include "../unit.h"
+
+#include "core/job/tempo.h"
+
+#define PULSE (500 * MILLISECOND)
+
+typedef struct {
+    Tempo tempo;
+    Nanos now;
+    uint64_t steps;
+    Nanos next_pulse;
+    Nanos slow_step; /* the first that was found */
+} Job;
+
+/* The leader hears of steps only at each pulse. */
+static void step(Job *job, int count, Nanos length) {
+    for (int i = 0; i < count; i++, job->steps++)
+        for (job->now += length; job->next_pulse < job->now; job->next_pulse += PULSE) {
+            tempo_note(&job->tempo, job->next_pulse, job->steps);
+            job->slow_step = job->slow_step ? job->slow_step : tempo_slow_step(&job->tempo);
+        }
+}
+
+TEST(a_lasting_slowdown_is_found_once_at_any_pace) {
+    for (Nanos length = 10 * MILLISECOND; length < MINUTE; length *= 3) {
+        Job job = {0};
+        int count = (int)MAX(MINUTE / length, 40);
+        step(&job, count, length);
+        assert_int_equal(job.slow_step, 0);
+        step(&job, count, 2 * length);
+        assert_in_range(job.slow_step, 3 * length / 2, 5 * length / 2);
+        tempo_accept(&job.tempo);
+        job.slow_step = 0;
+        step(&job, count, 2 * length);
+        assert_int_equal(job.slow_step, 0);
+    }
+}
+
+TEST(evaluations_saves_and_jitter_are_no_slowdown) {
+    unsigned seed = 1;
+    for (Nanos length = 10 * MILLISECOND; length < MINUTE; length *= 2) {
+        Job job = {0};
+        step(&job, 3, 50 * length);
+        for (int i = 1; i <= 20000; i++)
+            step(&job, 1, i % 200 ? length * (80 + rand_r(&seed) % 41) / 100 : 300 * length);
+        assert_int_equal(job.slow_step, 0);
+    }
+}
+
+TEST(a_slow_creep_is_found) {
+    Job job = {0};
+    for (int i = 0; i < 600; i++)
+        step(&job, 100, 100 * MILLISECOND + i * MILLISECOND / 10);
+    assert_in_range(job.slow_step, 130 * MILLISECOND, 140 * MILLISECOND);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_lasting_slowdown_is_found_once_at_any_pace),
+        cmocka_unit_test(evaluations_saves_and_jitter_are_no_slowdown),
+        cmocka_unit_test(a_slow_creep_is_found),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
