@@ -18,7 +18,11 @@
 #include "view/text.h"
 
 #define USUAL_KINDS "kill,raise,segv,hang,stop,preempt,save"
+#define NODE_KINDS "lose-node,lose-leader"
 #define USUAL_STEPS 25
+#define UNSHARED_FILES                                                                                      \
+    "Each node has its own throwaway copy of the files, so none sees a checkpoint that another writes. To " \
+    "rehearse that, give the script a shared folder that you can spare, and add --in-place."
 #define FEWEST_STEPS 3 /* the first two show how the job came back */
 
 static int set_faults(Settings *settings, const char *value, UNUSED Error *error) {
@@ -71,9 +75,11 @@ static int make_plan(const Settings *settings, StringList *plan, Error *error) {
     const JobConfig *job = &settings->config->job;
     const DrillSettings *asked = &settings->drill;
     Error cause;
-    if (job->max_nodes > 1)
-        return error_set(error, -EINVAL,
-                         "a drill runs on one node. On several, give each `heeler run` an --inject");
+    if (job->max_nodes > 1 && !asked->allow_network && !asked->in_place)
+        return error_set(
+            error, -EINVAL,
+            "a drill has no network, so several nodes need --allow-network. The job can then also "
+            "change what it keeps on other machines");
     if (settings->config->metrics_host && !asked->allow_network && !asked->in_place)
         return error_set(error, -EINVAL, "a drill has no network, so --metrics needs --allow-network");
     if (job->faults.count && (asked->kinds || asked->steps))
@@ -84,11 +90,17 @@ static int make_plan(const Settings *settings, StringList *plan, Error *error) {
             return error_set(error, -EINVAL, "--inject '%s': %.500s", job->faults.items[i], cause.text);
     AUTO(string_list_release) StringList kinds = {0};
     if (plan->count == 0)
-        value_split(asked->kinds ? asked->kinds : USUAL_KINDS, &kinds);
+        value_split(asked->kinds         ? asked->kinds
+                    : job->max_nodes > 1 ? USUAL_KINDS "," NODE_KINDS
+                                         : USUAL_KINDS,
+                    &kinds);
     int steps = asked->steps ? asked->steps : USUAL_STEPS;
     for (size_t i = 0; i < kinds.count; i++)
-        if (drill_plan_add_kind(plan, kinds.items[i], steps, job->workers, &cause) < 0)
+        if (drill_plan_add_kind(plan, kinds.items[i], steps, job, &cause) < 0)
             return error_set(error, -EINVAL, "--faults: %.500s", cause.text);
+    FOR_EACH (spec, *plan)
+        if (drill_loses_node(spec) && job->max_nodes == 1)
+            return error_set(error, -EINVAL, "the loss of a node needs a job of several: see --nnodes");
     return plan->count ? 0 : error_set(error, -EINVAL, "--faults needs a kind, as in kill,hang");
 }
 
@@ -121,6 +133,8 @@ static void list_advice(const Drill *drill, TextList *advice) {
     if (any_lacked_a_save)
         LIST_ADD(*advice, xstrdup("If the job does save checkpoints, raise --every so that it has saved one "
                                   "before each fault."));
+    if (any_lacked_a_save && job->max_nodes > 1 && drill->shelter.wanted[SHELTER_FILES])
+        LIST_ADD(*advice, xstrdup(UNSHARED_FILES));
     if (any_kept && any_left_its_state)
         LIST_ADD(*advice, xstrdup("Kept state outlives a preemption only with --keep-dir."));
     bool has_failed = drill->exit_code != 0 && !drill->signal && has_fallen_short(&drill->results);
@@ -175,6 +189,8 @@ static int protect(Drill *drill, Error *error) {
         say("the job works on a throwaway copy of your files, %s",
             drill->shelter.wanted[SHELTER_NETWORK] ? "with no network"
                                                    : "but can change what is on other machines");
+    if (drill->shelter.wanted[SHELTER_FILES] && drill->config->job.max_nodes > 1)
+        say(UNSHARED_FILES);
     say("the job's output goes to %s/" DRILL_OUTPUT_FILE, drill->folder);
     return 0;
 }

@@ -27,14 +27,21 @@
 #define LOOK_GAP (100 * MILLISECOND)
 /* A job that makes progress this long after a fault, with no incident, has taken it in its stride. */
 #define SURVIVAL_SECONDS 10
+/* For the other nodes to finish the last job, and for a lost one to return. */
+#define NODE_PATIENCE (1 * MINUTE)
 #define MOST_BYTES ((size_t)1 << 30)
 #define NOTES_VARIABLE "HEELER_DRILL_NOTES"
 
 typedef struct {
     Drill *drill;
     size_t first; /* the fault of the plan that attempt 0 has */
+    int number;
+    Nanos began;
     pid_t pid;
+    bool was_lost; /* this node, which has then been started again */
+    Nanos stop_at; /* at the latest, while it waits for a lost node; otherwise 0 */
     bool is_stopping;
+    bool is_preempted;
     char *report_path;
     struct stat report_status;
     Report *report;
@@ -71,6 +78,11 @@ static _Noreturn void become_job(const Job *job, int output, pid_t parent) {
     drill_plan_apply(&job->drill->plan, job->first, &config->job);
     config->launch.max_restarts = config->job.max_restarts;
     config->report_path = job->report_path;
+    /* A node that is early must not join the job before. */
+    if (config->job.max_nodes > 1 && job->number > 1) {
+        config->job.run_id = xformat("%s-%d", config->job.run_id, job->number);
+        config->job.join_timeout = 2 * NODE_PATIENCE;
+    }
     AUTO_FREE char *notes = notes_path(job->drill);
     environment_set(&config->launch.variables, NOTES_VARIABLE, "%f %s", job->drill->began, notes);
     _exit(command_run_job(config));
@@ -92,6 +104,20 @@ static void stop(Job *job, int number) {
     job->is_stopping = true;
     if (job->pid > 0)
         process_signal_child(job->pid, number);
+}
+
+static bool has_other_nodes(const Job *job) {
+    return job->drill->config->job.max_nodes > 1;
+}
+
+static void stop_everywhere(Job *job, int number) {
+    AUTO_MODEL JobStatus *status =
+        has_other_nodes(job) && job->pid && !job->is_stopping ? job_status(job->pid) : NULL;
+    Error ignored;
+    AUTO_MODEL Answer *answer = status ? job_ask(status, "stop", &Answer_type, 10 * SECOND, &ignored) : NULL;
+    if (!OR_EMPTY(answer)->done)
+        stop(job, number);
+    job->is_stopping = true;
 }
 
 static void refresh_report(Job *job) {
@@ -170,16 +196,64 @@ static bool settle_next(Job *job, const JobStatus *status) {
     }
     LIST_ADD(drill->results, model_ref(result));
     MODEL_REPLACE(drill->preempted, NULL);
-    if (!result->recovered_s.known || index + 1 == drill->plan.count)
-        stop(job, SIGTERM);
+    if (drill_loses_node(spec) && result->recovered_s.known)
+        job->stop_at = clock_now() + NODE_PATIENCE;
+    else if (!result->recovered_s.known || index + 1 == drill->plan.count)
+        stop_everywhere(job, SIGTERM);
     return true;
+}
+
+/* The fault of the plan that has struck in this job, and is of that kind. */
+static bool has_struck(const Job *job, bool (*is_of_kind)(const char *spec)) {
+    const StringList *plan = &job->drill->plan;
+    for (size_t i = job->first; i < plan->count; i++)
+        if (is_of_kind(plan->items[i]) && drill_fired_at(job->report, plan->items[i], i - job->first) > 0)
+            return true;
+    return false;
+}
+
+/* Whether this node's heeler has ended and must be started again: as a lost node's replacement, or because
+ * the leader was still busy with the job before. */
+static bool must_start_again(Job *job) {
+    const Report *report = OR_EMPTY(job->report);
+    if (job->pid || job->is_stopping || job->drill->exit_code != EXIT_SUPERVISOR || !has_other_nodes(job))
+        return false;
+    if (!job->was_lost && has_struck(job, drill_loses_node))
+        return job->was_lost = true;
+    return job->number > 1 && !job->was_lost && report->attempts.count == 0 &&
+           clock_now() < job->began + NODE_PATIENCE;
+}
+
+static void start_again(Job *job) {
+    Error error;
+    unlink(job->report_path);
+    MODEL_REPLACE(job->report, NULL);
+    if (start(job, &error) < 0) {
+        say("%s", error.text);
+        job->pid = 0;
+    }
+}
+
+static bool are_all_nodes_back(const Job *job, const JobStatus *status) {
+    const AttemptEntry *first = OR_EMPTY(LIST_AT(OR_EMPTY(job->report)->attempts, 0));
+    return OR_EMPTY(status)->nodes.value >= first->nodes;
 }
 
 static void look(Job *job) {
     AUTO_MODEL JobStatus *status = job->pid ? job_status(job->pid) : NULL;
     refresh_report(job);
-    while (!job->is_stopping && settle_next(job, status))
+    if (must_start_again(job)) {
+        start_again(job);
+        return;
+    }
+    while (!job->is_stopping && !job->stop_at && settle_next(job, status))
         continue;
+    if (!job->is_stopping && job->stop_at && (are_all_nodes_back(job, status) || clock_now() >= job->stop_at))
+        stop_everywhere(job, SIGTERM);
+    /* A scheduler preempts every node, also one whose ranks have not come to that step. */
+    if (has_other_nodes(job) && !job->is_preempted && (job->is_preempted = has_struck(job, drill_ends_job)) &&
+        job->pid)
+        process_signal_child(job->pid, SIGTERM);
     if (job->is_stopping)
         drill_display_say(&job->display, "stopping the job", "");
 }
@@ -189,7 +263,7 @@ static void follow(Job *job, const sigset_t *signals) {
         int number = sigtimedwait(signals, NULL, &(struct timespec){.tv_nsec = LOOK_GAP});
         if (number > 0 && number != SIGCHLD) {
             job->drill->signal = number;
-            stop(job, number);
+            stop_everywhere(job, number);
         }
         int status;
         if (waitpid(job->pid, &status, WNOHANG) == job->pid) {
@@ -222,8 +296,11 @@ static void keep_if_preempted(const Job *job) {
 
 static int run_job(Drill *drill, int number, const sigset_t *signals, Error *error) {
     AUTO_FREE char *report_path = xformat("%s/report-%d.json", drill->folder, number);
-    Job job = {
-        .drill = drill, .first = drill->results.count + !!drill->preempted, .report_path = report_path};
+    Job job = {.drill = drill,
+               .number = number,
+               .began = clock_now(),
+               .first = drill->results.count + !!drill->preempted,
+               .report_path = report_path};
     int result = start(&job, error);
     if (result < 0)
         return result;

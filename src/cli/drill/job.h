@@ -1,4 +1,5 @@
-/* Runs a drill's jobs as children of this process, and follows them through their reports. */
+/* Runs a drill's jobs as children of this process, and follows them through their reports. On several
+ * nodes each has its own drill, and they keep in step because all nodes get the same report. */
 #pragma once
 
 #include "cli/drill/shelter.h"

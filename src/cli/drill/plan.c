@@ -7,7 +7,7 @@
 #include "core/injection/names.h"
 #include "core/injection/spec.h"
 
-#define KINDS "kill, segv, exit, raise, hang, spin, stop, preempt or save"
+#define KINDS "kill, segv, exit, raise, hang, spin, stop, preempt, save, lose-node or lose-leader"
 #define PATIENCE_FACTOR 4
 #define LEAST_PATIENCE 100
 
@@ -30,11 +30,17 @@ bool drill_ends_job(const char *spec) {
     return fault_parse(spec, &fault, &ignored) == 0 && fault.kind == INJECT_PREEMPT;
 }
 
+bool drill_loses_node(const char *spec) {
+    Injection fault;
+    Error ignored;
+    return fault_parse(spec, &fault, &ignored) == 0 && fault.kind == INJECT_LOSE_NODE;
+}
+
 int drill_plan_add_spec(StringList *plan, const char *spec, Error *error) {
     Injection fault;
     if (fault_parse(spec, &fault, error) < 0)
         return -EINVAL;
-    if (fault.kind > INJECT_PREEMPT && fault.kind != INJECT_FAIL)
+    if (fault.kind > INJECT_LOSE_NODE && fault.kind != INJECT_FAIL)
         return error_set(error, -EINVAL, "a drill needs faults that end an attempt, and %s is not one",
                          FAULT_KIND_NAMES[fault.kind]);
     if (fault.attempts.count != 1 || fault.attempts.spans[0].last != 0)
@@ -51,15 +57,23 @@ int drill_plan_add_spec(StringList *plan, const char *spec, Error *error) {
     return 0;
 }
 
-int drill_plan_add_kind(StringList *plan, const char *kind, int steps, int ranks, Error *error) {
+static char *spec_of_kind(const char *kind, int steps, size_t index, const JobConfig *job) {
     /* Rank 0 is the one that is sure to write. */
-    AUTO_FREE char *spec =
-        strcasecmp(kind, "save") == 0 ? xformat("kill:rank=0,step=+%d,during=save", steps)
-        : strcasecmp(kind, "preempt") == 0
-            ? xformat("preempt:step=+%d", steps)
-            : xformat("%s:rank=%zu,step=+%d", kind, (plan->count + 1) % (size_t)ranks, steps);
+    if (strcasecmp(kind, "save") == 0)
+        return xformat("kill:rank=0,step=+%d,during=save", steps);
+    if (strcasecmp(kind, "preempt") == 0)
+        return xformat("preempt:step=+%d", steps);
+    if (strcasecmp(kind, "lose-node") == 0 || strcasecmp(kind, "lose-leader") == 0)
+        return xformat("lose-node:node=%d,step=+%d", strcasecmp(kind, "lose-node") == 0, steps);
+    size_t node = (index + 1) % (size_t)job->min_nodes;
+    size_t local = (index + 1) / (size_t)job->min_nodes % (size_t)job->workers;
+    return xformat("%s:rank=%zu,step=+%d", kind, node * (size_t)job->workers + local, steps);
+}
+
+int drill_plan_add_kind(StringList *plan, const char *kind, int steps, const JobConfig *job, Error *error) {
+    AUTO_FREE char *spec = spec_of_kind(kind, steps, plan->count, job);
     Injection fault;
-    if (fault_parse(spec, &fault, error) < 0 || fault.kind > INJECT_PREEMPT)
+    if (fault_parse(spec, &fault, error) < 0 || fault.kind > INJECT_LOSE_NODE)
         return error_set(error, -EINVAL, "'%.100s' is not " KINDS, kind);
     return drill_plan_add_spec(plan, spec, error);
 }
@@ -90,7 +104,7 @@ void drill_plan_apply(const StringList *plan, size_t first, JobConfig *job) {
         /* It leaves out repeats, and room for the faults. */
         if (patience && job->faults.count + plan->count - i <= MAX_FAULTS)
             fault_parse_list(patience, &job->faults, &ignored);
-        if (drill_ends_job(plan->items[i]))
+        if (drill_ends_job(plan->items[i]) || drill_loses_node(plan->items[i]))
             break;
     }
 }

@@ -19,8 +19,11 @@ char *drill_patience_for(const char *spec);
 /* Whether the fault ends the job, so that the next one is what recovers from it. */
 bool drill_ends_job(const char *spec);
 
-/* Adds a fault of this kind, on the rank after the last one's. */
-int drill_plan_add_kind(StringList *plan, const char *kind, int steps, int ranks, Error *error);
+/* Such a fault is its job's last, since the node's return may add an attempt. */
+bool drill_loses_node(const char *spec);
+
+/* Adds a fault of this kind, on the node or else the rank after the last one's. */
+int drill_plan_add_kind(StringList *plan, const char *kind, int steps, const JobConfig *job, Error *error);
 
 /* Adds one that the user wrote. */
 int drill_plan_add_spec(StringList *plan, const char *spec, Error *error);
@@ -28,8 +31,8 @@ int drill_plan_add_spec(StringList *plan, const char *spec, Error *error);
 /* The name that a fault of the plan has in the job's report, to free. */
 char *drill_spec_in_attempt(const char *spec, size_t attempt);
 
-/* Gives the job the faults from `first` on, up to one that ends it, and the restarts and the limit that they
- * need. */
+/* Gives the job the faults from `first` on, up to one that ends it or loses a node, and the restarts and the
+ * limit that they need. */
 void drill_plan_apply(const StringList *plan, size_t first, JobConfig *job);
 
 /* Whether the job would outlast the plan's hangs without a limit of the drill's own. */

@@ -70,9 +70,10 @@ static void explain_ending(DrillResult *result, const Report *report, size_t att
 
 static void judge_noticing(DrillResult *result, const Report *report, size_t attempt, double fired_at) {
     FOR_EACH (incident, report->incidents)
-        if (is_of_attempt(incident, attempt) && incident->time >= fired_at &&
-            incident->kind != INCIDENT_STRAGGLER) {
-            SET_KNOWN(result->noticed_s, incident->time - fired_at);
+        if (is_of_attempt(incident, attempt) &&
+            (incident->action != WAS_REPORTED ||
+             (incident->kind == INCIDENT_STALL && incident->time >= fired_at))) {
+            SET_KNOWN(result->noticed_s, MAX(incident->time - fired_at, 0)); /* nodes' clocks differ */
             return;
         }
 }
@@ -86,6 +87,9 @@ static void judge_verdict(DrillResult *result, const Incident *incident, const c
         is_right = is_right && number_set_has(&fault.ranks, culprit->rank);
         numbers_add(&result->blamed.value, culprit->rank);
     }
+    if (drill_loses_node(spec))
+        FOR_EACH (rank, result->ranks)
+            is_right &= incident->kind == INCIDENT_NODE_LOST && numbers_contain(&result->blamed.value, rank);
     SET_KNOWN(result->right_culprit, is_right);
     SET_KNOWN(result->confidence, incident->confidence);
     text_set(&result->verdict, incident->summary);
@@ -145,6 +149,10 @@ static void judge_resuming(DrillResult *result, const DrillEvidence *evidence, c
 /* Returns whether that is settled. `report` and `attempt` are those after the fault's. */
 static bool judge_recovery(DrillResult *result, const DrillEvidence *evidence, const Report *report,
                            size_t attempt, const Firing *fault) {
+    /* A lost node that returns may end an attempt before its first step. */
+    while (OR_EMPTY(find_attempt(report, attempt))->ending == ENDING_REGROUPED &&
+           !find_firing(report, DRILL_FIRST_STEP, attempt))
+        attempt++;
     const AttemptEntry *next = OR_EMPTY(find_attempt(report, attempt));
     const Firing *first = find_firing(report, DRILL_FIRST_STEP, attempt);
     const Firing *second = find_firing(report, DRILL_SECOND_STEP, attempt);

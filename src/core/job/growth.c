@@ -5,6 +5,7 @@
 #include "base/cleanup.h"
 
 #define SHORTEST_STRETCH (1500 * MILLISECOND)
+#define LEAST_KEPT_RATE 0.9
 #define LEAST_GROWTH (INT64_C(32) << 20)
 
 void growth_note(Growth *growth, Nanos now, int64_t bytes) {
@@ -34,6 +35,9 @@ static Trend trend_at(const GrowthScale *scale) {
     for (const Stretch *stretch = first; stretch <= last; stretch++)
         if (rate_between(stretch, stretch + 1) < rate / 2)
             return (Trend){0};
+    const Stretch *middle = first + GROWTH_STRETCHES / 2;
+    if (rate_between(middle, last + 1) < LEAST_KEPT_RATE * rate_between(first, middle))
+        return (Trend){0};
     return (Trend){rate, last->began - first->began};
 }
 

@@ -42,7 +42,6 @@ static Incident *guarded_incident(const Incident *incident) {
         .quiet_s = incident->quiet_s,
         .cause = incident->cause,
         .restart_helps = incident->restart_helps,
-        .outlook = incident->outlook,
         .repeats = incident->repeats,
         .repeated_step = incident->repeated_step,
         .stopped = incident->stopped,

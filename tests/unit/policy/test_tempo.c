@@ -1,5 +1,6 @@
 #include "../unit.h"
 
+#include "base/cleanup.h"
 #include "core/job/tempo.h"
 
 #define PULSE (500 * MILLISECOND)
