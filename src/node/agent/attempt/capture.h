@@ -5,7 +5,7 @@
 #include "core/secret/secrets.h"
 #include "node/agent/attempt/gpu_watch.h"
 #include "node/agent/attempt/phase.h"
-#include "node/agent/children.h"
+#include "node/agent/attempt/probe_run.h"
 
 typedef struct {
     void (*probe_failed)(void *context, const char *problem); /* the snapshot will have no stacks */
@@ -23,7 +23,7 @@ typedef struct {
     const char *host;
     Output *output;
     Secrets *secrets;
-    Helpers *helpers;
+    ProbeRun run;
     Children *children;
     Phase *phase;
     const Ranks *ranks;
@@ -32,9 +32,6 @@ typedef struct {
 
     CaptureStage stage;
     int id;
-    size_t room;
-    pid_t probe;
-    int result_fd;
     Timer timer;
     Nanos exits_due;
     GpuWatch gpus;
