@@ -75,6 +75,13 @@ static void append_resumption(Buffer *out, const AttemptEntry *attempt) {
     buffer_append_text(out, "\n");
 }
 
+static void append_left_out(Buffer *out, const LeftOut *node) {
+    AUTO_FREE char *line = xformat("%s, from attempt %d: %s", node->host, node->attempt, node->reason);
+    buffer_append_text(out, "  left out     ");
+    text_append_printable(out, line);
+    buffer_append_text(out, "\n");
+}
+
 static void append_time(Buffer *out, const Report *report) {
     TimeUses uses = time_uses_of(OR_EMPTY(report->time_spent));
     if (uses.total <= 0)
@@ -102,6 +109,8 @@ void report_to_text(Buffer *out, const Report *report, bool colour) {
     FOR_EACH (attempt, report->attempts)
         if (attempt->resumed)
             append_resumption(out, attempt);
+    FOR_EACH (node, report->left_out)
+        append_left_out(out, node);
     FOR_EACH (entry, report->faults)
         append_injection(out, entry);
 }

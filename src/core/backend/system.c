@@ -36,6 +36,8 @@ static const AilmentPhrase AILMENTS[] = {
     {AILMENT_NETWORK, "ReadTimeout"},
     {AILMENT_NETWORK, "RemoteDisconnected"},
     {AILMENT_NETWORK, "socket.timeout"},
+    {AILMENT_CHILD_KILLED, "died with <Signals.SIGKILL"},
+    {AILMENT_CHILD_LOST, "BrokenProcessPool"},
     {AILMENT_INTERRUPT, "KeyboardInterrupt"},
 };
 

@@ -40,6 +40,11 @@ static const AilmentPhrase AILMENTS[] = {
     {AILMENT_SHARED_MEMORY, "insufficient shared memory"},
     {AILMENT_SHARED_MEMORY, "unable to allocate shared memory"},
     {AILMENT_SHARED_MEMORY, "unable to write to file </torch_"},
+    {AILMENT_CHILD_KILLED, "is killed by signal: Killed"},
+    {AILMENT_CHILD_KILLED, "terminated with signal SIGKILL"},
+    {AILMENT_INTERRUPT, "is killed by signal: Terminated"},
+    {AILMENT_FITFUL_BUG, "is killed by signal: "},
+    {AILMENT_CHILD_LOST, "DataLoader worker (pid(s) "},
     /* torch.save keeps the system's reason to itself, which is nearly always a lack of space. */
     {AILMENT_DISK_REFUSES, "PytorchStreamWriter failed writing file"},
     {AILMENT_DISK_REFUSES, "] . unexpected pos"},

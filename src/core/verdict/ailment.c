@@ -29,7 +29,7 @@ static const struct {
     [AILMENT_FITFUL_BUG] = {DUE_TO_CODE, MAY_HELP, NULL},
     [AILMENT_KERNEL] = {DUE_TO_CODE, IS_NO_HELP, "a kernel or a call to CUDA is at fault, and not the GPU"},
     [AILMENT_NONFINITE] = {DUE_TO_CODE, MAY_HELP, "the training has diverged"},
-    [AILMENT_GPU_MEMORY] = {DUE_TO_MEMORY, IS_NO_HELP, "the GPU ran out of it"},
+    [AILMENT_GPU_MEMORY] = {DUE_TO_MEMORY, IS_NO_HELP, "the device ran out of it"},
     [AILMENT_HOST_MEMORY] = {DUE_TO_MEMORY, MAY_HELP, "the host or the job's cgroup ran out of it"},
     [AILMENT_SHARED_MEMORY] = {DUE_TO_MEMORY, IS_NO_HELP, "/dev/shm is too small"},
     [AILMENT_DISK_FULL] = {DUE_TO_DISK, IS_NO_HELP, "a file system or a quota is full"},
@@ -45,6 +45,8 @@ static const struct {
     [AILMENT_INTERRUPT] = {DUE_TO_SIGNAL, HELPS, "it came from outside the program"},
     [AILMENT_BUS_ERROR] = {DUE_TO_UNKNOWN, MAY_HELP,
                            "most often a full /dev/shm, or a mapped file that shrank"},
+    [AILMENT_CHILD_KILLED] = {DUE_TO_SIGNAL, MAY_HELP, "SIGKILL ended a child process"},
+    [AILMENT_CHILD_LOST] = {DUE_TO_UNKNOWN, MAY_HELP, "a child process ended without a word"},
 };
 _Static_assert(COUNT_OF(AILMENTS) == AILMENT_COUNT, "each ailment has a row");
 
@@ -57,15 +59,19 @@ static Ailment read_last_words(const Scene *scene, const Rank *rank) {
     return found;
 }
 
+static bool is_of_child(Ailment ailment) {
+    return ailment == AILMENT_CHILD_KILLED || ailment == AILMENT_CHILD_LOST;
+}
+
 static Ailment read_errors(const Rank *rank) {
     const Fault *fault = &rank->fault;
-    const char *const texts[] = {fault->reason, fault->error, fault->led_to};
-    Ailment found = AILMENT_NONE;
-    for (size_t i = 0; !found && i < COUNT_OF(texts); i++)
-        found = ailment_of_text(texts[i]);
-    /* A helper that fails takes its sockets with it. */
-    return found == AILMENT_NETWORK && !ailment_of_text(fault->error) && !fault->reason ? AILMENT_NONE
-                                                                                        : found;
+    Ailment first = ailment_of_text(fault->reason);
+    first = first ? first : ailment_of_text(fault->error);
+    if (first)
+        return is_of_child(first) && rank->seen->oom_kills > 0 ? AILMENT_HOST_MEMORY : first;
+    /* A helper that fails is then missed, and takes its sockets with it. */
+    Ailment later = ailment_of_text(fault->led_to);
+    return later == AILMENT_NETWORK || is_of_child(later) ? AILMENT_NONE : later;
 }
 
 /* The signal that ended the rank or its helper, also where a shell has made an exit code of it. */
@@ -139,7 +145,7 @@ static Ailment read_rank(const Scene *scene, const Rank *rank) {
 }
 
 /* A GPU's error shows as any other of CUDA's, and only the driver can tell them apart. */
-Ailment ailment_of_rank(const Scene *scene, const Rank *rank) {
+static Ailment ailment_of_rank(const Scene *scene, const Rank *rank) {
     Ailment ailment = read_rank(scene, rank);
     XidKind reported = driver_finding(scene, rank);
     bool is_of_gpu = rank->fault.hardware != HARDWARE_NONE || ailment == AILMENT_GPU_OR_KERNEL ||
@@ -151,8 +157,9 @@ Ailment ailment_of_rank(const Scene *scene, const Rank *rank) {
 
 static Ailment of_culprit(const Finding *finding, const Rank *rank) {
     Ailment own = ailment_of_rank(finding->scene, rank);
-    bool has_reason = own == AILMENT_GPU || rank->fault.hardware != HARDWARE_NONE;
-    switch (has_reason ? CAUSE_OWN : finding->cause) {
+    if (own == AILMENT_GPU || rank->fault.hardware != HARDWARE_NONE)
+        return own;
+    switch (finding->cause) {
     case CAUSE_MISMATCH:
     case CAUSE_ASTRAY:
     case CAUSE_CYCLE:
@@ -194,6 +201,12 @@ Ailment ailment_of_finding(const Finding *finding) {
             found = ailment;
     }
     return found;
+}
+
+const char *ailment_advice(const Scene *scene, const Rank *rank) {
+    return ailment_of_rank(scene, rank) == AILMENT_GPU
+               ? "The GPU has failed, and the line is not at fault. Have the GPU reset or replaced."
+               : hardware_advice(rank);
 }
 
 void ailment_record(Incident *incident, Ailment ailment) {

@@ -3,8 +3,10 @@
 
 #include "core/verdict/finding.h"
 
-Ailment ailment_of_rank(const Scene *scene, const Rank *rank);
 Ailment ailment_of_finding(const Finding *finding);
+
+/* What to do about the first culprit's GPU, or NULL. */
+const char *ailment_advice(const Scene *scene, const Rank *rank);
 
 /* Sets `cause`, `cause_detail` and `restart_helps`. AILMENT_NONE clears them. */
 void ailment_record(Incident *incident, Ailment ailment);

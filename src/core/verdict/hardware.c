@@ -4,7 +4,6 @@
 #include <string.h>
 
 #include "base/text.h"
-#include "core/verdict/ailment.h"
 #include "core/verdict/driver.h"
 #include "core/verdict/rank.h"
 #include "core/verdict/words.h"
@@ -151,7 +150,8 @@ void hardware_add_evidence(TextList *sentences, const Scene *scene, const Rank *
     if (text.length > 0)
         sentences_add(sentences, "%s", text.data);
     AUTO_BUFFER Buffer report = {0};
-    if (driver_append_report(&report, scene, rank) && !text_equal(report.data, fault->reason))
+    bool is_relevant = fault->hardware != HARDWARE_NONE || driver_finding(scene, rank) != XID_OTHER;
+    if (is_relevant && driver_append_report(&report, scene, rank) && !text_equal(report.data, fault->reason))
         sentences_add(sentences, "%s", report.data);
     if (fault->hardware != HARDWARE_NONE && !text_contains(fault->error, fault->reason))
         sentences_add(sentences, "%s", fault->reason);
@@ -165,9 +165,7 @@ static const char *const PROMPT_ERRORS[] = {
     "busy or unavailable", "no CUDA-capable device", "driver version",       "invalid configuration argument",
     "ALLOC_FAILED"};
 
-const char *hardware_advice(const Scene *scene, const Rank *rank) {
-    if (ailment_of_rank(scene, rank) == AILMENT_GPU)
-        return "The GPU has failed, and the line is not at fault. Have the GPU reset or replaced.";
+const char *hardware_advice(const Rank *rank) {
     const char *reason = rank->fault.hardware == HARDWARE_GPU ? rank->fault.reason : NULL;
     if (!reason)
         return NULL;

@@ -14,4 +14,4 @@ const char *hardware_reason_for_abort(const Scene *scene, const Rank *rank);
 void hardware_add_evidence(TextList *sentences, const Scene *scene, const Rank *rank);
 
 /* What to do about the first culprit's GPU error, or NULL. */
-const char *hardware_advice(const Scene *scene, const Rank *rank);
+const char *hardware_advice(const Rank *rank);

@@ -14,7 +14,6 @@
 #include "core/verdict/fault.h"
 #include "core/verdict/focus.h"
 #include "core/verdict/groups.h"
-#include "core/verdict/hardware.h"
 #include "core/verdict/notice.h"
 #include "core/verdict/parting.h"
 #include "core/verdict/proof.h"
@@ -230,7 +229,7 @@ static Incident *incident_of(const Trial *trial) {
     /* The advice for ranks that are out of step is to look for that place. */
     const char *advice = finding->parted.count > 0 && finding->cause != CAUSE_ASTRAY ? NULL : finding->advice;
     if (!advice && finding->culprits.count > 0)
-        advice = hardware_advice(scene, &scene->ranks[finding->culprits.items[0]]);
+        advice = ailment_advice(scene, &scene->ranks[finding->culprits.items[0]]);
     Incident *incident = MODEL_NEW(Incident);
     *incident = (Incident){.kind = trial->kind,
                            .summary = text_new(buffer_text(&trial->summary)),

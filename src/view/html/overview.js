@@ -186,6 +186,12 @@ function showTimeline(report, buttons) {
   );
 }
 
+function showLeftOut(report) {
+  const rows = objects(report.left_out).map((node) =>
+    element("p", element("b", node.host), `, from attempt ${string(node.attempt)}: ${string(node.reason)}`));
+  if (rows.length) section("left-out", heading("h2", "Nodes that were left out"), rows);
+}
+
 function showSections(report) {
   const rows = Object.entries(report.sections ?? {}).map(([name, times]) =>
     [name, number(times?.count).toLocaleString("en"), duration(number(times?.typical_s)), duration(number(times?.longest_s))]);

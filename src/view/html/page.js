@@ -28,6 +28,7 @@ function showReport({ report, notes }) {
   showTimeline(report, buttons);
   if (incidents.length) showIncident(incidents.at(-1), buttons);
   else showNoIncident(report);
+  showLeftOut(report);
   showPace(report);
   showSections(report);
   document.querySelector(".attempts")?.scrollTo(0, Number.MAX_SAFE_INTEGER);

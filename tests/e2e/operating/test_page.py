@@ -76,6 +76,26 @@ def check_a_real_report(viewer):
     assert [cell_colour(page, 3, rank) == red for rank in range(3)] == [True, False, False]
 
 
+def check_the_whole_run(viewer):
+    report = copy.deepcopy(viewer.report)
+    spent = {"startup_s": 10, "steps_s": 70, "stalls_s": 8, "restarts_s": 12, "shutdown_s": 0}
+    report["time_spent"] = {**spent, "repeated_s": 15, "checkpoints_s": 5}
+    report["run_id"] = "night-7"
+    report["left_out"] = [{"host": "gpu7", "attempt": 1, "reason": "its GPU failed"}]
+    first, last = report["incidents"]
+    first.update(kind="slowdown", action="reported", outlook="heeler will not stop the job")
+    last.update(kind="nonfinite", measures=["node 2 gives way"])
+    page = viewer.open("whole_run", report)
+    assert all(words in page.texts("#job")[0] for words in ("train.py", "run night-7"))
+    for words in ("useful steps 50 s, 50%", "repeated steps 15 s, 15%", "checkpoints 5 s, 5%", "stalls 8 s"):
+        assert words in page.texts("#timeline")[0]
+    assert {"code; a restart is unlikely to help", "node 2 gives way"} <= set(page.texts("#verdict dd"))
+    assert page.texts("#left-out p") == ["gpu7, from attempt 1: its GPU failed"]
+    assert (page.texts(".incident .warn"), page.texts(".incident .bad")) == (["SLOWDOWN"], ["NONFINITE"])
+    page.click(".incident")
+    assert "heeler will not stop the job" in page.texts("#verdict dd")
+
+
 def check_text_stays_text(viewer):
     page = viewer.open("hostile", viewer.report)
     for selector in (".error", "#sections td"):
@@ -130,7 +150,7 @@ def with_leaves(value, leaf, depth):
 def with_texts(value, text):
     """Every string but the words of enums is replaced."""
     if isinstance(value, dict):
-        words = ("outcome", "ending", "kind", "confidence", "action", "trigger")
+        words = ("outcome", "ending", "kind", "confidence", "action", "trigger", "cause")
         return {key: inner if key in words else with_texts(inner, text) for key, inner in value.items()}
     if isinstance(value, list):
         return [with_texts(inner, text) for inner in value]
@@ -158,6 +178,7 @@ def test_the_page(lab, subtests):
     for check in (
         check_a_real_report,
         check_text_stays_text,
+        check_the_whole_run,
         check_dark_and_narrow,
         check_16384_ranks,
         check_sparse_and_mistyped_reports,

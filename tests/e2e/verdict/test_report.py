@@ -78,7 +78,7 @@ def test_an_incident_can_be_kept_as_a_test(lab, crashed):
     ("content", "arguments", "reason"),
     [
         ("", ["missing.json"], "cannot show missing.json: No such file or directory"),
-        ("", ["."], "Is a directory"),
+        ("", ["."], "no report in it"),
         ('{"format": 1, "incid', ["file.json"], "it is not JSON"),
         ('{"loss": 0.1}', ["file.json"], "it is not a heeler report"),
         ('{"format": 2, "incidents": []}', ["file.json"], "format 2, and this heeler reads up to 1"),
@@ -89,7 +89,7 @@ def test_an_incident_can_be_kept_as_a_test(lab, crashed):
             ["--replay", "file.json"],
             "no snapshot to replay",
         ),
-        ("", [], "needs the file"),
+        ("", [], "no report yet"),
         ("", ["file.json", "other.json"], "'other.json' is a second"),
         ("", ["--verbose", "file.json"], "no option '--verbose'"),
     ],

@@ -70,7 +70,6 @@ TEST(an_error_names_its_cause) {
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         json_auto_t *job = job_that_raised(cases[i][0]);
-        print_message("%s\n", cases[i][0]);
         assert_cause(job, cases[i][1]);
     }
 }
@@ -95,6 +94,14 @@ TEST(an_end_with_no_error_has_one_too) {
         set_fields(job, "1", cases[i][1]);
         assert_cause(job, cases[i][2]);
     }
+}
+
+TEST(a_loaders_worker_that_is_killed_is_no_bug) {
+    json_auto_t *job =
+        job_that_raised("RuntimeError: DataLoader worker (pid 13) is killed by signal: Killed. ");
+    assert_cause(job, "signal maybe");
+    set_fields(job, "1", "'oom_kills': 1");
+    assert_cause(job, "memory maybe");
 }
 
 TEST(the_driver_tells_a_broken_gpu_from_a_broken_kernel) {
@@ -127,7 +134,7 @@ TEST(a_gpu_that_has_stopped_explains_a_hang) {
     assert_says(job, "Xid 79 (a fall off the bus)");
     assert_omits(job, "CUDA_LAUNCH_BLOCKING");
     set_fields(job, "1", "'gpu_health': {'number': 1, 'xids': [{'xid': 79}], 'is_guessed': true}");
-    assert_verdict(job, "0,1,2 train.py:30 unsure");
+    assert_verdict(job, "0-2 train.py:30 unsure");
 }
 
 TEST(a_kernel_that_never_ends_does_not_cost_a_node_its_place) {
@@ -175,6 +182,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(an_error_names_its_cause),
         cmocka_unit_test(an_end_with_no_error_has_one_too),
+        cmocka_unit_test(a_loaders_worker_that_is_killed_is_no_bug),
         cmocka_unit_test(the_driver_tells_a_broken_gpu_from_a_broken_kernel),
         cmocka_unit_test(a_gpu_that_has_stopped_explains_a_hang),
         cmocka_unit_test(a_kernel_that_never_ends_does_not_cost_a_node_its_place),

@@ -118,7 +118,7 @@ static void on_gpus_answered(void *context) {
 }
 
 void capture_open(Capture *capture) {
-    gpu_watch_start(&capture->gpus, capture->loop, capture->helpers, on_gpus_answered, capture);
+    gpu_watch_start(&capture->gpus, capture->loop, capture->run.helpers, on_gpus_answered, capture);
 }
 
 void capture_close(Capture *capture) {

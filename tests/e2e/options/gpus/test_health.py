@@ -79,3 +79,11 @@ def test_doctor_as_a_nodes_check(lab, with_gpus, gpus, visible, health, detail):
     assert (findings["gpus"]["health"], doctor.code) == (health, health == "broken"), doctor
     assert detail in findings["gpus"]["detail"]
     assert "torch" not in findings
+
+
+def test_a_job_does_not_start_on_a_gpu_that_doctor_finds_broken(lab, with_gpus):
+    arguments = ["--node-check", "heeler doctor", "--no-python", "echo", "started"]
+    sound, broken = (lab.run(*arguments, env=with_gpus(gpus)) for gpus in ("gg", "gl"))
+    assert (sound.code, sound.stdout) == (0, "started\n") and " torch " not in sound.stderr, sound
+    assert broken.code != 0 and broken.stdout == "" and "GPU is lost" in broken.stderr, broken
+    assert "left out" in lab.heeler("report", broken.report_path).stdout
