@@ -53,13 +53,15 @@ const Command COMMANDS[] = {
              OPTION("json", NULL, "Print one incident object"),
              OPTION("sample", "D", "Watch this long to measure CPU use"),
              OPTION("timeout", "D", "Give up on a process that cannot be read in this time"))},
-    {"report", command_report, "Show a saved report, as text or as a page", "FILE",
-     "Shows a saved report, incident or snapshot.",
+    {"report", command_report, "Show a saved report, as text or as a page", "[FILE]",
+     "Shows a saved report, incident or snapshot. Given a log folder it shows the newest report there, and "
+     "given nothing, the newest of all your jobs.",
      OPTIONS(OPTION("html", "FILE", "Write one self-contained page"),
              OPTION("replay", NULL, "Decide each incident again, from its snapshot"),
              OPTION("json", NULL, "Print the report as JSON"))},
     {"doctor", command_doctor, "Check what works on this host", "",
-     "Tries each thing that heeler needs of this host, and says how to mend what is degraded.",
+     "Tries each thing that heeler needs of this host, and says how to mend what is degraded.\n"
+     "It fails only where no job could run, as on a broken GPU, so it can serve as --node-check.",
      OPTIONS(OPTION("json", NULL, "Print the findings as JSON"))},
     {"drill", command_drill, "Rehearse failures on your own job; takes run's options", "SCRIPT [ARGUMENTS]",
      "Runs your job through a series of faults. For each it tells how soon it was noticed, whether the\n"

@@ -2,6 +2,7 @@
 
 #include "base/duration.h"
 #include "base/text.h"
+#include "core/verdict/ailment.h"
 #include "core/verdict/verdict.h"
 
 /* Each list is sorted. */
@@ -90,6 +91,7 @@ static void blame_no_one(Incident *incident, char *summary) {
     CulpritList_release(&incident->culprits);
     text_set(&incident->summary, taken);
     text_set(&incident->advice, NULL);
+    ailment_record(incident, AILMENT_NONE);
 }
 
 /* A rank that cannot be seen, or cannot be read, may be waiting like the rest. */

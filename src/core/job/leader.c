@@ -39,6 +39,12 @@ Nanos leader_next_due(const Leader *leader) {
     return leader->phase == PHASE_GATHERING ? leader->due : NEVER;
 }
 
+TimeSpent *leader_describe_time(const Leader *leader) {
+    AUTO_MODEL Report *books = MODEL_NEW(Report);
+    timeline_add_to_report(&leader->record.timeline, ENDING_RUNNING, books);
+    return model_ref(books->time_spent);
+}
+
 static void acknowledge(Leader *leader, const Node *node, const PulseMessage *pulse) {
     const Node *own = roster_find(&leader->roster, PEER_LOCAL);
     AckMessage ack = {.reach = leader->longest_reach,

@@ -12,3 +12,5 @@ void leader_step(Leader *leader, Moment at, const JobEvent *event, JobActions *a
 
 /* The moment at which it needs a tick, beside the regular ones; NEVER if there is none. */
 Nanos leader_next_due(const Leader *leader);
+
+TimeSpent *leader_describe_time(const Leader *leader);

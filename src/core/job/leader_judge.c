@@ -2,6 +2,7 @@
 #include "core/job/leader_state.h"
 #include "core/job/restart.h"
 #include "core/job/torn.h"
+#include "core/verdict/verdict.h"
 
 /* A node is blamed only where the verdict is confident, and names no rank elsewhere. */
 static void blame_node(Leader *leader, const Incident *incident) {
@@ -35,7 +36,7 @@ static void fail_attempt(Leader *leader, Incident *verdict, bool is_crash) {
     }
     repeats_count(leader, incident);
     restart = restart && !repeats_end_job(leader, incident);
-    incident->action = restart ? WAS_RESTARTED : WAS_STOPPED;
+    verdict_note_action(incident, restart ? WAS_RESTARTED : WAS_STOPPED);
     blame_node(leader, incident);
     record_add_incident(&leader->record, incident);
     leader->ending.has_incident = true;

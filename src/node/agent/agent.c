@@ -480,7 +480,7 @@ static int set_up(Agent *agent, const Launch *launch, pid_t guardian, int lifeli
         say("cannot start the agent: %s", strerror(-result));
         return EXIT_SUPERVISOR;
     }
-    agent->status = (StatusSource){config, guardian, &agent->report, &agent->attempt.progress};
+    agent->status = (StatusSource){config, guardian, &agent->report, &agent->attempt.progress, NULL};
     if (!metrics_open(&agent->metrics, agent->loop, &agent->status))
         return EXIT_SUPERVISOR;
     secrets_collect(&agent->secrets, environ, config->launch.arguments.items, config->cluster.token);
@@ -500,6 +500,7 @@ static int set_up(Agent *agent, const Launch *launch, pid_t guardian, int lifeli
     agent->clock.longest_gap = 2 * job_pulse_gap(&config->job) + TICK_LATENESS;
     agent->machines =
         machines_open(agent->loop, &agent->clock, &config->job, &config->cluster, &MACHINES_CALLBACKS, agent);
+    agent->status.machines = agent->machines;
     report_file_open(&agent->report, agent->loop, config, agent->output, guardian, lifeline);
     control_open(&agent->control, agent->loop, &agent->status, on_question, agent);
     FOR_EACH (standby, agent->caller->standbys)

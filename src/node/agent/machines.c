@@ -338,6 +338,10 @@ void machines_check_store(Machines *machines) {
     announce_store(machines);
 }
 
+TimeSpent *machines_describe_time(const Machines *machines) {
+    return machines->leader ? leader_describe_time(machines->leader) : NULL;
+}
+
 SeenStore *machines_describe_store(const Machines *machines) {
     return machines->leader && machines->agent_store ? store_describe(machines->store) : NULL;
 }

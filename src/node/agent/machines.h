@@ -87,3 +87,6 @@ void machines_check_store(Machines *machines);
 
 /* NULL unless this node hosts the job's store. */
 SeenStore *machines_describe_store(const Machines *machines);
+
+/* Up to the last tick. NULL unless this node leads. */
+TimeSpent *machines_describe_time(const Machines *machines);

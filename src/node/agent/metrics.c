@@ -19,7 +19,10 @@ static const char *respond(const StatusSource *source, const char *request, Buff
         return "404 Not Found";
     }
     AUTO_MODEL JobStatus *status = status_describe(source);
-    exposition_append(body, status, source->report->latest);
+    /* The report's books are as old as its last incident, and only the leader has newer ones. */
+    AUTO_MODEL Report *report = model_copy(source->report->latest);
+    MODEL_REPLACE(report->time_spent, machines_describe_time(source->machines));
+    exposition_append(body, status, report);
     return "200 OK";
 }
 

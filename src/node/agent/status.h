@@ -3,6 +3,7 @@
 
 #include "model/status.h"
 #include "node/agent/attempt/progress.h"
+#include "node/agent/machines.h"
 #include "node/agent/report_file.h"
 
 typedef struct StatusSource {
@@ -10,6 +11,7 @@ typedef struct StatusSource {
     pid_t guardian;
     ReportFile *report;
     Progress *progress;
+    const Machines *machines;
 } StatusSource;
 
 JobStatus *status_describe(const StatusSource *source);

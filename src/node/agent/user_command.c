@@ -20,6 +20,9 @@ pid_t user_command_spawn(Helpers *helpers, const char *command, const Incident *
     environment_unset(&environment, "HEELER_TOKEN");
     /* A check may well start a small job of its own. */
     environment_unset(&environment, "HEELER_NODE_CHECK");
+    /* Only a node's check has no incident. `heeler doctor` then leaves out what cannot fail it. */
+    if (!input)
+        environment_set(&environment, "HEELER_CHECKING_NODE", "1");
     AUTO_FREE char *nanos = limit ? xformat("%" PRId64, limit) : NULL;
     SpawnRequest request = {
         .path = SELF_EXECUTABLE,

@@ -135,11 +135,13 @@ void attempt_try_launch(Attempt *attempt) {
         }
     }
     launcher_note_started(host->launcher, &attempt->ranks);
+    capture_open(&attempt->capture);
 }
 
 static void note_ended(Attempt *attempt, Rank *rank, int status) {
     rank_note_ended(rank, status);
-    if (rank->exit->signal.value == SIGKILL && !phase_is_stopping(attempt->phase) && attempt->oom.older >= 0)
+    /* The kernel may have chosen one of its children, such as a loader's worker. */
+    if (!rank_has_succeeded(rank) && !phase_is_stopping(attempt->phase) && attempt->oom.older >= 0)
         rank->oom_kills = probe_oom_kills() - attempt->oom.older;
     injector_check(&attempt->injector);
     keep_look(attempt->host.keep);
@@ -231,6 +233,7 @@ static void finish(Attempt *attempt, bool left_survivors) {
     announced_check(&attempt->announced);
     probe_run_cancel(&attempt->sampling.run);
     announced_close(&attempt->announced);
+    capture_close(&attempt->capture);
     keep_end(host.keep);
     output_end_attempt(host.output);
     injector_finish(&attempt->injector);
