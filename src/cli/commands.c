@@ -76,6 +76,7 @@ const Command COMMANDS[] = {
     {.name = "_kill-children", .run = command_kill_children},
     {.name = "_last-words", .run = command_last_words},
     {.name = "_manual", .run = command_manual},
+    {.name = "_record", .run = command_record},
     {.name = "_schema", .run = command_schema},
     {.name = "_shell", .run = command_shell},
     {0},

@@ -26,6 +26,7 @@ int command_gpus(int argc, char **argv);
 int command_kill_children(int argc, char **argv);
 int command_last_words(int argc, char **argv);
 int command_manual(int argc, char **argv);
+int command_record(int argc, char **argv);
 int command_schema(int argc, char **argv);
 int command_shell(int argc, char **argv);
 

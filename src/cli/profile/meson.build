@@ -1,0 +1,1 @@
+parts += static_library('profile_command', files('record.c'), kwargs: part)

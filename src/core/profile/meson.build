@@ -1,0 +1,18 @@
+parts += static_library(
+  'profile',
+  files(
+    'compare.c',
+    'flames.c',
+    'holdup.c',
+    'hotspot.c',
+    'profile.c',
+    'slowdown.c',
+    'stragglers.c',
+    'tally.c',
+    'time_use.c',
+    'tree.c',
+    'turns.c',
+    'uneven.c',
+  ),
+  kwargs: part,
+)

@@ -3,11 +3,17 @@
 
 #include <stdbool.h>
 #include <stdint.h>
+#include <sys/uio.h>
 
 #include "base/buffer.h"
 
 /* Copies exactly `length` bytes, or returns a negative errno. */
 typedef int MemoryFetch(void *source, uint64_t address, void *out, size_t length);
+
+#define MEMORY_PAGE_BYTES 4096
+
+/* Copies whole pages, in order, and returns how many before the first that could not be read. */
+typedef size_t MemoryFetchPages(void *source, const struct iovec *here, const struct iovec *there, size_t count);
 
 typedef struct Memory Memory;
 
@@ -16,6 +22,9 @@ void memory_free(Memory *memory);
 
 /* Reads are served from copies of whole pages, until this drops them. */
 void memory_refresh(Memory *memory);
+
+/* From now on, a refresh copies again in one call the pages that were read since the one before. */
+void memory_read_ahead(Memory *memory, MemoryFetchPages *fetch_pages);
 
 /* On failure `out` is zeroed. */
 bool memory_read(Memory *memory, uint64_t address, void *out, size_t length);

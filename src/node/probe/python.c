@@ -190,6 +190,11 @@ char *python_thread_name(const Python *python, const PythonThread *thread) {
                : NULL;
 }
 
+bool python_is_collecting(const Python *python, const PythonThread *thread) {
+    uint64_t gc = PYTHON_FIELD(python, thread->state, thread_interpreter) + python->layout.interpreter_gc;
+    return memory_int(python->memory, gc + python->layout.gc_collecting) == 1;
+}
+
 uint64_t python_digest_globals(const Python *python) {
     uint64_t script = python_dict_find(python, sys_attribute(python, "modules"), "__main__");
     return script ? python_digest_dict(python, 0, PYTHON_FIELD(python, script, module_dict)) : 0;

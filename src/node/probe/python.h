@@ -26,5 +26,8 @@ PythonThread *python_list_threads(const Python *python, size_t *count);
 /* The name that the `threading` module has for the thread, or NULL. */
 char *python_thread_name(const Python *python, const PythonThread *thread);
 
+/* Whether any thread of this one's interpreter is collecting garbage. */
+bool python_is_collecting(const Python *python, const PythonThread *thread);
+
 /* A digest of what the script's global variables are bound to. */
 uint64_t python_digest_globals(const Python *python);

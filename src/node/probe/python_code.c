@@ -64,7 +64,7 @@ int64_t python_line_at(int minor, const uint8_t *table, size_t length, int first
     return line_in_311(table, length, first_line, offset);
 }
 
-static Frame *describe(const Python *python, uint64_t code, int64_t offset) {
+Frame *python_code_read(const Python *python, uint64_t code, int64_t offset) {
     AUTO_BUFFER Buffer file = {0};
     AUTO_BUFFER Buffer function = {0};
     AUTO_BUFFER Buffer table = {0};
@@ -91,6 +91,6 @@ Frame *python_code_describe(const Python *python, uint64_t code, int64_t offset)
     uint64_t place[] = {code, (uint64_t)offset};
     Frame **frame = map_entry(python->frames, KEY_OF(place));
     if (!*frame)
-        *frame = describe(python, code, offset);
+        *frame = python_code_read(python, code, offset);
     return *frame;
 }

@@ -14,6 +14,9 @@
  * is not a code object, or has no such place. The frame stays the cache's. */
 Frame *python_code_describe(const Python *python, uint64_t code, int64_t offset);
 
+/* The same, read afresh, and the caller's own. */
+Frame *python_code_read(const Python *python, uint64_t code, int64_t offset);
+
 /* The line at `offset`, from the line table of CPython 3.`minor`. An instruction that has no line of its own
  * gets the one before it. */
 int64_t python_line_at(int minor, const uint8_t *table, size_t length, int first_line, int64_t offset);

@@ -7,7 +7,8 @@
 
 typedef struct {
     uint32_t runtime_interpreters, runtime_gil;
-    uint32_t interpreter_next, interpreter_threads, interpreter_gil, interpreter_sys;
+    uint32_t interpreter_next, interpreter_threads, interpreter_gil, interpreter_sys, interpreter_gc;
+    uint32_t gc_collecting;
     uint32_t gil_holder, gil_locked;
     uint32_t thread_next, thread_interpreter, thread_frame, thread_cframe, thread_pthread, thread_native_id,
         thread_handled, thread_chunk;

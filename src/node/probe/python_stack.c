@@ -17,14 +17,8 @@
 #define BUSY_WALKS 16
 #define WALK_ATTEMPTS 64
 #define ROUNDS 4
+#define GLIMPSE_ATTEMPTS 8
 #define STEP_BUDGET (4 * MAX_DEPTH) /* for one thread, so a huge stack gets fewer walks */
-
-typedef struct {
-    RawFrame *frames; /* innermost first */
-    size_t count;
-    size_t capacity;
-    bool cut;
-} Walk;
 
 typedef struct {
     const Python *python;
@@ -32,13 +26,14 @@ typedef struct {
     size_t steps;
     bool changing;
     bool last_resort;
+    bool skips_c_stack;
 } Reader;
 
-static void walk_release(Walk *walk) {
+static void walk_release(FrameWalk *walk) {
     free(walk->frames);
 }
 
-static RawFrame *from_outside(const Walk *walk, size_t depth) {
+static RawFrame *from_outside(const FrameWalk *walk, size_t depth) {
     return &walk->frames[walk->count - 1 - depth];
 }
 
@@ -62,7 +57,7 @@ static bool is_orphan(const Python *python, const RawFrame *root) {
     return python->minor < 11 && root->generator && !is_likely_root(python, root);
 }
 
-static bool walk_once(Reader *reader, Walk *walk) {
+static bool walk_once(Reader *reader, FrameWalk *walk) {
     const Python *python = reader->python;
     uint64_t state = reader->thread->state;
     memory_refresh(python->memory);
@@ -89,7 +84,7 @@ static bool walk_once(Reader *reader, Walk *walk) {
         if (!is_entry_marker(python, address)) {
             walk->frames = xgrow(walk->frames, &walk->capacity, walk->count + 1, sizeof *walk->frames);
             walk->frames[walk->count++] = python_frame_read(python, address);
-            if (python->minor < 12 && cframe && from_outside(walk, 0)->starts_call) {
+            if (python->minor < 12 && cframe && !reader->skips_c_stack && from_outside(walk, 0)->starts_call) {
                 from_outside(walk, 0)->stack_address = cframe;
                 cframe = PYTHON_FIELD(python, cframe, cframe_previous);
             }
@@ -104,7 +99,7 @@ static bool walk_once(Reader *reader, Walk *walk) {
            (!unmet && (walk->count == 0 || is_likely_root(python, from_outside(walk, 0))));
 }
 
-static bool walk_until_whole(Reader *reader, Walk *walk) {
+static bool walk_until_whole(Reader *reader, FrameWalk *walk) {
     for (int attempt = 0; attempt < WALK_ATTEMPTS && reader->steps < STEP_BUDGET; attempt++)
         if (walk_once(reader, walk))
             return true;
@@ -112,7 +107,7 @@ static bool walk_until_whole(Reader *reader, Walk *walk) {
 }
 
 /* The frames that two walks share. The last of them may be at different instructions. */
-static size_t shared_depth(const Walk *first, size_t limit, const Walk *second) {
+static size_t shared_depth(const FrameWalk *first, size_t limit, const FrameWalk *second) {
     limit = MIN(limit, second->count);
     for (size_t depth = 0; depth < limit; depth++) {
         const RawFrame *a = from_outside(first, depth);
@@ -126,8 +121,8 @@ static size_t shared_depth(const Walk *first, size_t limit, const Walk *second) 
 }
 
 /* Fills `first`, and counts its outer frames that the other walks confirm. Returns -1 for a failed round. */
-static ssize_t run_round(Reader *reader, Walk *first) {
-    AUTO(walk_release) Walk other = {0};
+static ssize_t run_round(Reader *reader, FrameWalk *first) {
+    AUTO(walk_release) FrameWalk other = {0};
     if (!walk_until_whole(reader, first))
         return -1;
     size_t depth = first->count;
@@ -141,7 +136,7 @@ static ssize_t run_round(Reader *reader, Walk *first) {
     return depth == 0 && first->count > 0 ? -1 : (ssize_t)depth;
 }
 
-static bool describe(const Python *python, const Walk *walk, size_t depth, PythonStack *stack) {
+static bool describe(const Python *python, const FrameWalk *walk, size_t depth, PythonStack *stack) {
     stack->calls = xcalloc(MIN(depth + 1, OUTER_FRAMES + INNER_FRAMES), sizeof *stack->calls);
     stack->cut = walk->cut;
     size_t omitted = 0;
@@ -166,7 +161,7 @@ static bool describe(const Python *python, const Walk *walk, size_t depth, Pytho
 
 bool python_stack_read(const Python *python, const PythonThread *thread, PythonStack *stack) {
     Reader reader = {.python = python, .thread = thread};
-    AUTO(walk_release) Walk walk = {0};
+    AUTO(walk_release) FrameWalk walk = {0};
     *stack = (PythonStack){0};
     ssize_t best = -1;
     for (int round = 0; round < ROUNDS; round++) {
@@ -184,6 +179,16 @@ bool python_stack_read(const Python *python, const PythonThread *thread, PythonS
     }
     stack->changing = reader.changing;
     return best >= 0;
+}
+
+bool python_stack_glimpse(const Python *python, const PythonThread *thread, FrameWalk *walk) {
+    Reader reader = {.python = python, .thread = thread, .skips_c_stack = true};
+    for (int attempt = 1; attempt <= GLIMPSE_ATTEMPTS && reader.steps < MAX_DEPTH; attempt++) {
+        reader.last_resort = attempt == GLIMPSE_ATTEMPTS && python->layout.thread_chunk;
+        if (walk_once(&reader, walk) && !walk->cut)
+            return true;
+    }
+    return false;
 }
 
 void python_stack_release(PythonStack *stack) {

@@ -1,7 +1,7 @@
 /* The Python frames of one thread, which may be running while they are read. */
 #pragma once
 
-#include "node/probe/python.h"
+#include "node/probe/python_frame.h"
 
 /* One call of the interpreter's loop from C. It runs the frames from `first_frame` up to the next call's. */
 typedef struct {
@@ -21,3 +21,13 @@ typedef struct {
  * out, so the result may end early, but it is never a mixture of two stacks. */
 bool python_stack_read(const Python *python, const PythonThread *thread, PythonStack *stack);
 void python_stack_release(PythonStack *stack);
+
+typedef struct {
+    RawFrame *frames; /* innermost first; the caller frees them */
+    size_t count;
+    size_t capacity;
+    bool cut;
+} FrameWalk;
+
+/* For a profiler: one walk that passes the checks, which no second one confirms. It reuses `walk`. */
+bool python_stack_glimpse(const Python *python, const PythonThread *thread, FrameWalk *walk);

@@ -1,5 +1,4 @@
 /* Joins what Python knows of its threads to what the kernel knows. */
-#include <elf.h>
 #include <errno.h>
 #include <poll.h>
 
@@ -68,9 +67,7 @@ static void mark_unknown(Subject *subject, const char *problem) {
 static bool open_python(Subject *subject) {
     const Target *target = &subject->target;
     LoadedObject object;
-    uint64_t headers = target_auxiliary(target, AT_PHDR);
-    if (!linker_find_object(target->memory, headers, target_auxiliary(target, AT_PHNUM), "python",
-                            "_PyRuntime", &object)) {
+    if (!target_find_python(target, &object)) {
         AUTO_FREE char *program = proc_read_link(target_path(target, "exe").text);
         const char *name = program ? path_base_name(program) : "";
         /* In its first moments, a process has not yet loaded libpython. */

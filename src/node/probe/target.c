@@ -159,6 +159,22 @@ int target_open_memory(Target *target, int offered_fd, Error *error) {
     return 0;
 }
 
+static size_t fetch_pages(void *source, const struct iovec *here, const struct iovec *there, size_t count) {
+    const Target *target = source;
+    ssize_t got = process_vm_readv(target->live_tid, here, count, there, count, 0);
+    return got < 0 ? 0 : (size_t)got / MEMORY_PAGE_BYTES;
+}
+
+void target_read_ahead(Target *target) {
+    if (target->memory_fd < 0)
+        memory_read_ahead(target->memory, fetch_pages);
+}
+
+bool target_find_python(const Target *target, LoadedObject *object) {
+    return linker_find_object(target->memory, target_auxiliary(target, AT_PHDR),
+                              target_auxiliary(target, AT_PHNUM), "python", "_PyRuntime", object);
+}
+
 void target_close_memory(Target *target) {
     if (target->memory)
         fd_close(&target->memory_fd);

@@ -4,7 +4,7 @@
 #include <sys/types.h>
 
 #include "base/error.h"
-#include "node/probe/memory.h"
+#include "node/probe/linker.h"
 
 typedef struct {
     pid_t pid;
@@ -16,6 +16,12 @@ typedef struct {
 /* Sets up `memory`. `offered_fd` is a descriptor of /proc/PID/mem that stays the caller's, or -1. */
 int target_open_memory(Target *target, int offered_fd, Error *error);
 void target_close_memory(Target *target);
+
+/* For a reader that comes back to the same pages again and again. */
+void target_read_ahead(Target *target);
+
+/* Finds the executable or library that has CPython's runtime. Needs the memory to be open. */
+bool target_find_python(const Target *target, LoadedObject *object);
 
 /* An entry of the auxiliary vector, such as AT_PHDR, or 0. */
 uint64_t target_auxiliary(const Target *target, uint64_t type);

@@ -1,0 +1,29 @@
+/* How the kernel's scheduler treats a process's main thread. */
+#pragma once
+
+#include <stdbool.h>
+#include <sys/types.h>
+
+#include "base/clock.h"
+
+/* The open files stay with the thread, whoever gets its id later. */
+typedef struct {
+    int stat;
+    int schedstat;
+    Nanos delay;
+} Scheduling;
+
+#define SCHEDULING_CLOSED ((Scheduling){.stat = -1, .schedstat = -1})
+
+Scheduling scheduling_open(pid_t pid);
+void scheduling_close(Scheduling *scheduling);
+
+/* The kernel's letter, or 0 once it has ended. */
+char scheduling_state(const Scheduling *scheduling);
+
+/* The time since the last call for which it was ready and did not run, in a queue or in a throttled cgroup.
+ * The kernel adds a wait when that ends. */
+Nanos scheduling_take_delay(Scheduling *scheduling);
+
+/* Whether it has fewer processors or a lower priority than this process, or another cgroup. */
+bool scheduling_is_confined(pid_t pid);
