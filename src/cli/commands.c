@@ -37,6 +37,16 @@ const Command COMMANDS[] = {
      "judged from outside, on this host alone.",
      OPTIONS(OPTION("json", NULL, "Print the incident as JSON, with its snapshot"),
              OPTION("for", "D", "From outside, wait this long for the ranks to move (default: 5s)"))},
+    {"profile", command_profile, "Find what slows a running job", "[JOB]",
+     "Samples every rank of a running job, on all its nodes, and says what holds it back: on which ranks, at\n"
+     "which line, and what share of a step it costs. No rank is stopped.\n" JOB_HELP
+     " It is needed only if you have several jobs here.\n"
+     "It may also be the pid of any process of a job, even of one that heeler did not start. Such a job is\n"
+     "sampled on this host alone.",
+     OPTIONS(OPTION("for", "D", "Sample for this long, from 1s to 10m (default: 10s)"),
+             OPTION("json", NULL, "Print the findings and each rank's shares as JSON"),
+             OPTION("html", "FILE", "Write one self-contained page, with a flame graph that compares ranks"),
+             OPTION("speedscope", "FILE", "Write the stacks in speedscope's format"))},
     {"stop", command_stop, "Stop a job on all its nodes, and wait until it has ended", "[JOB]",
      "Stops a job as SIGTERM on each of its nodes would: saves are left to finish, and the ranks have\n"
      "--shutdown-timeout to end. The job is then `interrupted`, with exit code 143.\n" JOB_HELP,
@@ -113,7 +123,7 @@ static int print_help(const Command *command) {
     buffer_printf(&help, "%s%s\n\n%s\n%s", *command->operands ? " " : "", command->operands,
                   command->description, command->options ? "\n" : "");
     for (const Option *option = NULL; (option = command_next_option(command, option));)
-        buffer_printf(&help, "  --%-8s %s\n", option->name, option->summary);
+        buffer_printf(&help, "  --%-10s %s\n", option->name, option->summary);
     return command_print(&help);
 }
 
@@ -139,6 +149,12 @@ static const char *after_name(const Command *command, const char *word) {
     return NULL;
 }
 
+static const char **value_for(const char *word, SimpleArguments *arguments) {
+    if (text_starts_with(word, "--html"))
+        return &arguments->html;
+    return text_starts_with(word, "--speedscope") ? &arguments->speedscope : &arguments->value;
+}
+
 int command_read_arguments(int argc, char **argv, SimpleArguments *arguments) {
     const Command *command = command_find(argv[0]);
     *arguments = (SimpleArguments){0};
@@ -156,7 +172,7 @@ int command_read_arguments(int argc, char **argv, SimpleArguments *arguments) {
         } else if (text_equal(word, "--help") || text_equal(word, "-h")) {
             return print_help(command);
         } else if (rest) {
-            arguments->value = *rest ? rest + 1 : i + 1 < argc ? argv[++i] : "";
+            *value_for(word, arguments) = *rest ? rest + 1 : i + 1 < argc ? argv[++i] : "";
         } else if (!read_switch(command, word, arguments)) {
             say("%s has no option %s; see `heeler %s --help`", command->name, word, command->name);
             return EXIT_USAGE;

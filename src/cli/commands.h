@@ -8,6 +8,7 @@ int command_run(int argc, char **argv);
 int command_watch(int argc, char **argv);
 int command_status(int argc, char **argv);
 int command_why(int argc, char **argv);
+int command_profile(int argc, char **argv);
 int command_stop(int argc, char **argv);
 int command_restart(int argc, char **argv);
 int command_stacks(int argc, char **argv);
@@ -48,12 +49,14 @@ const Option *command_next_option(const Command *command, const Option *option);
 /* Its operands are a script and the script's own arguments. */
 bool command_takes_script(const Command *command);
 
-/* For commands that take switches, and at most one option with a value and one other argument. */
+/* For commands that take a few options, and at most one other argument. */
 typedef struct {
     bool json;
     bool watch;
     bool force;
-    const char *value;
+    const char *html;
+    const char *speedscope;
+    const char *value; /* of any other option */
     const char *operand;
 } SimpleArguments;
 

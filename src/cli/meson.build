@@ -19,6 +19,8 @@ cli = static_library(
     'option_slips.c',
     'option_value.c',
     'outside.c',
+    'outside_choice.c',
+    'outside_pack.c',
     'outside_verdict.c',
     'report.c',
     'restart.c',

@@ -2,12 +2,12 @@
 
 #include <limits.h>
 
-#include "core/secret/secrets.h"
 #include "model/merge.h"
 #include "node/probe/ranks.h"
 #include "node/probe/target.h"
 
 #define SOURCES_TIMEOUT (2 * SECOND)
+#define SECRETS_TIMEOUT (5 * SECOND)
 
 pid_t outside_process_of(pid_t id) {
     AUTO_FREE char *status = proc_read_thread(id, id, "status");
@@ -33,6 +33,18 @@ static SeenProcessList join_trees(SeenProcessList *trees, size_t count) {
     return processes;
 }
 
+static void learn_secrets(Secrets *secrets, SeenProcessList *processes) {
+    secrets_add_words(secrets, environ);
+    secrets_take_from(secrets, processes);
+}
+
+void outside_learn_secrets(const pid_t *pids, size_t count, Secrets *secrets) {
+    AUTO_FREE SeenProcessList *trees = xcalloc(count + 1, sizeof *trees);
+    probe_trees(pids, count, &(ProbeOptions){.deadline = clock_now() + SECRETS_TIMEOUT, .skip_sockets = true}, trees);
+    AUTO(SeenProcessList_release) SeenProcessList processes = join_trees(trees, count);
+    learn_secrets(secrets, &processes);
+}
+
 SeenProcessList outside_look(const pid_t *pids, size_t count, const ProbeOptions *options, Numbers *gone) {
     AUTO_FREE SeenProcessList *trees = xcalloc(count + 1, sizeof *trees);
     probe_trees(pids, count, options, trees);
@@ -42,8 +54,7 @@ SeenProcessList outside_look(const pid_t *pids, size_t count, const ProbeOptions
     SeenProcessList processes = join_trees(trees, count);
     probe_add_sources(&SeenProcessList_type, &processes, NULL, clock_now() + SOURCES_TIMEOUT);
     AUTO(secrets_release) Secrets secrets = {0};
-    secrets_add_words(&secrets, environ);
-    secrets_take_from(&secrets, &processes);
+    learn_secrets(&secrets, &processes);
     secrets_redact(&secrets, &SeenProcessList_type, &processes);
     return processes;
 }

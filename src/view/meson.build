@@ -20,6 +20,7 @@ parts += static_library(
   files(
     'exposition.c',
     'html.c',
+    'page.c',
     'raw_json.c',
     'report_text.c',
     'saved.c',

@@ -7,7 +7,7 @@
 #define LEAST_MEAN_SHARE 0.2 /* over both profiles */
 #define FEWEST_STEPS 2
 #define LEAST_STEADINESS 0.65
-#define NOTICEABLE 0.1
+#define NOTICEABLE 0.04
 
 /* It is there in most steps. Where steps are too short to be seen one by one, its samples are scattered. */
 static bool is_steady(const RankTally *rank, const Clue *clue) {
@@ -27,18 +27,29 @@ static bool is_steady(const RankTally *rank, const Clue *clue) {
            (double)steps >= LEAST_STEADINESS * (double)MIN(samples, marks->count);
 }
 
+/* The share that `one` spends on that use below calls that `other` was never seen in. Chance accounts for
+ * those that take little. */
+static double unshared(const StackTree *lines, const Usage *one, const Usage *other, TimeUse use) {
+    AUTO_FREE bool *seen = xcalloc(lines->nodes.count, sizeof *seen);
+    AUTO_FREE double *shares = xcalloc(lines->nodes.count, sizeof *shares);
+    FOR_EACH (portion, other->portions)
+        for (int line = portion.line; !seen[line]; line = tree_parent(lines, line))
+            seen[line] = true;
+    FOR_EACH (portion, one->portions)
+        shares[portion.line] += portion.use == use ? portion.time.wall : 0;
+    double total = 0;
+    for (int line = (int)lines->nodes.count - 1; line > 0; line--) {
+        int parent = tree_parent(lines, line);
+        shares[parent] += shares[line];
+        total += !seen[line] && seen[parent] && shares[line] >= NOTICEABLE ? shares[line] : 0;
+    }
+    return total;
+}
+
 /* A server does not run its workers' lines, nor wait where they do. */
-static bool has_usual_role(const Tally *tally, const RankTally *rank, const Usage *typical) {
-    AUTO_FREE bool *mine = xcalloc(tally->lines->nodes.count, sizeof *mine);
-    AUTO_FREE bool *theirs = xcalloc(tally->lines->nodes.count, sizeof *theirs);
-    FOR_EACH (portion, rank->usage.portions)
-        mine[portion.line] = true;
-    FOR_EACH (portion, typical->portions)
-        theirs[portion.line] = true;
-    double work = typical->totals[USE_COMPUTE].wall, waits = rank->usage.totals[USE_WAITING].wall;
-    double other_work = work - usage_within(typical, USE_COMPUTE, mine).wall;
-    double other_waits = waits - usage_within(&rank->usage, USE_WAITING, theirs).wall;
-    return other_work < MAX(work * 2 / 3, NOTICEABLE / 2) && other_waits < MAX(waits / 2, NOTICEABLE / 2);
+static bool has_usual_role(const Tally *tally, const Usage *usage, const Usage *typical) {
+    return unshared(tally->lines, typical, usage, USE_COMPUTE) <= typical->totals[USE_COMPUTE].wall / 2 &&
+           unshared(tally->lines, usage, typical, USE_WAITING) <= usage->totals[USE_WAITING].wall / 2;
 }
 
 /* On one host that is simply too busy, it is chance who loses. */
@@ -57,7 +68,7 @@ Numbers stragglers_among(const Tally *tally, const Clue *clue, const Usage *typi
         const RankTally *rank = &tally->ranks.items[member];
         const Time *waiting = &rank->usage.totals[USE_WAITING];
         double slack = typical->totals[USE_WAITING].wall - (is_work ? waiting->wall : waiting->own);
-        if (slack >= LEAST_SHARE && is_steady(rank, clue) && has_usual_role(tally, rank, typical) &&
+        if (slack >= LEAST_SHARE && is_steady(rank, clue) && has_usual_role(tally, &rank->usage, typical) &&
             (clue->use != USE_OTHER || is_singled_out(tally, rank)))
             numbers_add(&ranks, rank->seen->rank);
     }
