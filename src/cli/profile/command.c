@@ -39,6 +39,11 @@ static int refuse_file(const Export *export, int result) {
     return result == -EEXIST ? EXIT_USAGE : EXIT_SUPERVISOR;
 }
 
+static int check_file(const Export *export) {
+    AUTO_FREE char *folder = xformat("%.*s.", (int)(path_base_name(export->path) - export->path), export->path);
+    return access(folder, F_OK) < 0 ? -errno : own_file_check(export->path, export->is_own);
+}
+
 /* Before the sampling, so that nobody waits for it in vain. */
 static int check_exports(const Export exports[EXPORTS], bool json) {
     for (const Export *export = exports; export < exports + EXPORTS; export++) {
@@ -46,7 +51,7 @@ static int check_exports(const Export exports[EXPORTS], bool json) {
             say("--%s needs the file to write" SEE_HELP, export->option);
             return EXIT_USAGE;
         }
-        int result = export->path && !goes_to_stdout(export) ? own_file_check(export->path, export->is_own) : 0;
+        int result = export->path && !goes_to_stdout(export) ? check_file(export) : 0;
         if (result < 0)
             return refuse_file(export, result);
     }

@@ -5,6 +5,9 @@
 #define LEADING_RANKS 8 /* whose lines are searched; the others are only measured at what that finds */
 #define LEAST_SPREAD_COST 0.2
 
+/* The page's counters of an asynchronous backend are behind by up to this many seconds. */
+#define COUNTERS_LAG 0.2
+
 /* A busy machine is unfair by chance, so a rank that nothing confines must fare far worse than the others. */
 #define CONFINED_RATIO 2
 #define CONFINED_COST 0.12
@@ -24,6 +27,10 @@ static double lagging_share(const Tally *tally) {
     return tally->step_s > 0 ? COUNTERS_LAG / tally->step_s : 1;
 }
 
+double compare_hidden(const Tally *tally, double queued) {
+    return queued > lagging_share(tally) ? queued : 0;
+}
+
 /* What the others do at the same lines may be the same, and only seem otherwise as their counters lag. */
 static double doubt_of_device(const Tally *tally, const Usage *mine, const Usage *theirs) {
     AUTO_FREE bool *shared = xcalloc(tally->lines->nodes.count, sizeof *shared);
@@ -37,8 +44,7 @@ double compare_excess(const Tally *tally, const Usage *mine, const Usage *theirs
     Time more = usage_within(mine, use, covered), less = usage_within(theirs, use, covered);
     if (!is_sure(more.wall, mine, less.wall, theirs) || !is_sure(more.own, mine, less.own, theirs))
         return 0;
-    /* What the host does while its GPU is still at work costs nothing. */
-    double hidden = MAX(more.queued - less.queued - lagging_share(tally), 0);
+    double hidden = compare_hidden(tally, more.queued - less.queued);
     return more.wall - less.wall - (use == USE_DEVICE ? doubt_of_device(tally, mine, theirs) : hidden);
 }
 

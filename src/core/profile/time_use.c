@@ -1,5 +1,6 @@
 #include "core/profile/time_use.h"
 
+#include "core/backend/packages.h"
 #include "core/verdict/frames.h"
 #include "core/verdict/pattern.h"
 
@@ -35,6 +36,10 @@ static const Pattern TRANSFERRING[] = {
     {"/deepspeed/runtime/pipe/", "*"},
 };
 
+/* These are too common to be waits by themselves, as .item() is. */
+static const char *const SYNCING_LINES[] = {"float(", "int(", "bool(", "if ", "assert ", ".to(", ".cuda(", ".numpy(", "nonzero(", "torch.tensor("};
+static const Pattern SYNCING[] = {{"/torch/_tensor.py", "__format__ __repr__"}};
+
 static const Pattern LOADER_WORKER = {"/torch/utils/data/_utils/worker.py", "_worker_loop"};
 
 static bool has_any(const Stack *stack, const Pattern *patterns, size_t count) {
@@ -46,6 +51,7 @@ static bool has_any(const Stack *stack, const Pattern *patterns, size_t count) {
 
 Occupation occupation_read(const Stack *stack) {
     bool waits_inside = stack->doing == DOING_THREAD_WAIT || stack->doing == DOING_PROCESS_WAIT;
+    const char *source = text_or(OR_EMPTY(LIST_LAST(stack->frames))->source, "");
     return (Occupation){
         .doing = stack->doing,
         .has_frames = stack->frames.count > 0,
@@ -53,6 +59,7 @@ Occupation occupation_read(const Stack *stack) {
         /* PyTorch's wrappers run Python of their own between their waits. */
         .may_poll = stack->doing != DOING_BACKWARD &&
                     !(stack->doing == DOING_PEER_CALL && stack->backend == &BACKEND_TORCH && stack->call),
+        .may_sync = contains_any(source, SYNCING_LINES, COUNT_OF(SYNCING_LINES)) || has_any(stack, SYNCING, COUNT_OF(SYNCING)),
         .loads = has_any(stack, LOADING, COUNT_OF(LOADING)) ||
                  (waits_inside && has_any(stack, QUEUES, COUNT_OF(QUEUES))),
         .saves = has_any(stack, SAVING, COUNT_OF(SAVING)),
@@ -61,12 +68,20 @@ Occupation occupation_read(const Stack *stack) {
     };
 }
 
+/* CUDA spins while it waits. Without a GPU, a line with .item() that is awake is computing. */
+static bool awaits_device(const Occupation *occupation, unsigned signs) {
+    if (occupation->doing == DOING_DEVICE_WAIT)
+        return !(signs & SIGN_AWAKE) || signs & SIGN_SPINS;
+    if (occupation->doing != DOING_OWN_WORK || occupation->loads || !occupation->has_frames)
+        return false;
+    return signs & SIGN_AWAITS_POOL || (occupation->may_sync && signs & SIGN_SPINS);
+}
+
 static TimeUse use_of_call(const Occupation *occupation, unsigned signs) {
     bool is_awake = signs & SIGN_AWAKE;
     if (signs & SIGN_IN_MPI)
         return USE_WAITING;
-    /* CUDA spins while it waits. Without a GPU, a line with .item() that is awake is computing. */
-    if (occupation->doing == DOING_DEVICE_WAIT && (!is_awake || signs & SIGN_HAS_GPU))
+    if (awaits_device(occupation, signs))
         return signs & SIGN_UNQUEUED ? USE_DEVICE : USE_WAITING;
     if (doing_involves_peers(occupation->doing) || occupation->doing == DOING_TEARDOWN)
         return is_awake && !occupation->may_poll ? USE_COMPUTE : USE_WAITING;

@@ -68,7 +68,7 @@ static void find_common_loss(const Tally *tally, TimeUse use, double least, Hold
         if (is_known(&tally->ranks.items[i]) && time->wall >= least / 2) {
             numbers_add(&clue.members, (int)i);
             clue.mine += time->wall;
-            hidden += tally->step_s > 0 ? MAX(time->queued - COUNTERS_LAG / tally->step_s, 0) : 0;
+            hidden += compare_hidden(tally, time->queued);
         }
     }
     clue.cost = (clue.mine - hidden) / (double)clue.members.count;

@@ -190,6 +190,10 @@ char *python_thread_name(const Python *python, const PythonThread *thread) {
                : NULL;
 }
 
+bool python_holds_gil(const Python *python, const PythonThread *thread) {
+    return gil_holder(python, PYTHON_FIELD(python, thread->state, thread_interpreter)) == thread->state;
+}
+
 bool python_is_collecting(const Python *python, const PythonThread *thread) {
     uint64_t gc = PYTHON_FIELD(python, thread->state, thread_interpreter) + python->layout.interpreter_gc;
     return memory_int(python->memory, gc + python->layout.gc_collecting) == 1;

@@ -26,6 +26,9 @@ PythonThread *python_list_threads(const Python *python, size_t *count);
 /* The name that the `threading` module has for the thread, or NULL. */
 char *python_thread_name(const Python *python, const PythonThread *thread);
 
+/* As of now, and not of when the thread was listed. */
+bool python_holds_gil(const Python *python, const PythonThread *thread);
+
 /* Whether any thread of this one's interpreter is collecting garbage. */
 bool python_is_collecting(const Python *python, const PythonThread *thread);
 

@@ -25,6 +25,7 @@ struct Lens {
     PythonThread *threads;
     size_t thread_count;
     Nanos listed_at;
+    PythonThread seen;
     FrameWalk walk;
     /* The last stack, outermost first, which mostly begins as the next one does. */
     Place places[DEEPEST];
@@ -143,13 +144,20 @@ static int resolve_walk(Lens *lens) {
 int lens_look(Lens *lens, size_t thread) {
     if (lens->frames.values.count > MOST_PLACES)
         map_clear(&lens->frames);
+    if (thread >= lens->thread_count)
+        return NO_STACK;
+    lens->seen = *thread_at(lens, thread);
     int node = NO_STACK;
-    for (int attempt = 0; attempt < ATTEMPTS && node == NO_STACK && thread < lens->thread_count; attempt++)
-        if (python_stack_glimpse(&lens->python, thread_at(lens, thread), &lens->walk))
+    for (int attempt = 0; attempt < ATTEMPTS && node == NO_STACK; attempt++)
+        if (python_stack_glimpse(&lens->python, &lens->seen, &lens->walk))
             node = resolve_walk(lens);
     return node;
 }
 
 bool lens_saw_collection(const Lens *lens) {
-    return lens->thread_count > 0 && python_is_collecting(&lens->python, thread_at(lens, 0));
+    return python_is_collecting(&lens->python, &lens->seen);
+}
+
+bool lens_saw_gil_held(const Lens *lens) {
+    return python_holds_gil(&lens->python, &lens->seen);
 }

@@ -25,5 +25,6 @@ pid_t lens_thread_id(const Lens *lens, size_t thread);
 /* A node of the stacks, or NO_STACK. */
 int lens_look(Lens *lens, size_t thread);
 
-/* As of the last look. */
+/* These are of the last look, which must have given a stack. */
 bool lens_saw_collection(const Lens *lens);
+bool lens_saw_gil_held(const Lens *lens);

@@ -17,13 +17,14 @@ static void read_start(int fd, char *text, size_t size) {
 }
 
 Scheduling scheduling_open(pid_t pid) {
-    Scheduling scheduling = {.stat = open_file(pid, "stat"), .schedstat = open_file(pid, "schedstat")};
+    Scheduling scheduling = {.stat = open_file(pid, "stat"), .schedstat = open_file(pid, "schedstat"), .wchan = open_file(pid, "wchan")};
     scheduling_take_delay(&scheduling);
     return scheduling;
 }
 
 void scheduling_close(Scheduling *scheduling) {
     fd_close(&scheduling->stat);
+    fd_close(&scheduling->wchan);
     fd_close(&scheduling->schedstat);
 }
 
@@ -34,6 +35,12 @@ char scheduling_state(const Scheduling *scheduling) {
     if (!name_end || !name_end[1] || name_end[2] == 'Z' || name_end[2] == 'X')
         return 0;
     return name_end[2];
+}
+
+bool scheduling_awaits_lock(const Scheduling *scheduling) {
+    char text[96];
+    read_start(scheduling->wchan, text, sizeof text);
+    return strstr(text, "futex") != NULL;
 }
 
 Nanos scheduling_take_delay(Scheduling *scheduling) {

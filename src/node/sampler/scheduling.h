@@ -10,16 +10,20 @@
 typedef struct {
     int stat;
     int schedstat;
+    int wchan;
     Nanos delay;
 } Scheduling;
 
-#define SCHEDULING_CLOSED ((Scheduling){.stat = -1, .schedstat = -1})
+#define SCHEDULING_CLOSED ((Scheduling){.stat = -1, .schedstat = -1, .wchan = -1})
 
 Scheduling scheduling_open(pid_t pid);
 void scheduling_close(Scheduling *scheduling);
 
 /* The kernel's letter, or 0 once it has ended. */
 char scheduling_state(const Scheduling *scheduling);
+
+/* Whether it sleeps on a futex. */
+bool scheduling_awaits_lock(const Scheduling *scheduling);
 
 /* The time since the last call for which it was ready and did not run, in a queue or in a throttled cgroup.
  * The kernel adds a wait when that ends. */

@@ -9,10 +9,13 @@
 #define MOST_FAILURES 10 /* then it may have become another program */
 #define MOST_OTHER_LOOKS 4
 
-static bool has_gpu(pid_t pid) {
+static void read_libraries(Track *track) {
     static const char *const DRIVERS[] = {"/libcuda.so", "/libamdhip", "/libze_loader", "/libtpu"};
-    AUTO_FREE char *maps = proc_read_thread(pid, pid, "maps");
-    return contains_any(maps, DRIVERS, COUNT_OF(DRIVERS));
+    AUTO_FREE char *maps = proc_read_thread(track->pid, track->pid, "maps");
+    track->has_gpu = contains_any(maps, DRIVERS, COUNT_OF(DRIVERS));
+    track->has_pools = false;
+    FOR_EACH_BACKEND_ROW (library, libraries)
+        track->has_pools |= (*library_of)->pools.count > 0 && strstr(maps, *library);
 }
 
 /* The rank and its descendants, without other ranks that are below it. */
@@ -65,7 +68,7 @@ static void seek(Track *track, Nanos now) {
     track->pid = track->lens ? lens_pid(track->lens) : track->root;
     scheduling_close(&track->scheduling);
     track->scheduling = scheduling_open(track->pid);
-    track->has_gpu = has_gpu(track->pid);
+    read_libraries(track);
     track->is_confined = scheduling_is_confined(track->pid);
 }
 
@@ -121,6 +124,13 @@ static unsigned signs_of_state(char state) {
     return state == 'R' ? SIGN_AWAKE : state == 'T' || state == 't' ? SIGN_STOPPED : 0;
 }
 
+static void add_interpreter_signs(const Track *track, Sample *sample) {
+    if (lens_saw_collection(track->lens))
+        sample->signs |= SIGN_COLLECTING;
+    if (track->has_gpu && sample->signs & SIGN_AWAKE && !lens_saw_gil_held(track->lens))
+        sample->signs |= SIGN_SPINS;
+}
+
 /* A main thread that only waits for another one's end has its time spent by that one. */
 static pid_t follow_join(Track *track, Sample *sample) {
     size_t count = lens_count_threads(track->lens, sample->time);
@@ -131,8 +141,9 @@ static pid_t follow_join(Track *track, Sample *sample) {
             continue;
         ProcessInfo info;
         pid_t tid = lens_thread_id(track->lens, thread);
-        if (tid && process_read_thread(track->pid, tid, &info) == 0)
-            sample->signs = signs_of_state(info.state);
+        bool has_state = tid && process_read_thread(track->pid, tid, &info) == 0;
+        sample->signs = has_state ? signs_of_state(info.state) : sample->signs & SIGN_STOPPED;
+        add_interpreter_signs(track, sample);
         sample->node = node;
         return tid;
     }
@@ -145,10 +156,11 @@ static pid_t read_python(Track *track, Sample *sample) {
     track->failures = sample->node > 0 ? 0 : track->failures + 1;
     if (sample->node == NO_STACK)
         return track->pid;
-    bool is_collecting = lens_saw_collection(track->lens);
+    add_interpreter_signs(track, sample);
+    if (track->has_pools && !(sample->signs & SIGN_AWAKE) && scheduling_awaits_lock(&track->scheduling))
+        sample->signs |= SIGN_AWAITS_POOL;
     bool joins = stacks_occupation(track->stacks, sample->node).doing == DOING_THREAD_JOIN;
     pid_t tid = joins ? follow_join(track, sample) : track->pid;
-    sample->signs |= is_collecting ? SIGN_COLLECTING : 0;
     Occupation occupation = stacks_occupation(track->stacks, sample->node);
     if (occupation.loads && (doing_waits_for_process(occupation.doing) || doing_waits_for_thread(occupation.doing)))
         sample->supplier = find_supplier(track, &occupation, sample->time);
@@ -171,7 +183,6 @@ void track_sample(Track *track, int moment, Nanos now) {
     if (sample.node == NO_STACK)
         return;
     sample.delay = scheduling_take_delay(&track->scheduling);
-    sample.signs |= track->has_gpu ? SIGN_HAS_GPU : 0;
     if (track->page) {
         uint64_t steps = track->page->progress.steps, beats = track->page->progress.beats;
         sample.steps = (int64_t)MIN(MAX(steps, beats), (uint64_t)LARGEST_COUNT);

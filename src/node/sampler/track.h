@@ -30,6 +30,7 @@ typedef struct {
     int failures; /* in a row */
     bool has_ended;
     bool has_gpu;
+    bool has_pools;
     bool is_confined;
     Error problem; /* empty where there is none */
 
