@@ -64,9 +64,16 @@ def with_py_spy(job: Job) -> Samples:
 def profile() -> list[Row]:
     with start("torchrun", RANKS, WORKERS / "uneven.py", PLANTED) as job:
         job.await_step()
-        trials = Trials().run(ROUNDS, {HEELER: partial(with_heeler, job), "py-spy": partial(with_py_spy, job)})
+        trials = Trials().run(
+            ROUNDS, {HEELER: partial(with_heeler, job), "py-spy": partial(with_py_spy, job)}
+        )
     cost = f"CPU time to profile {RANKS} ranks for {SECONDS} s at {RATE} Hz"
     return [
         Row(cost, "s", trials.samples("cpu"), 5, notes=trials.notes),
-        Row(f"Error in a planted share of {PLANTED:.0%}", "points", trials.samples("error"), bound=TOLERATED_POINTS),
+        Row(
+            f"Error in a planted share of {PLANTED:.0%}",
+            "points",
+            trials.samples("error"),
+            bound=TOLERATED_POINTS,
+        ),
     ]

@@ -38,7 +38,8 @@ const Command COMMANDS[] = {
      OPTIONS(OPTION("json", NULL, "Print the incident as JSON, with its snapshot"),
              OPTION("for", "D", "From outside, wait this long for the ranks to move (default: 5s)"))},
     {"profile", command_profile, "Find what slows a running job", "[JOB]",
-     "Samples every rank of a running job, on all its nodes, and says what holds it back: on which ranks, at\n"
+     "Samples every rank of a running job, on all its nodes, and says what holds it back: on which ranks, "
+     "at\n"
      "which line, and what share of a step it costs. No rank is stopped.\n" JOB_HELP
      " It is needed only if you have several jobs here.\n"
      "It may also be the pid of any process of a job, even of one that heeler did not start. Such a job is\n"

@@ -40,7 +40,8 @@ static void learn_secrets(Secrets *secrets, SeenProcessList *processes) {
 
 void outside_learn_secrets(const pid_t *pids, size_t count, Secrets *secrets) {
     AUTO_FREE SeenProcessList *trees = xcalloc(count + 1, sizeof *trees);
-    probe_trees(pids, count, &(ProbeOptions){.deadline = clock_now() + SECRETS_TIMEOUT, .skip_sockets = true}, trees);
+    probe_trees(pids, count, &(ProbeOptions){.deadline = clock_now() + SECRETS_TIMEOUT, .skip_sockets = true},
+                trees);
     AUTO(SeenProcessList_release) SeenProcessList processes = join_trees(trees, count);
     learn_secrets(secrets, &processes);
 }

@@ -40,13 +40,14 @@ static int refuse_file(const Export *export, int result) {
 }
 
 static int check_file(const Export *export) {
-    AUTO_FREE char *folder = xformat("%.*s.", (int)(path_base_name(export->path) - export->path), export->path);
+    AUTO_FREE char *folder =
+        xformat("%.*s.", (int)(path_base_name(export->path) - export->path), export->path);
     return access(folder, F_OK) < 0 ? -errno : own_file_check(export->path, export->is_own);
 }
 
 /* Before the sampling, so that nobody waits for it in vain. */
 static int check_exports(const Export exports[EXPORTS], bool json) {
-    for (const Export *export = exports; export < exports + EXPORTS; export++) {
+    for (const Export *export = exports; export < exports + EXPORTS; export ++) {
         if (export->path && (!*export->path || text_starts_with(export->path, "--"))) {
             say("--%s needs the file to write" SEE_HELP, export->option);
             return EXIT_USAGE;
@@ -143,7 +144,7 @@ int command_profile(int argc, char **argv) {
         return EXIT_FAILURE;
     if (!goes_to_stdout(&exports[0]) && !goes_to_stdout(&exports[1]))
         exit_code = print_profile(profile, arguments.json);
-    for (const Export *export = exports; export < exports + EXPORTS; export++) {
+    for (const Export *export = exports; export < exports + EXPORTS; export ++) {
         int result = export->path ? write_export(export, profile) : 0;
         exit_code = exit_code ? exit_code : result;
     }

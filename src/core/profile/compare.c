@@ -20,7 +20,8 @@ static double variance(double share, double samples) {
 
 static bool is_sure(double mine, const Usage *of_mine, double theirs, const Usage *of_theirs) {
     double noise = variance(mine, of_mine->samples) + variance(theirs, of_theirs->samples);
-    return mine >= theirs * LEAST_RATIO && (mine - theirs) * (mine - theirs) >= DEVIATIONS * DEVIATIONS * noise;
+    return mine >= theirs * LEAST_RATIO &&
+           (mine - theirs) * (mine - theirs) >= DEVIATIONS * DEVIATIONS * noise;
 }
 
 static double lagging_share(const Tally *tally) {
@@ -36,11 +37,13 @@ static double doubt_of_device(const Tally *tally, const Usage *mine, const Usage
     AUTO_FREE bool *shared = xcalloc(tally->lines->nodes.count, sizeof *shared);
     FOR_EACH (portion, mine->portions)
         shared[portion.line] |= portion.use == USE_DEVICE && portion.time.wall >= LEAST_COST / 2;
-    double doubt = usage_within(theirs, USE_WAITING, shared).wall - usage_within(mine, USE_WAITING, shared).wall;
+    double doubt =
+        usage_within(theirs, USE_WAITING, shared).wall - usage_within(mine, USE_WAITING, shared).wall;
     return MIN(MAX(doubt, 0), lagging_share(tally));
 }
 
-double compare_excess(const Tally *tally, const Usage *mine, const Usage *theirs, TimeUse use, const bool *covered) {
+double compare_excess(const Tally *tally, const Usage *mine, const Usage *theirs, TimeUse use,
+                      const bool *covered) {
     Time more = usage_within(mine, use, covered), less = usage_within(theirs, use, covered);
     if (!is_sure(more.wall, mine, less.wall, theirs) || !is_sure(more.own, mine, less.own, theirs))
         return 0;
@@ -54,7 +57,8 @@ static const Usage *usage_of(const Comparison *comparison, const Candidate *cand
 
 static double denied_excess(const Comparison *comparison, const Candidate *candidate) {
     const Usage *mine = usage_of(comparison, candidate), *theirs = candidate->baseline;
-    double stopped = is_sure(mine->stopped, mine, theirs->stopped, theirs) ? mine->stopped - theirs->stopped : 0;
+    double stopped =
+        is_sure(mine->stopped, mine, theirs->stopped, theirs) ? mine->stopped - theirs->stopped : 0;
     /* A rank that has more to do queues more, on the same terms. */
     double queued = mine->denied - mine->stopped;
     double fair = mine->running * (theirs->denied - theirs->stopped) / MAX(theirs->running, 0.01);
@@ -65,7 +69,8 @@ static double denied_excess(const Comparison *comparison, const Candidate *candi
 }
 
 /* With `wide`, chance matters less, since another rank has shown that the thing is there. */
-static double cost_for(const Comparison *comparison, const Candidate *candidate, const Clue *clue, bool wide) {
+static double cost_for(const Comparison *comparison, const Candidate *candidate, const Clue *clue,
+                       bool wide) {
     if (clue->use == USE_OTHER)
         return denied_excess(comparison, candidate);
     Usage mine = *usage_of(comparison, candidate), theirs = *candidate->baseline;
@@ -75,7 +80,8 @@ static double cost_for(const Comparison *comparison, const Candidate *candidate,
 }
 
 static double share_for(const Usage *usage, const Clue *clue) {
-    return clue->use == USE_OTHER ? usage->denied : usage_within(usage, clue->use, clue->hotspot.covered).wall;
+    return clue->use == USE_OTHER ? usage->denied
+                                  : usage_within(usage, clue->use, clue->hotspot.covered).wall;
 }
 
 /* The figures are those of the rank that it costs most, since the job waits for that one. */
@@ -129,7 +135,8 @@ void compare_code(const Comparison *comparison) {
     AUTO_FREE bool *left = memset(xmalloc(lines->nodes.count), true, lines->nodes.count);
     int found = 0, first_line = 0;
     const Candidate *leader;
-    for (int round = 0; round < LEADING_RANKS && (leader = leader_among(comparison, left, searched)); round++) {
+    for (int round = 0; round < LEADING_RANKS && (leader = leader_among(comparison, left, searched));
+         round++) {
         searched[leader - comparison->candidates.items] = true;
         AUTO_FREE bool *taken = xcalloc(lines->nodes.count, sizeof *taken);
         for (size_t i = 0; i < lines->nodes.count; i++)
@@ -138,7 +145,8 @@ void compare_code(const Comparison *comparison) {
             AUTO(hotspot_release)
             Hotspot hotspot = hotspot_find(lines, usage_of(comparison, leader), leader->baseline, taken);
             first_line = first_line ? first_line : hotspot.line;
-            if (!hotspot.covered || !examine(comparison, (Clue){.use = USE_COMPUTE, .hotspot = hotspot}, LEAST_COST))
+            if (!hotspot.covered ||
+                !examine(comparison, (Clue){.use = USE_COMPUTE, .hotspot = hotspot}, LEAST_COST))
                 continue;
             found++;
             for (size_t i = 0; i < lines->nodes.count; i++)

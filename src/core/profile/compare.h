@@ -29,8 +29,9 @@ void compare_processors(const Comparison *comparison);
 
 /* What that use costs `mine` more than `theirs`, at the `covered` lines or at all. It is 0 where chance or a
  * busy machine may be the reason. */
-double compare_excess(const Tally *tally, const Usage *mine, const Usage *theirs, TimeUse use, const bool *covered);
+double compare_excess(const Tally *tally, const Usage *mine, const Usage *theirs, TimeUse use,
+                      const bool *covered);
 
-/* What the host does while its GPU has a collective to finish costs nothing. Of the share in which that seemed
- * so, this gives what the counters' lag cannot explain: all or none. */
+/* What the host does while its GPU has a collective to finish costs nothing. Of the share in which that
+ * seemed so, this gives what the counters' lag cannot explain: all or none. */
 double compare_hidden(const Tally *tally, double queued);

@@ -49,7 +49,8 @@ static Whereabouts locate(const Tally *tally, const Clue *clue) {
     }
     if (clue->use == USE_OTHER)
         return (Whereabouts){.is_stopped = own.stopped > own.denied / 2};
-    bool is_supplied = clue->use == USE_DATA && supplied.samples >= own.totals[USE_DATA].wall * SUPPLIED_SHARE;
+    bool is_supplied =
+        clue->use == USE_DATA && supplied.samples >= own.totals[USE_DATA].wall * SUPPLIED_SHARE;
     return (Whereabouts){.line = usage_top_line(&own, clue->use, tally->lines),
                          .supplier = is_supplied ? usage_top_line(&supplied, USE_DATA, tally->lines) : 0};
 }
@@ -60,16 +61,19 @@ static int percent(double share) {
 
 static void append_line(Buffer *out, const char *before, const StackTree *lines, int line) {
     if (line)
-        buffer_printf(out, "%s%s:%d", before, path_base_name(tree_file(lines, line)), lines->nodes.items[line].line);
+        buffer_printf(out, "%s%s:%d", before, path_base_name(tree_file(lines, line)),
+                      lines->nodes.items[line].line);
 }
 
 static void append_subject(Buffer *out, const Tally *tally, const Clue *clue, const Numbers *ranks) {
+    if (clue->against == AGAINST_OTHERS_IN_TURN) {
+        buffer_printf(out, "one or another of %s %s", ranks_text(ranks).text, USES[clue->use].one);
+        return;
+    }
     bool is_everyone = ranks->count > 1 && ranks->count == tally->ranks.count;
-    buffer_append_text(out, is_everyone ? "all ranks" : ranks_text(ranks).text);
-    buffer_append_text(out, clue->against == AGAINST_OTHERS_IN_TURN ? " take turns to "
-                            : clue->against == AGAINST_EARLIER      ? " now "
-                                                                    : " ");
-    buffer_append_text(out, agree(ranks, USES[clue->use].one, USES[clue->use].many));
+    buffer_printf(out, "%s %s%s", is_everyone ? "all ranks" : ranks_text(ranks).text,
+                  clue->against == AGAINST_EARLIER ? "now " : "",
+                  agree(ranks, USES[clue->use].one, USES[clue->use].many));
 }
 
 static char *summarise(const Tally *tally, const Clue *clue, const Numbers *ranks, const Whereabouts *where) {
@@ -90,7 +94,8 @@ static char *summarise(const Tally *tally, const Clue *clue, const Numbers *rank
                                             : " at ",
                     tally->lines, where->line);
     if (in_seconds)
-        buffer_printf(&text, ", up from %s", clue->theirs > 0 ? seconds_text(clue->theirs * tally->step_s).text : "none");
+        buffer_printf(&text, ", up from %s",
+                      clue->theirs > 0 ? seconds_text(clue->theirs * tally->step_s).text : "none");
     else if (clue->against != AGAINST_NOTHING)
         buffer_printf(&text, clue->against == AGAINST_EARLIER ? ", up from %d%%" : ", and the others %d%%",
                       percent(clue->theirs));
@@ -140,7 +145,8 @@ void holdups_offer(HoldupList *holdups, Holdup *holdup) {
 
 static int costliest_first(const void *left, const void *right) {
     const Holdup *a = *(Holdup *const *)left, *b = *(Holdup *const *)right;
-    return a->share != b->share ? (a->share < b->share) - (a->share > b->share) : strcmp(a->summary, b->summary);
+    return a->share != b->share ? (a->share < b->share) - (a->share > b->share)
+                                : strcmp(a->summary, b->summary);
 }
 
 void holdups_sort(HoldupList *holdups) {
@@ -157,8 +163,8 @@ Holdup *holdup_narrow(const Holdup *holdup, const Numbers *ranks) {
     const char *rest = strstr(holdup->summary, verb);
     if (rest) {
         free(narrow->summary);
-        narrow->summary =
-            xformat("%s %s%s", ranks_text(ranks).text, agree(ranks, USES[use].one, USES[use].many), rest + strlen(verb));
+        narrow->summary = xformat("%s %s%s", ranks_text(ranks).text,
+                                  agree(ranks, USES[use].one, USES[use].many), rest + strlen(verb));
     }
     return narrow;
 }

@@ -100,7 +100,8 @@ static int descend(const Contrast *contrast, int line) {
     while (is_exclusive(&lines[lines[line].piece]) && lines[line].mine < lines[line].mine_all / 2) {
         int top = 0;
         for (int i = line + 1; i < contrast->count; i++)
-            if (tree_parent(contrast->tree, i) == line && (!top || gain_below(&lines[i]) > gain_below(&lines[top])))
+            if (tree_parent(contrast->tree, i) == line &&
+                (!top || gain_below(&lines[i]) > gain_below(&lines[top])))
                 top = i;
         if (!top || is_common_helper(contrast, top))
             break;

@@ -6,8 +6,8 @@
 #define NEIGHBOURHOOD 3 /* lines of a function that are this close may be one piece */
 
 typedef struct {
-    bool *covered; /* for each line */
-    int line;      /* the one to name */
+    bool *covered;  /* for each line */
+    int line;       /* the one to name */
     bool is_spread; /* that line has only a part of it */
 } Hotspot;
 

@@ -7,7 +7,8 @@
 #define MOMENT_MISSED (MOMENT_LETTERS * MOMENT_LETTERS - 1)
 
 static inline void moments_append(Buffer *moments, size_t index) {
-    buffer_append(moments, (char[]){(char)('A' + index / MOMENT_LETTERS), (char)('a' + index % MOMENT_LETTERS)}, 2);
+    buffer_append(moments,
+                  (char[]){(char)('A' + index / MOMENT_LETTERS), (char)('a' + index % MOMENT_LETTERS)}, 2);
 }
 
 /* `moment` is less than half of the text's length. Other letters give a meaningless index. */

@@ -25,7 +25,8 @@ static void compare_with_earlier(const Profile *before, const Profile *after, Ho
     /* Where no whole step was seen, one takes at least half of the recording. */
     double step_s = now.step_s > 0 ? now.step_s : after->duration_s / 2;
     double growth = then.step_s > 0 ? MAX(step_s / then.step_s, 1) : 1;
-    Comparison comparison = {.tally = &now, .against = AGAINST_EARLIER, .found = add_holdup, .context = holdups};
+    Comparison comparison = {
+        .tally = &now, .against = AGAINST_EARLIER, .found = add_holdup, .context = holdups};
     for (size_t i = 0, j = 0; i < now.ranks.count; i++) {
         while (j < then.ranks.count && then.ranks.items[j].seen->rank < now.ranks.items[i].seen->rank)
             j++;

@@ -55,7 +55,8 @@ static bool has_usual_role(const Tally *tally, const Usage *usage, const Usage *
 /* On one host that is simply too busy, it is chance who loses. */
 static bool is_singled_out(const Tally *tally, const RankTally *rank) {
     return rank->seen->confined || rank->usage.stopped >= LEAST_SHARE ||
-           !text_equal(tally->ranks.items[0].part->host, tally->ranks.items[tally->ranks.count - 1].part->host);
+           !text_equal(tally->ranks.items[0].part->host,
+                       tally->ranks.items[tally->ranks.count - 1].part->host);
 }
 
 Numbers stragglers_among(const Tally *tally, const Clue *clue, const Usage *typical) {

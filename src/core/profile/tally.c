@@ -15,7 +15,8 @@ static Usage usage_of_counts(const StackCountList *counts, const StackTree *tree
     FOR_EACH (count, *counts) {
         double share = count.samples / MAX(usage.samples, 1);
         double queued = MIN(count.queued, count.samples) / MAX(usage.samples, 1);
-        Portion portion = {lines[tree_clamp(tree, count.node)], count.use, {share, count.denied ? 0 : share, queued}};
+        Portion portion = {
+            lines[tree_clamp(tree, count.node)], count.use, {share, count.denied ? 0 : share, queued}};
         LIST_ADD(usage.portions, portion);
         time_add(&usage.totals[count.use], &portion.time, 1);
         usage.denied += count.denied ? share : 0;
@@ -92,7 +93,8 @@ Usage usage_new_sum(const StackTree *lines) {
 }
 
 void usage_add_portion(Usage *sum, const Portion *portion, double weight) {
-    time_add(&sum->portions.items[(size_t)portion->line * TIME_USES + portion->use].time, &portion->time, weight);
+    time_add(&sum->portions.items[(size_t)portion->line * TIME_USES + portion->use].time, &portion->time,
+             weight);
     time_add(&sum->totals[portion->use], &portion->time, weight);
 }
 

@@ -37,7 +37,8 @@ static const Pattern TRANSFERRING[] = {
 };
 
 /* These are too common to be waits by themselves, as .item() is. */
-static const char *const SYNCING_LINES[] = {"float(", "int(", "bool(", "if ", "assert ", ".to(", ".cuda(", ".numpy(", "nonzero(", "torch.tensor("};
+static const char *const SYNCING_LINES[] = {"float(", "int(",   "bool(",   "if ",      "assert ",
+                                            ".to(",   ".cuda(", ".numpy(", "nonzero(", "torch.tensor("};
 static const Pattern SYNCING[] = {{"/torch/_tensor.py", "__format__ __repr__"}};
 
 static const Pattern LOADER_WORKER = {"/torch/utils/data/_utils/worker.py", "_worker_loop"};
@@ -59,7 +60,8 @@ Occupation occupation_read(const Stack *stack) {
         /* PyTorch's wrappers run Python of their own between their waits. */
         .may_poll = stack->doing != DOING_BACKWARD &&
                     !(stack->doing == DOING_PEER_CALL && stack->backend == &BACKEND_TORCH && stack->call),
-        .may_sync = contains_any(source, SYNCING_LINES, COUNT_OF(SYNCING_LINES)) || has_any(stack, SYNCING, COUNT_OF(SYNCING)),
+        .may_sync = contains_any(source, SYNCING_LINES, COUNT_OF(SYNCING_LINES)) ||
+                    has_any(stack, SYNCING, COUNT_OF(SYNCING)),
         .loads = has_any(stack, LOADING, COUNT_OF(LOADING)) ||
                  (waits_inside && has_any(stack, QUEUES, COUNT_OF(QUEUES))),
         .saves = has_any(stack, SAVING, COUNT_OF(SAVING)),
@@ -103,5 +105,6 @@ TimeUse time_use_of(const Occupation *occupation, unsigned signs) {
 
 bool occupation_supplies(const Occupation *occupation) {
     bool waits = doing_waits_for_thread(occupation->doing) || occupation->doing == DOING_PROCESS_WAIT;
-    return occupation->works_for_loader ? occupation->has_own_code || !waits : occupation->has_own_code && !waits;
+    return occupation->works_for_loader ? occupation->has_own_code || !waits
+                                        : occupation->has_own_code && !waits;
 }

@@ -54,8 +54,9 @@ int *tree_graft(TreeBuilder *builder, const StackTree *other, const bool *wanted
     int *indexes = xcalloc(other->nodes.count + 1, sizeof *indexes);
     for (int node = 1; (size_t)node < other->nodes.count; node++) {
         int parent = indexes[tree_parent(other, node)];
-        indexes[node] =
-            wanted[node] ? tree_add(builder, parent, tree_file(other, node), &other->nodes.items[node]) : parent;
+        indexes[node] = wanted[node]
+                            ? tree_add(builder, parent, tree_file(other, node), &other->nodes.items[node])
+                            : parent;
     }
     return indexes;
 }

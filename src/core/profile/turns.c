@@ -88,6 +88,15 @@ static Census census_at(const Course *course, int64_t moment, int64_t before) {
     return census;
 }
 
+/* The first has no known start, so the time counts from its end. */
+static void close_stretch(Course *course, Stretch *open) {
+    if (open->from > 0)
+        LIST_ADD(course->stretches, *open);
+    else
+        course->moments = 1;
+    open->from = open->last + 1;
+}
+
 static bool find_stretches(Course *course) {
     Stretch open = {0};
     size_t length = 0, held = 0, in_long_holds = 0;
@@ -98,20 +107,18 @@ static bool find_stretches(Course *course) {
         course->moments++;
         bool is_held = census.working > 0 && census.waiting >= census.working;
         if (length > 0 && !(is_held && census.still_working > 0)) {
-            /* The first stretch has no known start. */
-            if (length >= SHORTEST_HOLD && open.from > 0)
-                LIST_ADD(course->stretches, open);
-            if (open.from == 0)
-                course->moments = 1;
             held += length;
-            in_long_holds += length >= SHORTEST_HOLD ? length : 0;
-            open.from = open.last + 1;
+            if (length >= SHORTEST_HOLD) {
+                in_long_holds += length;
+                close_stretch(course, &open);
+            }
             length = 0;
         }
         length += is_held;
         open.last = is_held ? moment : open.last;
     }
-    return course->stretches.count >= FEWEST_HOLDS && (double)in_long_holds >= LEAST_SHARE_IN_LONG_HOLDS * (double)held;
+    return course->stretches.count >= FEWEST_HOLDS &&
+           (double)in_long_holds >= LEAST_SHARE_IN_LONG_HOLDS * (double)held;
 }
 
 /* The sample as a portion that stands for all of the time. */
@@ -125,13 +132,15 @@ static void add_stretch(const Course *course, const Stretch *stretch, Usage *lat
     for (size_t rank = 0; rank < course->tally->ranks.count; rank++) {
         Posture posture = posture_at(course, rank, stretch->last);
         bool is_late = posture == POSTURE_WORKS;
-        for (int64_t moment = stretch->from; posture != POSTURE_UNKNOWN && moment <= stretch->last; moment++) {
+        for (int64_t moment = stretch->from; posture != POSTURE_UNKNOWN && moment <= stretch->last;
+             moment++) {
             const Portion *portion = portion_at(course, rank, moment);
             if (!portion)
                 continue;
             Portion whole = as_whole(portion);
             usage_add_portion(is_late ? late : waiting, &whole,
-                              1 / (double)course->moments / (double)(is_late ? census.working : census.waiting));
+                              1 / (double)course->moments /
+                                  (double)(is_late ? census.working : census.waiting));
         }
     }
 }
@@ -159,7 +168,8 @@ static void find_members(const Course *course, Clue *clue) {
             usual += posture_at(course, rank, stretch.last) == POSTURE_WAITS ? counts[rank] / waiting : 0;
         }
         for (size_t rank = 0; rank < ranks; rank++) {
-            double gain = posture_at(course, rank, stretch.last) == POSTURE_WORKS ? MAX(counts[rank] - usual, 0) : 0;
+            double gain =
+                posture_at(course, rank, stretch.last) == POSTURE_WORKS ? MAX(counts[rank] - usual, 0) : 0;
             gains[rank] += gain;
             greatest = MAX(greatest, gain);
             most = MAX(most, gains[rank]);
@@ -171,7 +181,8 @@ static void find_members(const Course *course, Clue *clue) {
             numbers_add(&clue->members, (int)rank);
 }
 
-static void examine(const Course *course, const Usage *late, const Usage *waiting, Clue clue, HoldupList *holdups) {
+static void examine(const Course *course, const Usage *late, const Usage *waiting, Clue clue,
+                    HoldupList *holdups) {
     Time mine = usage_within(late, clue.use, clue.hotspot.covered);
     Time theirs = usage_within(waiting, clue.use, clue.hotspot.covered);
     clue.against = AGAINST_OTHERS_IN_TURN;
@@ -188,7 +199,8 @@ static void examine(const Course *course, const Usage *late, const Usage *waitin
 }
 
 void turns_find(const Tally *tally, HoldupList *holdups) {
-    AUTO(course_release) Course course = {.tally = tally, .shifts = xcalloc(tally->ranks.count + 1, sizeof(int64_t))};
+    AUTO(course_release)
+    Course course = {.tally = tally, .shifts = xcalloc(tally->ranks.count + 1, sizeof(int64_t))};
     /* The stages of a pipeline take turns by design. */
     if (tally_has_transfers(tally) || !align(&course) || !find_stretches(&course))
         return;

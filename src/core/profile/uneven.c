@@ -77,7 +77,8 @@ static void find_common_loss(const Tally *tally, TimeUse use, double least, Hold
         LIST_ADD(*holdups, holdup_new(tally, &clue));
 }
 
-static void find_loss(const Tally *tally, TimeUse use, double least, double typical_busy, HoldupList *holdups) {
+static void find_loss(const Tally *tally, TimeUse use, double least, double typical_busy,
+                      HoldupList *holdups) {
     double median;
     AUTO(usage_release) Usage typical = typical_usage(tally, used_share, use, &median);
     if (median >= least)
@@ -85,8 +86,8 @@ static void find_loss(const Tally *tally, TimeUse use, double least, double typi
     AUTO(comparison_release) Comparison comparison = new_comparison(tally, holdups);
     for (size_t i = 0; i < tally->ranks.count; i++) {
         const Usage *usage = &tally->ranks.items[i].usage;
-        if (is_known(&tally->ranks.items[i]) &&
-            (busy_share(usage, use) - typical_busy >= LEAST_SLACK || used_share(usage, use) - median >= least))
+        if (is_known(&tally->ranks.items[i]) && (busy_share(usage, use) - typical_busy >= LEAST_SLACK ||
+                                                 used_share(usage, use) - median >= least))
             LIST_ADD(comparison.candidates, {(int)i, &typical});
     }
     compare_use(&comparison, use);
@@ -98,7 +99,8 @@ static double find_slow_ranks(const Tally *tally, TimeUse use, HoldupList *holdu
     AUTO(usage_release) Usage typical = typical_usage(tally, busy_share, use, &median);
     AUTO(comparison_release) Comparison comparison = new_comparison(tally, holdups);
     for (size_t i = 0; i < tally->ranks.count; i++)
-        if (is_known(&tally->ranks.items[i]) && busy_share(&tally->ranks.items[i].usage, use) - median >= LEAST_SLACK)
+        if (is_known(&tally->ranks.items[i]) &&
+            busy_share(&tally->ranks.items[i].usage, use) - median >= LEAST_SLACK)
             LIST_ADD(comparison.candidates, {(int)i, &typical});
     if (use == USE_DEVICE)
         compare_use(&comparison, use);

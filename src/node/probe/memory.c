@@ -71,7 +71,8 @@ static const uint8_t *page_of(Memory *memory, uint64_t address) {
     size_t slot = slot_for(memory, number);
     if (memory->numbers[slot] != number) {
         memory->numbers[slot] = 0;
-        if (memory->fetch(memory->source, number * MEMORY_PAGE_BYTES, memory->pages[slot], MEMORY_PAGE_BYTES) < 0)
+        if (memory->fetch(memory->source, number * MEMORY_PAGE_BYTES, memory->pages[slot],
+                          MEMORY_PAGE_BYTES) < 0)
             return NULL;
         memory->numbers[slot] = number;
     }

@@ -13,7 +13,8 @@ typedef int MemoryFetch(void *source, uint64_t address, void *out, size_t length
 #define MEMORY_PAGE_BYTES 4096
 
 /* Copies whole pages, in order, and returns how many before the first that could not be read. */
-typedef size_t MemoryFetchPages(void *source, const struct iovec *here, const struct iovec *there, size_t count);
+typedef size_t MemoryFetchPages(void *source, const struct iovec *here, const struct iovec *there,
+                                size_t count);
 
 typedef struct Memory Memory;
 

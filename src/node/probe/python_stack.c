@@ -84,7 +84,8 @@ static bool walk_once(Reader *reader, FrameWalk *walk) {
         if (!is_entry_marker(python, address)) {
             walk->frames = xgrow(walk->frames, &walk->capacity, walk->count + 1, sizeof *walk->frames);
             walk->frames[walk->count++] = python_frame_read(python, address);
-            if (python->minor < 12 && cframe && !reader->skips_c_stack && from_outside(walk, 0)->starts_call) {
+            if (python->minor < 12 && cframe && !reader->skips_c_stack &&
+                from_outside(walk, 0)->starts_call) {
                 from_outside(walk, 0)->stack_address = cframe;
                 cframe = PYTHON_FIELD(python, cframe, cframe_previous);
             }

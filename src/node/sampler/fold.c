@@ -2,8 +2,8 @@
 
 #include "core/profile/moments.h"
 
-#define OWN_WEIGHT 4    /* the user's frames are the last to be folded away */
-#define WIDEST_STRIDE 2 /* beyond that the moments would no longer show the course of a step */
+#define OWN_WEIGHT 4     /* the user's frames are the last to be folded away */
+#define WIDEST_STRIDE 2  /* beyond that the moments would no longer show the course of a step */
 #define LONGEST_EDGE 1.5 /* in steps */
 
 _Static_assert(RECORDING_COUNTS_MAX < MOMENT_MISSED, "each count has a name among the moments");
@@ -65,10 +65,10 @@ static bool *find_denials(const Track *track, Nanos period) {
         const Sample *sample = &track->samples.items[i];
         int moments = i + 1 < track->samples.count ? sample[1].moment - sample->moment : 1;
         bool is_awake = sample->signs & SIGN_AWAKE;
-        denied[i] = sample->signs & SIGN_STOPPED || (is_awake && owed >= period * moments / 2);
-        if (is_awake && denied[i])
-            owed -= period * moments;
-        owed = (is_awake ? owed : MIN(owed, 2 * period)) + sample->delay;
+        bool was_queued = (is_awake || sample->is_repeated) && owed >= period * moments / 2;
+        denied[i] = was_queued || sample->signs & SIGN_STOPPED;
+        owed -= was_queued ? period * moments : 0;
+        owed = (is_awake || was_queued ? owed : MIN(owed, 2 * period)) + sample->delay;
     }
     return denied;
 }
@@ -89,14 +89,16 @@ static Window find_whole_steps(const Track *track, MaybeSeconds *step_s) {
     double step = (double)(samples[whole.end].time - samples[whole.first].time) /
                   (double)(samples[whole.end].steps - samples[whole.first].steps);
     SET_KNOWN(*step_s, step / (double)SECOND);
-    Nanos head = samples[whole.first].time - samples[0].time, tail = samples[all.end - 1].time - samples[whole.end].time;
+    Nanos head = samples[whole.first].time - samples[0].time,
+          tail = samples[all.end - 1].time - samples[whole.end].time;
     return (double)MAX(head, tail) <= step * LONGEST_EDGE ? whole : all;
 }
 
 /* Room is left for one count of each sort at the root, to which the rest then go. */
 static size_t index_of(Counting *counting, int node, TimeUse use, bool denied) {
     int key[] = {node, (int)use, denied};
-    if (!map_find(&counting->indexes, KEY_OF(key)) && counting->list->count >= RECORDING_COUNTS_MAX - 2 * TIME_USES)
+    if (!map_find(&counting->indexes, KEY_OF(key)) &&
+        counting->list->count >= RECORDING_COUNTS_MAX - 2 * TIME_USES)
         key[0] = 0;
     int *number = map_entry(&counting->indexes, KEY_OF(key));
     if (!*number) {
@@ -133,7 +135,8 @@ static RankRecording *fold_rank(const Track *track, const Folding *folding) {
     for (size_t i = 0; i < track->samples.count; i++) {
         const Sample *sample = &track->samples.items[i];
         Occupation occupation = stacks_occupation(folding->stacks, sample->node);
-        size_t index = index_of(&own, folding->kept[sample->node], time_use_of(&occupation, sample->signs), denied[i]);
+        size_t index =
+            index_of(&own, folding->kept[sample->node], time_use_of(&occupation, sample->signs), denied[i]);
         note_moment(&moments, sample->moment, folding->stride, index);
         rank->transfers |= occupation.transfers;
         if (i < window.first || i >= window.end)

@@ -52,7 +52,8 @@ Lens *lens_open(pid_t pid, const OpenedMemoryList *memories, Stacks *stacks, Err
     FOR_EACH (memory, *memories)
         offered = memory.pid == pid ? memory.fd : offered;
     LoadedObject object;
-    if (target_open_memory(&lens->target, offered, error) < 0 || !target_find_python(&lens->target, &object) ||
+    if (target_open_memory(&lens->target, offered, error) < 0 ||
+        !target_find_python(&lens->target, &object) ||
         python_open(&lens->python, lens->target.memory, NULL, &object, error) < 0 ||
         lens_count_threads(lens, clock_now()) == 0) {
         lens_close(lens);
@@ -109,7 +110,8 @@ static Frame *read_frame(const Lens *lens, const RawFrame *raw) {
 
 /* The code of a module's body and of exec() is soon freed, and other code then gets its address. */
 static bool may_be_freed(const Frame *frame, size_t depth) {
-    return depth > 0 && (strcmp(frame->function, "<module>") == 0 || strcmp(text_or(frame->file, ""), "<string>") == 0);
+    return depth > 0 &&
+           (strcmp(frame->function, "<module>") == 0 || strcmp(text_or(frame->file, ""), "<string>") == 0);
 }
 
 static int node_for(Lens *lens, int parent, const RawFrame *raw, size_t depth) {
@@ -130,7 +132,8 @@ static int resolve_walk(Lens *lens) {
         size_t depth = lens->depth;
         size_t from_inside = depth < OUTER_FRAMES ? count - 1 - depth : MIN(count, DEEPEST) - 1 - depth;
         const RawFrame *raw = &lens->walk.frames[from_inside];
-        if (depth >= shared || lens->places[depth].code != raw->code || lens->places[depth].offset != raw->offset) {
+        if (depth >= shared || lens->places[depth].code != raw->code ||
+            lens->places[depth].offset != raw->offset) {
             shared = 0;
             lens->places[depth] = (Place){raw->code, raw->offset};
             lens->nodes[depth] = node_for(lens, node, raw, depth);

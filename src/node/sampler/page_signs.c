@@ -5,7 +5,8 @@
 static bool is_saving(const PulseSaves *saves, pid_t tid) {
     uint32_t used = saves->slots_used;
     for (size_t i = 0; i < MIN(used, SAVE_SLOTS); i++)
-        if (saves->slots[i].state == SAVE_OPEN && saves->slots[i].tid == tid && saves->slots[i].kind != SAVE_BACKGROUND)
+        if (saves->slots[i].state == SAVE_OPEN && saves->slots[i].tid == tid &&
+            saves->slots[i].kind != SAVE_BACKGROUND)
             return true;
     return false;
 }
@@ -41,7 +42,8 @@ static unsigned device_signs(const PulseRecorder *recorder, GroupWatch *watch) {
 }
 
 unsigned page_signs_read(const PulsePage *page, pid_t tid, GroupWatch *watch) {
-    return (is_saving(&page->saves, tid) ? SIGN_SAVING : 0) | (is_in_mpi(&page->evidence, tid) ? SIGN_IN_MPI : 0) |
+    return (is_saving(&page->saves, tid) ? SIGN_SAVING : 0) |
+           (is_in_mpi(&page->evidence, tid) ? SIGN_IN_MPI : 0) |
            device_signs(&page->evidence.recorders[RECORDER_NCCL], watch);
 }
 

@@ -17,8 +17,10 @@ static void read_start(int fd, char *text, size_t size) {
 }
 
 Scheduling scheduling_open(pid_t pid) {
-    Scheduling scheduling = {.stat = open_file(pid, "stat"), .schedstat = open_file(pid, "schedstat"), .wchan = open_file(pid, "wchan")};
-    scheduling_take_delay(&scheduling);
+    Scheduling scheduling = {.stat = open_file(pid, "stat"),
+                             .schedstat = open_file(pid, "schedstat"),
+                             .wchan = open_file(pid, "wchan")};
+    scheduling_take_news(&scheduling);
     return scheduling;
 }
 
@@ -43,14 +45,18 @@ bool scheduling_awaits_lock(const Scheduling *scheduling) {
     return strstr(text, "futex") != NULL;
 }
 
-Nanos scheduling_take_delay(Scheduling *scheduling) {
-    char text[96];
+SchedulingNews scheduling_take_news(Scheduling *scheduling) {
+    char text[96], *rest;
     read_start(scheduling->schedstat, text, sizeof text);
-    const char *second = strchr(text, ' ');
-    Nanos before = scheduling->delay;
-    if (second)
-        scheduling->delay = strtoll(second, NULL, 10);
-    return scheduling->delay - before;
+    Scheduling before = *scheduling;
+    scheduling->run_time = strtoll(text, &rest, 10);
+    scheduling->delay = strtoll(rest, &rest, 10);
+    scheduling->turns = strtoll(rest, NULL, 10);
+    return (SchedulingNews){
+        .delay = MAX(scheduling->delay - before.delay, 0),
+        .may_have_run = !scheduling->turns || scheduling->turns != before.turns ||
+                        scheduling->run_time != before.run_time,
+    };
 }
 
 static int count_processors(pid_t pid) {
@@ -62,5 +68,6 @@ bool scheduling_is_confined(pid_t pid) {
     AUTO_FREE char *theirs = proc_read_thread(pid, pid, "cgroup");
     AUTO_FREE char *own = proc_read("/proc/self/cgroup");
     return count_processors(pid) < count_processors(0) || sched_getscheduler(pid) == SCHED_IDLE ||
-           getpriority(PRIO_PROCESS, (id_t)pid) > getpriority(PRIO_PROCESS, 0) || (*theirs && strcmp(theirs, own) != 0);
+           getpriority(PRIO_PROCESS, (id_t)pid) > getpriority(PRIO_PROCESS, 0) ||
+           (*theirs && strcmp(theirs, own) != 0);
 }

@@ -11,8 +11,17 @@ typedef struct {
     int stat;
     int schedstat;
     int wchan;
+    Nanos run_time;
     Nanos delay;
+    int64_t turns;
 } Scheduling;
+
+typedef struct {
+    /* For which it was ready and did not run, in a queue or in a throttled cgroup. The kernel adds a wait
+     * when that ends. */
+    Nanos delay;
+    bool may_have_run;
+} SchedulingNews;
 
 #define SCHEDULING_CLOSED ((Scheduling){.stat = -1, .schedstat = -1, .wchan = -1})
 
@@ -25,9 +34,8 @@ char scheduling_state(const Scheduling *scheduling);
 /* Whether it sleeps on a futex. */
 bool scheduling_awaits_lock(const Scheduling *scheduling);
 
-/* The time since the last call for which it was ready and did not run, in a queue or in a throttled cgroup.
- * The kernel adds a wait when that ends. */
-Nanos scheduling_take_delay(Scheduling *scheduling);
+/* Since the last call. */
+SchedulingNews scheduling_take_news(Scheduling *scheduling);
 
 /* Whether it has fewer processors or a lower priority than this process, or another cgroup. */
 bool scheduling_is_confined(pid_t pid);

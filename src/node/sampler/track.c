@@ -65,6 +65,7 @@ static void seek(Track *track, Nanos now) {
         track->problem = (Error){""};
     track->sought_at = now;
     track->failures = 0;
+    track->main = (Sample){0};
     track->pid = track->lens ? lens_pid(track->lens) : track->root;
     scheduling_close(&track->scheduling);
     track->scheduling = scheduling_open(track->pid);
@@ -90,13 +91,15 @@ void track_begin(Track *track, const ProbedRank *rank, const ProbeRequest *reque
 static void seek_helpers(Track *track, Nanos now) {
     AUTO(process_list_release) ProcessList processes = {0};
     list_processes(track, track->pid, &processes);
-    LIST_DROP_IF(track->helpers, helper, !process_list_has(&processes, lens_pid(helper)) && (lens_close(helper), true));
+    LIST_DROP_IF(track->helpers, helper,
+                 !process_list_has(&processes, lens_pid(helper)) && (lens_close(helper), true));
     FOR_EACH (process, processes) {
         bool is_known = process.pid == track->pid || track->helpers.count >= MOST_HELPERS;
         FOR_EACH (helper, track->helpers)
             is_known |= lens_pid(helper) == process.pid;
         Error error;
-        Lens *lens = is_known ? NULL : lens_open(process.pid, &track->request->memories, track->stacks, &error);
+        Lens *lens =
+            is_known ? NULL : lens_open(process.pid, &track->request->memories, track->stacks, &error);
         if (lens)
             LIST_ADD(track->helpers, lens);
     }
@@ -112,7 +115,8 @@ static int find_supplier(Track *track, const Occupation *waiting, Nanos now) {
     size_t count = helpers + (has_workers ? 0 : MAX(lens_count_threads(track->lens, now), 1) - 1);
     for (size_t looks = 0; looks < MIN(count, MOST_OTHER_LOOKS); looks++) {
         size_t turn = track->turn++ % count;
-        int node = turn < helpers ? lens_look(track->helpers.items[turn], 0) : lens_look(track->lens, 1 + turn - helpers);
+        int node = turn < helpers ? lens_look(track->helpers.items[turn], 0)
+                                  : lens_look(track->lens, 1 + turn - helpers);
         Occupation occupation = stacks_occupation(track->stacks, MAX(node, 0));
         if (occupation_supplies(&occupation) && (occupation.works_for_loader || !has_workers))
             return node;
@@ -150,21 +154,28 @@ static pid_t follow_join(Track *track, Sample *sample) {
     return track->pid;
 }
 
-/* Returns the id of the thread that it read. */
-static pid_t read_python(Track *track, Sample *sample) {
-    sample->node = lens_look(track->lens, 0);
-    track->failures = sample->node > 0 ? 0 : track->failures + 1;
-    if (sample->node == NO_STACK)
-        return track->pid;
-    add_interpreter_signs(track, sample);
-    if (track->has_pools && !(sample->signs & SIGN_AWAKE) && scheduling_awaits_lock(&track->scheduling))
-        sample->signs |= SIGN_AWAITS_POOL;
-    bool joins = stacks_occupation(track->stacks, sample->node).doing == DOING_THREAD_JOIN;
-    pid_t tid = joins ? follow_join(track, sample) : track->pid;
-    Occupation occupation = stacks_occupation(track->stacks, sample->node);
-    if (occupation.loads && (doing_waits_for_process(occupation.doing) || doing_waits_for_thread(occupation.doing)))
-        sample->supplier = find_supplier(track, &occupation, sample->time);
-    return tid;
+/* Ranks sleep for much of their time, and then one small file tells all. */
+static bool read_main_thread(Track *track, bool may_have_run) {
+    Sample *seen = &track->main;
+    seen->is_repeated = !may_have_run && seen->node > 0 && !(seen->signs & (SIGN_AWAKE | SIGN_COLLECTING));
+    if (seen->is_repeated)
+        return true;
+    char state = scheduling_state(&track->scheduling);
+    *seen = (Sample){.signs = signs_of_state(state)};
+    if (!state) {
+        track->has_ended = track->pid == track->root;
+        track->failures = MOST_FAILURES;
+    }
+    if (!state || !track->lens)
+        return state;
+    seen->node = lens_look(track->lens, 0);
+    track->failures = seen->node > 0 ? 0 : track->failures + 1;
+    if (seen->node == NO_STACK)
+        return false;
+    add_interpreter_signs(track, seen);
+    if (track->has_pools && state == 'S' && scheduling_awaits_lock(&track->scheduling))
+        seen->signs |= SIGN_AWAITS_POOL;
+    return true;
 }
 
 void track_sample(Track *track, int moment, Nanos now) {
@@ -172,17 +183,19 @@ void track_sample(Track *track, int moment, Nanos now) {
         return;
     if ((!track->lens || track->failures >= MOST_FAILURES) && now - track->sought_at >= SEEK_INTERVAL)
         seek(track, now);
-    char state = scheduling_state(&track->scheduling);
-    if (!state) {
-        track->has_ended = track->pid == track->root;
-        track->failures = MOST_FAILURES;
+    SchedulingNews news = scheduling_take_news(&track->scheduling);
+    if (!read_main_thread(track, news.may_have_run))
         return;
-    }
-    Sample sample = {.moment = moment, .time = now, .signs = signs_of_state(state)};
-    pid_t tid = track->lens ? read_python(track, &sample) : track->pid;
-    if (sample.node == NO_STACK)
-        return;
-    sample.delay = scheduling_take_delay(&track->scheduling);
+    Sample sample = track->main;
+    sample.moment = moment;
+    sample.time = now;
+    sample.delay = news.delay;
+    bool joins = stacks_occupation(track->stacks, sample.node).doing == DOING_THREAD_JOIN;
+    pid_t tid = joins ? follow_join(track, &sample) : track->pid;
+    Occupation occupation = stacks_occupation(track->stacks, sample.node);
+    if (occupation.loads &&
+        (doing_waits_for_process(occupation.doing) || doing_waits_for_thread(occupation.doing)))
+        sample.supplier = find_supplier(track, &occupation, now);
     if (track->page) {
         uint64_t steps = track->page->progress.steps, beats = track->page->progress.beats;
         sample.steps = (int64_t)MIN(MAX(steps, beats), (uint64_t)LARGEST_COUNT);

@@ -10,6 +10,7 @@ typedef struct {
     int node;
     int supplier; /* a node, or 0 */
     unsigned signs;
+    bool is_repeated; /* it has not run since it was seen asleep, though it may be ready to */
     Nanos time;
     Nanos delay; /* that ended since the sample before */
     int64_t steps;
@@ -26,6 +27,7 @@ typedef struct {
     Lens *lens;
     Scheduling scheduling;
     GroupWatch groups;
+    Sample main; /* the last look at its main thread */
     Nanos sought_at;
     int failures; /* in a row */
     bool has_ended;

@@ -11,8 +11,8 @@
 #define EXPORTER "heeler@"
 
 #define SCOPE_FRAME_FIELDS(VALUE, LINK, _) \
-    VALUE(_, Code, name, REQUIRED) \
-    VALUE(_, Code, file, OPTIONAL) \
+    VALUE(_, Code, name, REQUIRED)         \
+    VALUE(_, Code, file, OPTIONAL)         \
     VALUE(_, Natural, line, OPTIONAL)
 RECORD(ScopeFrame, SCOPE_FRAME_FIELDS);
 VALUE_LIST(ScopeFrameList, ScopeFrame);
@@ -23,20 +23,20 @@ RECORD(ScopeShared, SCOPE_SHARED_FIELDS);
 VALUE_LIST(ScopeStackList, Numbers);
 VALUE_LIST(ScopeWeightList, Seconds);
 
-#define SCOPE_PROFILE_FIELDS(VALUE, LINK, _) \
-    VALUE(_, Code, type, REQUIRED) \
-    VALUE(_, Code, name, REQUIRED) \
-    VALUE(_, Code, unit, REQUIRED) \
-    VALUE(_, Seconds, startValue, REQUIRED) \
-    VALUE(_, Seconds, endValue, REQUIRED) \
+#define SCOPE_PROFILE_FIELDS(VALUE, LINK, _)    \
+    VALUE(_, Code, type, REQUIRED)              \
+    VALUE(_, Code, name, REQUIRED)              \
+    VALUE(_, Code, unit, REQUIRED)              \
+    VALUE(_, Seconds, startValue, REQUIRED)     \
+    VALUE(_, Seconds, endValue, REQUIRED)       \
     VALUE(_, ScopeStackList, samples, REQUIRED) \
     VALUE(_, ScopeWeightList, weights, REQUIRED)
 RECORD(ScopeProfile, SCOPE_PROFILE_FIELDS);
 VALUE_LIST(ScopeProfileList, ScopeProfile);
 
-#define SCOPE_FILE_FIELDS(VALUE, LINK, _) \
-    VALUE(_, Code, exporter, REQUIRED) \
-    VALUE(_, Code, name, REQUIRED) \
+#define SCOPE_FILE_FIELDS(VALUE, LINK, _)   \
+    VALUE(_, Code, exporter, REQUIRED)      \
+    VALUE(_, Code, name, REQUIRED)          \
     VALUE(_, ScopeShared, shared, REQUIRED) \
     VALUE(_, ScopeProfileList, profiles, REQUIRED)
 RECORD(ScopeFile, SCOPE_FILE_FIELDS);
@@ -65,7 +65,8 @@ static Numbers stack_of(Export *export, const StackCount *count) {
     for (int node = tree_clamp(tree, count->node); node; node = tree_parent(tree, node)) {
         const StackNode *frame = &tree->nodes.items[node];
         const char *file = tree_file(tree, node);
-        AUTO_FREE char *name = xformat("%s (%s:%d)", text_or(frame->function, ""), path_base_name(file), frame->line);
+        AUTO_FREE char *name =
+            xformat("%s (%s:%d)", text_or(frame->function, ""), path_base_name(file), frame->line);
         LIST_INSERT(stack, 0, frame_index(export, name, file, frame->line));
     }
     AUTO_FREE char *use = xformat("[%s]", ENUM_WORD_OF(TimeUse, count->use));

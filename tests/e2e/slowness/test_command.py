@@ -24,7 +24,9 @@ def check_speedscope(document, profile):
         assert len(each["samples"]) == len(each["weights"])
         assert sum(each["weights"]) == pytest.approx(each["endValue"]) == pytest.approx(profile["duration_s"])
     slow, found = document["profiles"][2], profile["findings"][0]
-    tips = [frames[next(index for index in stack[::-1] if "line" in frames[index])] for stack in slow["samples"]]
+    tips = [
+        frames[next(index for index in stack[::-1] if "line" in frames[index])] for stack in slow["samples"]
+    ]
     seconds = sum(weight for tip, weight in zip(tips, slow["weights"]) if tip["line"] == found["line"])
     assert seconds / slow["endValue"] == pytest.approx(found["share"], abs=0.01)
 

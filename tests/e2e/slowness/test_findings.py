@@ -37,15 +37,33 @@ def test_each_kind_of_holdup_is_named_with_its_line(lab):
     (found,) = profile["findings"]
     assert found["function"] == "augment"
     assert found["share"] == pytest.approx(0.03 / profile["step_s"], abs=0.07)
-    assert re.fullmatch(r"rank 3 spends \d+% of each step at plain.py:\d+, and the others 0%", found["summary"])
+    assert re.fullmatch(
+        r"rank 3 spends \d+% of each step at plain.py:\d+, and the others 0%", found["summary"]
+    )
     assert profile["ranks"][0]["shares"]["waiting"] > profile["ranks"][3]["shares"]["waiting"] + 0.1
 
     job.assert_finds("helper", "code", [3])
     job.assert_finds("checkpoint", "checkpoint", [0])
     job.assert_finds("data", "data", [0, 1, 2, 3])
     (found,) = job.assert_finds("turns", "code", [0, 1, 2, 3], seconds=5)["findings"]
-    assert "take turns" in found["summary"]
+    assert found["summary"].startswith("one or another of ranks 0-3 spends")
     assert found["share"] > 0.15
+
+
+def test_training_on_a_thread_below_two_wrappers(lab):
+    threaded = PLAIN.read_text().replace(
+        "\ntrain()", "\n(thread := threading.Thread(target=train)).start()\nthread.join()"
+    )
+    job = Planned(lab, lab.write("threaded.py", threaded), 2)
+    wrapper = lab.write(
+        "wrapper.py", "import subprocess, sys; subprocess.run([sys.executable, 'threaded.py'])"
+    )
+    job.commands = [
+        lab.start(
+            "--standalone", "--nproc-per-node", 2, "--no-python", "sh", "-c", f"{sys.executable} {wrapper}; :"
+        )
+    ]
+    job.assert_finds("steady", "code", [1], seconds=2)
 
 
 def test_a_rank_that_is_stopped_again_and_again(lab):

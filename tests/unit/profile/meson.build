@@ -1,0 +1,2 @@
+names = ['findings', 'fold', 'notices', 'time_use']
+helpers = files('imagined.c')
