@@ -21,6 +21,7 @@ parts += static_library(
     'exposition.c',
     'html.c',
     'newest.c',
+    'page.c',
     'raw_json.c',
     'report_text.c',
     'saved.c',
