@@ -10,11 +10,6 @@
 #include "worker/lib/own_page.h"
 #include "worker/strike/strike.h"
 
-static const char USAGE[] =
-    "Usage: heeler beat [STEP]\n\n"
-    "Tells `heeler run` that this rank has made progress, and which step it has reached.\n"
-    "Outside a job it does nothing.\n";
-
 #define MOST_WAITS 30000
 
 /* A signal is meant for the script that ran this command. Only the agent knows which process that is. */
@@ -35,10 +30,8 @@ static void strike_for_script(PulsePage *page) {
 }
 
 int command_beat(int argc, char **argv) {
-    if (argc > 1 && (text_equal(argv[1], "--help") || text_equal(argv[1], "-h"))) {
-        (void)fputs(USAGE, stdout);
-        return 0;
-    }
+    if (argc > 1 && (text_equal(argv[1], "--help") || text_equal(argv[1], "-h")))
+        return help_print(command_find("beat"), argv);
     if (argc > 2) {
         say("`heeler beat` takes at most one argument, the step's number");
         return EXIT_USAGE;

@@ -31,12 +31,18 @@ int command_record(int argc, char **argv);
 int command_schema(int argc, char **argv);
 int command_shell(int argc, char **argv);
 
+typedef struct {
+    const char *arguments; /* after "heeler " */
+    const char *purpose;
+} Example;
+
 /* From these come the list of commands, the manual page and the shells' completion. */
 typedef struct {
     const char *name;
     int (*run)(int argc, char **argv);
     const char *summary; /* NULL, like all that follows, for those that heeler runs itself */
     const char *operands;
+    const Example *examples; /* what people do most; ends with an empty one */
     const char *description;
     const OptionGroup *options; /* may be NULL */
 } Command;
@@ -66,6 +72,10 @@ enum {
 
 /* Returns COMMAND_GOES_ON, or the exit code once it has printed the help or a complaint. */
 int command_read_arguments(int argc, char **argv, SimpleArguments *arguments);
+
+/* `argv` ends with NULL, and has the word that asked for it. Returns the exit code. */
+int help_print(const Command *command, char **argv);
+void help_append_overview(Buffer *out);
 
 /* Writes to standard output, and returns the exit code. */
 int command_print(const Buffer *text);

@@ -7,11 +7,9 @@
 #include "cli/commands.h"
 
 static void print_usage(FILE *stream) {
-    (void)fputs("Usage: heeler COMMAND [ARGUMENTS]\n\nA supervisor for distributed training.\n\n", stream);
-    for (const Command *command = COMMANDS; command->name; command++)
-        if (command->summary)
-            (void)fprintf(stream, "  %-11s %s\n", command->name, command->summary);
-    (void)fputs("\n`heeler COMMAND --help` tells more, and `heeler --version` gives the version.\n", stream);
+    AUTO_BUFFER Buffer text = {0};
+    help_append_overview(&text);
+    (void)fputs(text.data, stream);
 }
 
 int main(int argc, char **argv) {

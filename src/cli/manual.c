@@ -31,13 +31,7 @@ static const char TAIL[] =
     ".SH FILES\n"
     ".TP\n.I $XDG_STATE_HOME/heeler/reports\n"
     "The reports of the latest jobs that had an incident and no \\-\\-report.\n"
-    "XDG_STATE_HOME is \\(ti/.local/state unless it is set.\n"
-    ".SH EXAMPLES\n"
-    ".nf\n"
-    "heeler run \\-\\-nproc\\-per\\-node 8 \\-\\-hang\\-timeout auto train.py\n"
-    "heeler status \\-\\-watch\n"
-    "heeler report report.json \\-\\-html report.html\n"
-    ".fi\n";
+    "XDG_STATE_HOME is \\(ti/.local/state unless it is set.\n";
 
 static void append_escaped(Buffer *out, const char *text) {
     for (; *text; text++) {
@@ -79,6 +73,10 @@ static void append_option(Buffer *out, const Option *option, bool with_variable)
 static void append_command(Buffer *out, const Command *command) {
     append_between(out, ".SS heeler ", command->name, "\n");
     append_between(out, "\\&", command->description, "\n");
+    for (const Example *example = command->examples; example->arguments; example++) {
+        append_between(out, ".TP\n\\fBheeler ", example->arguments, "\\fR\n");
+        append_between(out, "\\&", example->purpose, "\n");
+    }
     bool is_run = command->run == command_run;
     for (const OptionGroup *group = command->options; group && group->title; group++) {
         if (is_run)

@@ -10,6 +10,7 @@ cli = static_library(
     'drill/display.c',
     'drill/job.c',
     'gpus.c',
+    'help.c',
     'jobs.c',
     'kill_children.c',
     'last_words.c',

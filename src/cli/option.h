@@ -67,7 +67,7 @@ typedef struct {
 OptionVariable option_variable(const Option *option);
 OptionVariable option_torchrun_variable(const Option *option);
 
-void options_append_help(const OptionGroup *table, Buffer *out);
+void options_append_help(const OptionGroup *group, Buffer *out);
 
 /* What -h and --help find, in any table. */
 extern const Option OPTION_HELP;

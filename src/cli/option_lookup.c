@@ -162,10 +162,8 @@ static void append_option_help(const Option *option, Buffer *out) {
     buffer_append_text(out, "\n");
 }
 
-void options_append_help(const OptionGroup *table, Buffer *out) {
-    for (; table->title; table++) {
-        buffer_printf(out, "\n%s:\n", table->title);
-        for (const Option *option = table->options; option->name; option++)
-            append_option_help(option, out);
-    }
+void options_append_help(const OptionGroup *group, Buffer *out) {
+    buffer_printf(out, "\n%s:\n", group->title);
+    for (const Option *option = group->options; option->name; option++)
+        append_option_help(option, out);
 }

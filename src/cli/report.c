@@ -19,17 +19,6 @@
 #define CHUNK_BYTES ((size_t)1 << 20)
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
-static const char USAGE[] =
-    "Usage: heeler report [--replay] [--json] [--html OUT] [FILE]\n"
-    "\n"
-    "Shows a saved report. FILE may also hold one incident or one snapshot, and - reads\n"
-    "standard input. Given a folder, such as that of --log-dir, it shows the newest report\n"
-    "there, and given nothing, the newest of all your jobs.\n"
-    "\n"
-    "  --replay  Decide each incident again, from the snapshot that it holds\n"
-    "  --json    Print the report as JSON\n"
-    "  --html    Write it to OUT as one self-contained page; - is standard output\n";
-
 typedef struct {
     const char *path;
     const char *html;
@@ -162,10 +151,8 @@ int command_report(int argc, char **argv) {
         say("%s; see `heeler report --help`", error.text);
         return EXIT_USAGE;
     }
-    if (options.help) {
-        (void)fputs(USAGE, stdout);
-        return 0;
-    }
+    if (options.help)
+        return help_print(command_find("report"), argv);
     AUTO_FREE char *newest = NULL;
     if (!options.path || is_folder(options.path))
         options.path = newest = find_newest(options.path);

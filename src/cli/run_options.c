@@ -7,24 +7,12 @@
 #include "base/alloc.h"
 #include "base/duration.h"
 #include "base/text.h"
+#include "cli/commands.h"
 #include "cli/option_slips.h"
 #include "cli/option_value.h"
 #include "cli/run_settings.h"
 
 const OptionGroup RUN_OPTIONS[] = {RUN_OPTION_GROUPS, {0}};
-
-static void print_help(void) {
-    AUTO_BUFFER Buffer help = {0};
-    buffer_append_text(
-        &help, "Usage: heeler run [OPTIONS] SCRIPT [ARGUMENTS]\n\n"
-               "Launches and supervises a job. Takes torchrun's options; defaults are in brackets.\n");
-    options_append_help(RUN_OPTIONS, &help);
-    buffer_append_text(
-        &help,
-        "\nD is a duration: " DURATION_EXAMPLES ".\n"
-        "Each option has a variable, such as HEELER_MAX_RESTARTS, and torchrun's PET_ variables work too.\n");
-    (void)fputs(buffer_text(&help), stdout);
-}
 
 const char *settings_keep(Settings *settings, char *text) {
     StringList *texts = &settings->config->texts;
@@ -139,7 +127,7 @@ int run_options_parse(int argc, char **argv, AgentConfig *config, Error *error) 
     int result = settings_parse(RUN_OPTIONS, argc, argv, &(Settings){.config = config}, error);
     if (result != OPTIONS_ASK_FOR_HELP)
         return result;
-    print_help();
+    help_print(command_find("run"), argv);
     return RUN_OPTIONS_HELP_SHOWN;
 }
 

@@ -36,16 +36,6 @@
     VALUE(_, SeenProcessList, processes, ALWAYS)
 RECORD(Unjudged, UNJUDGED_FIELDS);
 
-static const char USAGE[] =
-    "Usage: heeler stacks [--native] [--json] [--sample D] [--timeout D] PID...\n\n"
-    "Shows the stacks of these processes and their descendants, with equal ones folded, and leaves them "
-    "running.\n"
-    "Given a launcher such as torchrun, it finds the ranks and gives a verdict too.\n\n"
-    "  --native     Merge C and C++ frames with the Python ones\n"
-    "  --json       Print one incident object\n"
-    "  --sample D   Watch this long to measure CPU use; 0 takes a single look (default: 100ms if busy)\n"
-    "  --timeout D  Give up on a process that cannot be read in this time (default: 10s)\n";
-
 typedef struct {
     pid_t *pids;
     size_t count;
@@ -166,10 +156,8 @@ int command_stacks(int argc, char **argv) {
         say("%s; see `heeler stacks --help`", error.text);
         return EXIT_USAGE;
     }
-    if (request.help) {
-        (void)fputs(USAGE, stdout);
-        return 0;
-    }
+    if (request.help)
+        return help_print(command_find("stacks"), argv);
     AUTO(SeenProcessList_release) SeenProcessList processes = look_at(&request);
     if (processes.count == 0)
         return EXIT_FAILURE;

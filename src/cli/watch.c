@@ -21,18 +21,6 @@ const OptionGroup WATCH_OPTIONS[] = {
     {0},
 };
 
-static int print_help(void) {
-    AUTO_BUFFER Buffer help = {0};
-    buffer_append_text(&help,
-                       "Usage: heeler watch [OPTIONS] -- COMMAND [ARGUMENTS]\n\n"
-                       "Runs the command as typed, and supervises whichever of its processes turn out to be "
-                       "ranks.\nDefaults are in brackets.\n");
-    options_append_help(WATCH_OPTIONS, &help);
-    buffer_append_text(&help, "\nD is a duration: " DURATION_EXAMPLES ".\n"
-                              "Each option has a variable, such as HEELER_MAX_RESTARTS.\n");
-    return command_print(&help);
-}
-
 /* MPICH passes its ranks a descriptor, and a shell's <(...) does too. */
 static void list_inherited_descriptors(Numbers *fds) {
     DIR *directory = opendir("/proc/self/fd");
@@ -69,7 +57,7 @@ int command_watch(int argc, char **argv) {
     int result =
         settings_parse(WATCH_OPTIONS, argc, argv, &(Settings){.config = &config, .watches = true}, &error);
     if (result == OPTIONS_ASK_FOR_HELP)
-        return print_help();
+        return help_print(command_find("watch"), argv);
     if (result < 0) {
         say("%s", error.text);
         return EXIT_USAGE;

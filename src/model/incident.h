@@ -132,7 +132,6 @@ LINK_LIST(LackList, Lack);
     VALUE(_, MaybeSeconds, patience_s, OPTIONAL)                           \
     VALUE(_, Text, advice, OPTIONAL)                                       \
     VALUE(_, Text, outlook, OPTIONAL)                                      \
-    VALUE(_, TextList, measures, OPTIONAL)                                 \
     VALUE(_, LackList, lacks, OPTIONAL)                                    \
     VALUE(_, MaybeCount, world_size, OPTIONAL)                             \
     VALUE(_, StepNumber, step, OPTIONAL)                                   \

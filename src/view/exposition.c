@@ -3,7 +3,7 @@
 #include <inttypes.h>
 
 #include "base/text.h"
-#include "view/time_uses.h"
+#include "view/spending.h"
 
 static const struct {
     const char *name;
@@ -52,8 +52,8 @@ static void append_job(Buffer *out, const JobStatus *status, const Report *repor
 /* A gauge, since time that counted as steps may turn out to have been a stall, or to be lost. */
 static void append_time(Buffer *out, const TimeSpent *spent) {
     begin_family(out, "time_spent_seconds", "gauge", "The job's wall time over all attempts, by its use.");
-    TimeUses uses = time_uses_of(OR_EMPTY(spent));
-    for (size_t i = 0; spent && i < TIME_USES; i++)
+    Spending uses = spending_of(OR_EMPTY(spent));
+    for (size_t i = 0; spent && i < SPENDING_ITEMS; i++)
         buffer_printf(out, "heeler_time_spent_seconds{use=\"%s\"} %.3f\n", uses.items[i].name,
                       uses.items[i].seconds);
 }

@@ -5,8 +5,8 @@
 #include "base/duration.h"
 #include "base/text.h"
 #include "model/model.h"
+#include "view/spending.h"
 #include "view/text.h"
-#include "view/time_uses.h"
 
 static void append_ending(Buffer *out, const Report *report) {
     size_t incidents = report->incidents.count, survivors = report->survivors.count;
@@ -83,13 +83,13 @@ static void append_left_out(Buffer *out, const LeftOut *node) {
 }
 
 static void append_time(Buffer *out, const Report *report) {
-    TimeUses uses = time_uses_of(OR_EMPTY(report->time_spent));
+    Spending uses = spending_of(OR_EMPTY(report->time_spent));
     if (uses.total <= 0)
         return;
     size_t attempts = report->attempts.count + (size_t)report->attempts_dropped;
     buffer_printf(out, "  time         %s, over %zu attempt%s\n", seconds_text(uses.total).text, attempts,
                   text_plural(attempts));
-    for (size_t i = 0; i < TIME_USES; i++)
+    for (size_t i = 0; i < SPENDING_ITEMS; i++)
         buffer_printf(out, "%15s%-14s %11s %4.0f%%\n", "", uses.items[i].label,
                       uses.items[i].seconds > 0 ? seconds_text(uses.items[i].seconds).text : "-",
                       100 * uses.items[i].seconds / uses.total);

@@ -20,7 +20,6 @@ enum {
     SHOWN_SURVIVORS = 3,
     SHOWN_LACKS = 6,
     SHOWN_PARTINGS = 3,
-    SHOWN_MEASURES = 4,
     LABEL_WIDTH = 14,
 };
 
@@ -353,24 +352,6 @@ static void put_cause(Page *page) {
     put_row(page, "cause", NULL, text);
 }
 
-/* What heeler has done about it, and what it will do. */
-static void put_response(Page *page) {
-    const TextList *measures = &page->incident->measures;
-    for (size_t i = 0; i < MIN(measures->count, SHOWN_MEASURES); i++)
-        put_row(page, i ? "" : "response", NULL, measures->items[i]);
-    if (measures->count > SHOWN_MEASURES) {
-        AUTO_FREE char *rest =
-            xformat("and %zu more, which the report lists", measures->count - SHOWN_MEASURES);
-        put_row(page, "", DIM, rest);
-    }
-    if (page->incident->outlook)
-        put_row(page, "outlook", NULL, page->incident->outlook);
-}
-
-static int response_lines(const Incident *incident) {
-    return (int)MIN(incident->measures.count, SHOWN_MEASURES + 1) + (incident->outlook != NULL);
-}
-
 static void put_lacks(Page *page) {
     const LackList *lacks = &page->incident->lacks;
     for (size_t i = 0; i < MIN(lacks->count, SHOWN_LACKS); i++)
@@ -402,10 +383,11 @@ void incident_to_text(Buffer *out, const Incident *incident, const TextStyle *st
         put_cause(&page);
         put_wrapped(&page, "hint", text_or(incident->advice, ""));
         put_location(&page);
-        put_groups(&page, SCREEN_LINES - 2 - response_lines(incident));
+        put_groups(&page, SCREEN_LINES - 2 - (incident->outlook != NULL));
         put_lacks(&page);
     }
-    put_response(&page);
+    if (incident->outlook)
+        put_row(&page, "outlook", NULL, incident->outlook);
     if (outcome.length == 0)
         return;
     if (!style->brief)

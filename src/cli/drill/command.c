@@ -63,14 +63,6 @@ static const Option OWN_OPTIONS[] = {
 
 const OptionGroup DRILL_OPTIONS[] = {{"The drill", OWN_OPTIONS}, RUN_OPTION_GROUPS, {0}};
 
-static int print_help(void) {
-    AUTO_BUFFER Buffer help = {0};
-    buffer_printf(&help, "Usage: heeler drill [OPTIONS] SCRIPT [ARGUMENTS]\n\n%s\n",
-                  command_find("drill")->description);
-    options_append_help(DRILL_OPTIONS, &help);
-    return command_print(&help);
-}
-
 static int make_plan(const Settings *settings, StringList *plan, Error *error) {
     const JobConfig *job = &settings->config->job;
     const DrillSettings *asked = &settings->drill;
@@ -226,7 +218,7 @@ int command_drill(int argc, char **argv) {
     Settings settings = {.config = &config};
     int result = settings_parse(DRILL_OPTIONS, argc, argv, &settings, &error);
     if (result == OPTIONS_ASK_FOR_HELP)
-        return print_help();
+        return help_print(command_find("drill"), argv);
     Drill drill = {.config = &config};
     drill.shelter.wanted[SHELTER_FILES] = !settings.drill.in_place;
     drill.shelter.wanted[SHELTER_NETWORK] = !settings.drill.in_place && !settings.drill.allow_network;

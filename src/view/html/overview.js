@@ -82,7 +82,6 @@ function culpritDetails(incident, culprit) {
       ["Hint", string(incident.advice)],
       ["Where", where.filter(Boolean).map((part) => element("div", element("code", part)))],
       ["Last output", output && element("pre", output)],
-      ["Response", list(incident.measures).map((sentence) => element("div", sentence))],
       ["Outlook", string(incident.outlook)],
       ["Not ended", survivorsText(incident.stopped?.survivors)],
     ]),

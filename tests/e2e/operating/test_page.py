@@ -84,12 +84,12 @@ def check_the_whole_run(viewer):
     report["left_out"] = [{"host": "gpu7", "attempt": 1, "reason": "its GPU failed"}]
     first, last = report["incidents"]
     first.update(kind="slowdown", action="reported", outlook="heeler will not stop the job")
-    last.update(kind="nonfinite", measures=["node 2 gives way"])
+    last.update(kind="nonfinite")
     page = viewer.open("whole_run", report)
     assert all(words in page.texts("#job")[0] for words in ("train.py", "run night-7"))
     for words in ("useful steps 50 s, 50%", "repeated steps 15 s, 15%", "checkpoints 5 s, 5%", "stalls 8 s"):
         assert words in page.texts("#timeline")[0]
-    assert {"code; a restart is unlikely to help", "node 2 gives way"} <= set(page.texts("#verdict dd"))
+    assert "code; a restart is unlikely to help" in page.texts("#verdict dd")
     assert page.texts("#left-out p") == ["gpu7, from attempt 1: its GPU failed"]
     assert (page.texts(".incident .warn"), page.texts(".incident .bad")) == (["SLOWDOWN"], ["NONFINITE"])
     page.click(".incident")

@@ -31,3 +31,18 @@ def test_every_option_of_the_installed_torchrun_is_there(lab):
     theirs = set(re.findall(r'add_argument\(\s+(?:"-\w",\s+)?"(--[a-z-]+)"', source.read_text()))
     assert len(theirs) >= 30
     assert theirs <= options_in_help(lab)
+
+
+def test_each_help_opens_with_examples_whose_options_exist(lab):
+    overview = lab.heeler("--help").stdout
+    pages = {
+        name: lab.heeler(name, "--help").stdout for name in re.findall(r"^  (\w+) ", overview, re.MULTILINE)
+    }
+    for page in (overview, *pages.values()):
+        examples = page.split("\n\n")[1].splitlines()
+        assert 2 <= len(examples) <= 4 and max(map(len, page.splitlines())) <= 100, page
+        for example in examples:
+            name, arguments = re.fullmatch(r"\$ heeler (\w+)(.*) # \w.*", example).groups()
+            assert all(f"  {option} " in pages[name] for option in re.findall(r"--[a-z-]+", arguments)), (
+                example
+            )

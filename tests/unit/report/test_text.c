@@ -59,21 +59,19 @@ TEST(a_notice_is_short) {
                                             "                the others wait\n");
 }
 
-TEST(a_verdict_has_its_time_its_cause_and_what_was_done) {
+TEST(a_verdict_has_its_time_and_its_cause) {
     AUTO_MODEL Incident *incident = QUOTED(
         Incident,
         "{'kind': 'crash', 'summary': 'rank 1 met a GPU error', 'confidence': 'likely', 'culprits': [],"
         " 'time': 1700000000, 'cause': 'gpu', 'cause_detail': 'the hardware has failed',"
-        " 'restart_helps': true, 'measures': ['node 2 gives way', 'node 3 joins']}");
+        " 'restart_helps': true}");
     setenv("TZ", "XXX-2", 1);
     tzset();
     AUTO_FREE char *text = text_of(incident, (TextStyle){0});
     assert_string_equal(text,
                         "heeler: crash: rank 1 met a GPU error (Nov 15 00:13:20)\n"
                         "\n"
-                        "  cause         gpu: the hardware has failed; a restart can help, on another GPU\n"
-                        "  response      node 2 gives way\n"
-                        "                node 3 joins\n");
+                        "  cause         gpu: the hardware has failed; a restart can help, on another GPU\n");
 }
 
 TEST(notices_give_their_advice_and_the_outlook) {
@@ -134,7 +132,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_verdict_gives_the_line_the_reasons_the_stacks_and_the_outcome),
         cmocka_unit_test(a_notice_is_short),
-        cmocka_unit_test(a_verdict_has_its_time_its_cause_and_what_was_done),
+        cmocka_unit_test(a_verdict_has_its_time_and_its_cause),
         cmocka_unit_test(notices_give_their_advice_and_the_outlook),
         cmocka_unit_test(survivors_and_repeats_are_named),
         cmocka_unit_test(users_text_cannot_steer_the_terminal_or_flood_it),

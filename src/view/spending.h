@@ -3,15 +3,15 @@
 
 #include "model/report.h"
 
-#define TIME_USES 7
+#define SPENDING_ITEMS 7
 
 typedef struct {
     struct {
         const char *name;
         const char *label;
         double seconds;
-    } items[TIME_USES];
+    } items[SPENDING_ITEMS];
     double total;
-} TimeUses;
+} Spending;
 
-TimeUses time_uses_of(const TimeSpent *spent);
+Spending spending_of(const TimeSpent *spent);

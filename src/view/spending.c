@@ -1,9 +1,9 @@
-#include "view/time_uses.h"
+#include "view/spending.h"
 
-TimeUses time_uses_of(const TimeSpent *spent) {
+Spending spending_of(const TimeSpent *spent) {
     double checkpoints = MIN(spent->checkpoints_s, spent->steps_s);
     double repeated = MIN(spent->repeated_s, spent->steps_s - checkpoints);
-    TimeUses uses = {.items = {
+    Spending uses = {.items = {
                          {"steps", "useful steps", spent->steps_s - checkpoints - repeated},
                          {"repeated", "repeated steps", repeated},
                          {"checkpoints", "checkpoints", checkpoints},
@@ -12,7 +12,7 @@ TimeUses time_uses_of(const TimeSpent *spent) {
                          {"restarts", "restarts", spent->restarts_s},
                          {"shutdown", "shutdown", spent->shutdown_s},
                      }};
-    for (size_t i = 0; i < TIME_USES; i++)
+    for (size_t i = 0; i < SPENDING_ITEMS; i++)
         uses.total += uses.items[i].seconds;
     return uses;
 }
