@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import contextlib
 import json
-import signal
 import statistics
 import tempfile
 import threading
@@ -13,49 +11,13 @@ import timeit
 from pathlib import Path
 
 import heeler
-from bench.jobs import ROOT, WORKERS, Job, compile_worker, cpu_seconds, signal_all, start, threads_of
+from bench.jobs import ROOT, WORKERS, Job, compile_worker, cpu_seconds, start, threads_of
 from bench.results import HEELER, Row, Samples
 
 # With this batch a step is about 10 ms of computing, and never sleeps.
 COMPUTING = [WORKERS / "ddp.py", "--batch", 4096, "--pause", 0, "--save-every", 0]
-PAIRS = 6
-TURNS = 20
-TURN_SECONDS = 0.4
 CPU_SECONDS = 5
-
-
-def take_turn(job: Job, pids: list[int]) -> float:
-    """Let a stopped job run for a moment, and return its mean step time."""
-    signal_all(pids, signal.SIGCONT)
-    time.sleep(TURN_SECONDS)
-    signal_all(pids, signal.SIGSTOP)
-    times = [event.time for event in job.read_events()][3:]
-    return (times[-1] - times[0]) / (len(times) - 1)
-
-
-def compare_steps(order: list[str]) -> dict[str, float]:
-    """Two live jobs take short turns on the machine, whose speed drifts by more than is being measured."""
-    with contextlib.ExitStack() as stack:
-        jobs = {}
-        for name in order:
-            job = stack.enter_context(start(name, 2, *COMPUTING))
-            job.await_event(lambda event: event.kind == "step" and event.value >= 30)
-            jobs[name] = job, job.processes()
-            take_turn(*jobs[name])
-        turns = [{name: take_turn(*jobs[name]) for name in order} for _ in range(TURNS)]
-    theirs = statistics.median(turn["torchrun"] for turn in turns)
-    ratio = statistics.median(turn[HEELER] / turn["torchrun"] for turn in turns)
-    return {HEELER: theirs * ratio, "torchrun": theirs}
-
-
-def steps() -> list[Row]:
-    pairs = [compare_steps([HEELER, "torchrun"][:: -1 if number % 2 else 1]) for number in range(PAIRS)]
-    times = {name: [pair[name] for pair in pairs] for name in (HEELER, "torchrun")}
-    added = [100 * (pair[HEELER] / pair["torchrun"] - 1) for pair in pairs]
-    return [
-        Row("Step time of a DDP job, 2 ranks, hooks on", "s", times),
-        Row("Time added to that step", "%", {HEELER: added}, bound=0.5),
-    ]
+ROUNDS = 3
 
 
 def cpu_share(job: Job, threads: list[Path]) -> float:
@@ -65,6 +27,35 @@ def cpu_share(job: Job, threads: list[Path]) -> float:
     return 100 * (cpu_seconds(threads) - before) / (time.monotonic() - began)
 
 
+def hooks_threads(job: Job) -> list[Path]:
+    return [each for each in threads_of([job.pid_of(0)]) if "heeler" in (each / "comm").read_text()]
+
+
+def steps() -> list[Row]:
+    """Two runs differ by far more than is being measured, so each of heeler's costs is timed by itself."""
+    with start(HEELER, 2, *COMPUTING) as job:
+        job.await_event(lambda event: event.kind == "step" and event.value >= 100)
+        known = len(job.events)
+        thread = [cpu_share(job, hooks_threads(job)) for _ in range(ROUNDS)]
+        times = [event.time for event in job.events[known:]]
+    step = statistics.median(later - earlier for earlier, later in zip(times, times[1:]))
+    with start(HEELER, 1, WORKERS / "hooked_step.py", ROUNDS) as job:
+        job.await_exit()
+        figures = json.loads((job.folder / "stdout").read_text())
+    parts = {
+        "the hooks' calls": [100 * seconds / step for seconds in figures["calls"]],
+        "looking for NaN": [100 * share for share in figures["looks"]],
+        "the hooks' thread": thread,
+    }
+    beside = {name: statistics.median(shares) for name, shares in parts.items()}
+    added = [sum(shares) for shares in zip(*parts.values())]
+    return [
+        Row("Step time of a DDP job, 2 ranks, hooks on", "s", {HEELER: [step]}),
+        Row("The hooks' calls in that step", "s", {HEELER: figures["calls"]}),
+        Row("Time added to that step", "%", {HEELER: added}, bound=0.2, beside=beside),
+    ]
+
+
 def cpu() -> list[Row]:
     own: Samples = {}
     for name in (HEELER, "torchrun"):
@@ -72,11 +63,10 @@ def cpu() -> list[Row]:
             job.await_event(lambda event: event.kind == "step" and event.value >= 100)
             own[name] = [cpu_share(job, threads_of(job.own_processes())) for _ in range(3)]
             if name == HEELER:
-                in_rank = [t for t in threads_of([job.pid_of(0)]) if "heeler" in (t / "comm").read_text()]
-                hooks = [cpu_share(job, in_rank) for _ in range(3)]
+                hooks = [cpu_share(job, hooks_threads(job)) for _ in range(3)]
     return [
         Row("CPU of the launcher's processes while a job runs, of one core", "%", own, bound=0.1),
-        Row("CPU of the hooks' thread in a rank, of one core", "%", {HEELER: hooks}),
+        Row("CPU of the hooks' thread in a rank, of one core", "%", {HEELER: hooks}, bound=0.05),
     ]
 
 

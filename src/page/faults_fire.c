@@ -40,13 +40,14 @@ static int64_t count_steps(const PulseProgress *progress) {
     return (int64_t)(MAX(steps, beats) & INT64_MAX);
 }
 
-/* Numbers may come in strides. A script that resumes beyond the fault's step has not reached it. */
+/* Of the job's own numbers only those of beats count here. They may come in strides, and a script that
+ * resumes beyond the fault's step has not reached it. */
 static bool reaches_step(FaultSlot *slot, const PulseProgress *progress) {
     int64_t wanted = slot->fault.step.first;
     int64_t number = progress->step_number;
     if (wanted < 0)
         return false;
-    if (slot->fault.step_is_relative || number < 0)
+    if (slot->fault.step_is_relative || progress->numberer != NUMBERER_BEAT)
         return count_steps(progress) >= wanted;
     if (number < wanted)
         slot->approached = true;

@@ -23,15 +23,25 @@
 #define PULSE_MAGIC UINT64_C(0x68656c6572000009)    /* the low bytes count changes of layout */
 #define NONFINITE_MARK UINT64_C(0x6e6f6e66696e6974) /* which a stray write does not make */
 
+/* Who gives the steps their numbers. Each overrules those before it. */
+typedef enum {
+    NUMBERER_OPTIMIZER,
+    NUMBERER_KEPT,
+    NUMBERER_ENGINE,  /* DeepSpeed's */
+    NUMBERER_TRAINER, /* Hugging Face's or Lightning's */
+    NUMBERER_BEAT,
+} Numberer;
+
 /* Readers only look for change, so writers may use a plain load and store, and lose a count in a race. */
 typedef struct {
     _Atomic uint64_t steps;       /* optimizer steps */
     _Atomic uint64_t beats;       /* explicit beats */
     _Atomic uint64_t batches;     /* data-loader batches */
     _Atomic uint64_t collectives; /* finished collectives, sends and receives */
-    _Atomic int64_t step_number;  /* the number last given to a beat, or -1 */
+    _Atomic int64_t step_number;  /* the job's own number for its last step, or -1 */
     _Atomic Nanos waiting;        /* total time inside collectives; may be estimated by sampling */
     _Atomic uint64_t nonfinite;   /* NONFINITE_MARK while the parameters were last seen NaN or infinite */
+    _Atomic uint32_t numberer;    /* the Numberer of `step_number` */
 } PulseProgress;
 
 /* What only heeler.testing knows of a rank. docs/snapshot.md says what each means. */
@@ -73,6 +83,21 @@ PulsePage *pulse_page_open(const char *path);
 static inline void pulse_count(_Atomic uint64_t *counter) {
     atomic_store_explicit(counter, atomic_load_explicit(counter, memory_order_relaxed) + 1,
                           memory_order_relaxed);
+}
+
+/* Returns false where it is overruled. */
+static inline bool pulse_number_step(PulseProgress *progress, Numberer numberer, int64_t number) {
+    if (numberer != NUMBERER_BEAT && numberer < atomic_load_explicit(&progress->numberer, memory_order_relaxed))
+        return false;
+    atomic_store_explicit(&progress->step_number, number, memory_order_relaxed);
+    atomic_store_explicit(&progress->numberer, numberer, memory_order_relaxed);
+    return true;
+}
+
+/* Its last number stands until another is given. */
+static inline void pulse_stop_numbering(PulseProgress *progress, Numberer numberer) {
+    uint32_t expected = numberer;
+    atomic_compare_exchange_strong(&progress->numberer, &expected, NUMBERER_OPTIMIZER);
 }
 
 /* Changes when the rank trains on. Collectives are left out, since a save has them too. */

@@ -31,6 +31,10 @@ def gpu() -> str | None:
     return visible[_index] if _index < len(visible) else str(_index)
 
 
+def is_capturing() -> bool:
+    return bool(captures) and "to" not in captures[-1]
+
+
 def choose(index: object) -> bool:
     """Says whether that is news."""
     global _index

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from . import _native
+from . import _native, trainers
 from .patching import observe, on_import
 
 TYPE_CHECKING = False
@@ -13,16 +13,13 @@ if TYPE_CHECKING:
 def install() -> None:
     on_import("torch.optim.optimizer", _watch_optimizers)
     on_import("torch.utils.data.dataloader", _watch_loaders)
+    trainers.install()
 
 
 def _watch_optimizers(optimizer: Any) -> None:
-    pedometer = _native.new_pedometer()
+    from . import optimizers
 
-    def stepped(optimizer: object, args: object, kwargs: object) -> None:
-        pedometer.stepped = True
-
-    # Registering it would use up a handle's number, and those are pickled with a module that has hooks.
-    optimizer._global_optimizer_post_hooks[-1] = stepped
+    optimizers.install(optimizer)
 
 
 def _watch_loaders(dataloader: Any) -> None:

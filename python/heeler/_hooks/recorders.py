@@ -120,13 +120,13 @@ def connect(kind: str, name: str, hooked: bool) -> Reach | None:
         return None
     if _native.offer_sites(dump.which, dump.sites):
         backward.install()
-    is_unlocked = (2, 5) <= release() < (2, 13)
-    counts_issues, has_table = _native.find_tables(dump.which, size, is_unlocked)
+    is_known, is_unlocked = (2, 5) <= release() < (2, 15) and not hooked, (2, 5) <= release() < (2, 13)
+    counts_issues, has_table = _native.find_tables(dump.which, size, is_known, is_unlocked)
     library = "cpu" if not is_old_nccl else "hip" if torch.version.hip else "cuda"
     is_native = _native.connect_recorder(
         dump.which, f"libtorch_{library}.so", f"{stem}_json", name if hooked else "gloo", hooked, dump.entries
     )
-    return Reach(is_native, has_table if is_unlocked else is_native, counts_issues)
+    return Reach(is_native, has_table or (is_native and not is_unlocked), counts_issues)
 
 
 def loses_numbers(ids: dict[str, int]) -> bool:

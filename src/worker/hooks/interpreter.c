@@ -7,6 +7,7 @@
 #include <string.h>
 #include <sys/wait.h>
 
+#include "worker/hooks/pedometer.h"
 #include "worker/hooks/place.h"
 #include "worker/hooks/sampler.h"
 #include "worker/hooks/variables.h"
@@ -105,6 +106,7 @@ static PyObject *os_exit_diverted(PyObject *self, PyObject *const *args, Py_ssiz
     if (count + (names ? PyTuple_Size(names) : 0) == 1 && PyLong_Check(args[0]) && at_home()) {
         if (callback_run(&on_exit_call, "(O)", args[0]) < 0)
             PyErr_Clear(); /* nothing may keep os._exit from exiting */
+        pedometer_finish();
         sampler_part_at_once();
         place_say_farewell(W_EXITCODE((int)(PyLong_AsUnsignedLongMask(args[0]) & UINT8_MAX), 0));
     }

@@ -11,6 +11,8 @@
 #include "worker/hooks/guest.h"
 #include "worker/hooks/interpreter.h"
 #include "worker/hooks/landmarks.h"
+#include "worker/hooks/nonfinite.h"
+#include "worker/hooks/numbering.h"
 #include "worker/hooks/observer.h"
 #include "worker/hooks/pedometer.h"
 #include "worker/hooks/place.h"
@@ -44,6 +46,7 @@ static void forget_interpreter(void) {
     forgets_at_exit = false;
     interpreter_forget();
     callback_forget();
+    pedometer_forget();
     landmarks_stop();
 }
 
@@ -93,11 +96,13 @@ FUNCTION(set_shield) {
 }
 
 FUNCTION(new_pedometer) {
-    return pedometer_new();
+    PyObject *on_step, *on_end;
+    return PyArg_ParseTuple(args, "OO", &on_step, &on_end) ? pedometer_new(on_step, on_end) : NULL;
 }
 
 FUNCTION(count_batch) {
     pulse_count(&rank_page->progress.batches);
+    numbering_take_arrival();
     landmark_pass(LANDMARK_BATCH);
     return none();
 }
@@ -204,6 +209,7 @@ FUNCTION(forget_guests) {
 }
 
 FUNCTION(part) {
+    pedometer_finish();
     sampler_part();
     guest_close();
     return none();
@@ -273,6 +279,8 @@ static int fill_module(PyObject *module) {
         if (PyModule_AddIntConstant(module, CONSTANTS[i].name, CONSTANTS[i].value) < 0)
             return -1;
     if (calls_add_to_module(module) < 0 || landmarks_add_to_module(module) < 0)
+        return -1;
+    if (numbering_add_to_module(module) < 0 || nonfinite_add_to_module(module) < 0)
         return -1;
     return recorder_add_to_module(module) < 0 || place_add_to_module(module) < 0
                ? -1

@@ -11,7 +11,7 @@
 PulsePage *rank_page;
 
 static Nanos attached_at;
-static bool has_trained;
+static int32_t trained_as; /* this pid, once the process has trained */
 static bool was_forked;
 
 int32_t current_tid(void) {
@@ -19,7 +19,7 @@ int32_t current_tid(void) {
 }
 
 static void note_fork(void) {
-    has_trained = false;
+    trained_as = 0;
     was_forked = true;
 }
 
@@ -76,7 +76,8 @@ bool rank_attach(void) {
     }
     rank_page = page;
     attached_at = clock_now();
-    has_trained = was_forked = false;
+    trained_as = 0;
+    was_forked = false;
     int32_t owner = 0;
     if (!atomic_compare_exchange_strong(&page->owner, &owner, getpid()))
         succeed(owner);
@@ -92,7 +93,7 @@ bool rank_claim_training(void) {
     PulseEvidence *evidence = &rank_page->evidence;
     int32_t self = getpid();
     int32_t trainer = evidence->trainer;
-    has_trained = true;
+    trained_as = self;
     if (trainer == self)
         return true;
     if (rank_page->owner != self && trainer != 0 && evidence_process_lives(trainer))
@@ -111,8 +112,12 @@ bool rank_is_principal(void) {
     return rank_page->owner == self || rank_page->evidence.trainer == self;
 }
 
+bool rank_speaks(void) {
+    return trained_as ? rank_page->evidence.trainer == trained_as : rank_is_principal();
+}
+
 void rank_count_step(void) {
-    if (!has_trained)
+    if (!trained_as)
         rank_claim_training();
     pulse_count(&rank_page->progress.steps);
 }

@@ -18,6 +18,9 @@ bool rank_claim_training(void);
 /* Whether this process's failures are the rank's own, and not a child's. */
 bool rank_is_principal(void);
 
+/* The same for its steps. It makes no system call in a process that has trained. */
+bool rank_speaks(void);
+
 void rank_count_step(void);
 
 /* Takes a slot and fills all but its details and time. Safe in a signal handler. */

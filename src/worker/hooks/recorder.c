@@ -71,7 +71,7 @@ char *recorder_list(Recorder which) {
 }
 
 static bool has_counters(const Source *source) {
-    return source->has_unlocked_table ? source->tables.groups != NULL : !source->fallback;
+    return source->tables.groups || !(source->has_unlocked_table || source->fallback);
 }
 
 uint64_t recorder_count(Recorder which, Counters *counters) {
@@ -83,7 +83,7 @@ uint64_t recorder_count(Recorder which, Counters *counters) {
     /* With no word of what has ended, that the host still issues is the sign of life. */
     if (source->ends_unknown || !has_counters(source))
         return source->issued > before ? source->issued - before : 0;
-    if (source->has_unlocked_table)
+    if (source->tables.groups)
         return tables_count(&source->tables, counters);
     AUTO_FREE char *dump = dump_natively(source, false);
     return dump ? counters_update(counters, dump, source->counts_from_zero) : 0;
@@ -108,12 +108,12 @@ static PyObject *learn_recorder(PyObject *Py_UNUSED(module), PyObject *args) {
 static PyObject *find_tables(PyObject *Py_UNUSED(module), PyObject *args) {
     unsigned which;
     Py_ssize_t size;
-    int is_unlocked;
-    if (!PyArg_ParseTuple(args, "Inp", &which, &size, &is_unlocked))
+    int is_known, is_unlocked;
+    if (!PyArg_ParseTuple(args, "Inpp", &which, &size, &is_known, &is_unlocked))
         return NULL;
     Source *source = &sources[which % RECORDERS];
     source->has_unlocked_table = is_unlocked;
-    source->tables = tables_find(source->guard.lock, (size_t)size, is_unlocked);
+    source->tables = tables_find(source->guard.lock, (size_t)size, is_known);
     return Py_BuildValue("OO", source->tables.issued ? Py_True : Py_False,
                          source->tables.groups ? Py_True : Py_False);
 }

@@ -10,14 +10,17 @@
 #include "worker/hooks/counters.h"
 #include "worker/hooks/gloo_workers.h"
 #include "worker/hooks/nccl_warning.h"
+#include "worker/hooks/numbering.h"
 #include "worker/hooks/rank.h"
 #include "worker/hooks/recorder.h"
 #include "worker/hooks/sites.h"
 
-#define BUSY_INTERVAL (30 * MILLISECOND)
+#define SHORTEST_INTERVAL (30 * MILLISECOND)
+#define SOLE_SIGN_INTERVAL (150 * MILLISECOND) /* the longest while only collectives show progress */
 #define IDLE_INTERVAL (500 * MILLISECOND)
 #define IDLE_AFTER (3 * SECOND)
-#define COST_RATIO 400 /* an interval is at least this many times a sample's CPU time */
+#define COST_RATIO 2500 /* an interval is this many times a sample's CPU time, its waking included */
+#define USUAL_COST (40 * MICROSECOND)
 #define PARTING_PATIENCE (500 * MILLISECOND)
 #define SURVIVED_AFTER (10 * SECOND)
 #define READING_PATIENCE (100 * MILLISECOND)
@@ -33,6 +36,7 @@ static struct {
     _Atomic int32_t watched_tid;
     Counters counters[RECORDERS];
     uint64_t collectives; /* the page's count, as last seen */
+    uint64_t strides;     /* the same */
     _Atomic Nanos changed_at;
     Nanos resumed_at; /* after its last standstill */
     _Atomic Nanos parted_at;
@@ -117,7 +121,10 @@ static bool needs_gil(void) {
 
 static Nanos next_interval(Nanos cost, unsigned *seed) {
     bool slow = !sampler.reports || clock_now() - sampler.changed_at > IDLE_AFTER;
-    Nanos mean = slow ? IDLE_INTERVAL : MIN(MAX(BUSY_INTERVAL, cost * COST_RATIO), IDLE_INTERVAL);
+    uint64_t strides = pulse_strides(&rank_page->progress);
+    Nanos longest = strides == sampler.strides ? SOLE_SIGN_INTERVAL : IDLE_INTERVAL;
+    sampler.strides = strides;
+    Nanos mean = slow ? IDLE_INTERVAL : MIN(MAX(SHORTEST_INTERVAL, cost * COST_RATIO), longest);
     /* Uneven, or samples could fall in step with the job. */
     return mean / 2 + mean / 1000 * (rand_r(seed) % 1000);
 }
@@ -140,6 +147,8 @@ static bool read_unless_stopping(bool asked) {
         read_recorder(which, asked);
     if (sampler.reports && !stopping)
         nccl_warning_publish();
+    if (!stopping)
+        numbering_take_arrival();
     sampler.reading = false;
     return !stopping;
 }
@@ -154,20 +163,21 @@ static void update_page(Nanos elapsed) {
 static void *sample(void *unused) {
     pthread_setname_np(pthread_self(), "heeler-sampler");
     unsigned seed = (unsigned)sampler.pid;
-    Nanos cost = 0;
+    Nanos cost = USUAL_COST, used = thread_cpu_time();
     for (;;) {
         Nanos began = clock_now();
         uint32_t ticket;
         bool asked = await_question(began + next_interval(cost, &seed), &ticket);
-        Nanos used = thread_cpu_time();
         if (!read_unless_stopping(asked))
             return unused;
         if (sampler.reports)
             update_page(clock_now() - began);
         if (asked)
             exchange_answer(&rank_page->evidence.collectives_exchange, ticket);
-        else
-            cost += (thread_cpu_time() - used - cost) / 8;
+        Nanos before = used;
+        used = thread_cpu_time();
+        if (!asked)
+            cost += (used - before - cost) / 8;
     }
 }
 

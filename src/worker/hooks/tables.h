@@ -1,6 +1,6 @@
-/* Reads two things straight from a flight recorder's memory, which its lock leads to, where a dump cannot
- * serve: how many operations it has recorded, and on PyTorch 2.5 to 2.12 its groups' counters. Those versions
- * add a group to that table before they take the lock, so a dump can crash on it. This takes no lock. */
+/* Reads two things straight from a flight recorder's memory, which its lock leads to: how many operations it
+ * has recorded, and on PyTorch 2.5 to 2.14 its groups' counters. A dump costs far more, and up to 2.12 it can
+ * crash, as a group is added to that table before the lock is taken. This takes no lock. */
 #pragma once
 
 #include <pthread.h>

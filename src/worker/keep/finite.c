@@ -25,6 +25,10 @@ static uint64_t lowest_of(uint64_t exponents) {
     return exponents & ~(exponents << 1);
 }
 
+static uint64_t signs_of(uint64_t exponents) {
+    return (exponents << 1) & ~exponents;
+}
+
 static uint64_t copy_words(char *target, const char *source, size_t size, uint64_t exponents) {
     uint64_t carries = 0;
     for (size_t done = 0; done < size; done += sizeof carries) {
@@ -69,5 +73,24 @@ bool finite_copy(char *target, const char *source, size_t size, Floats floats) {
     uint64_t carries = copy_words(target, source, head, exponents) |
                        copy_lines(target + head, source + head, tail - head, exponents) |
                        copy_words(target + tail, source + tail, size - tail, exponents);
-    return !(carries & (exponents << 1) & ~exponents);
+    return !(carries & signs_of(exponents));
+}
+
+/* Without its sign, a NaN is greater than infinity. So adding all that infinity lacks carries only for it. */
+Grade finite_grade(const char *values, size_t size, Floats floats) {
+    uint64_t exponents = EXPONENTS[floats], signs = signs_of(exponents);
+    Words beyond_finite = {0}, beyond_infinite = {0};
+    for (size_t done = 0; done < size; done += sizeof(Words)) {
+        Words words = {0};
+        if (size - done >= sizeof words)
+            memcpy(&words, values + done, sizeof words);
+        else
+            memcpy(&words, values + done, size - done);
+        words &= ~signs;
+        beyond_finite |= words + lowest_of(exponents);
+        beyond_infinite |= words + ~(signs | exponents);
+    }
+    if ((beyond_infinite[0] | beyond_infinite[1]) & signs)
+        return GRADE_NAN;
+    return (beyond_finite[0] | beyond_finite[1]) & signs ? GRADE_INFINITE : GRADE_FINITE;
 }

@@ -1,4 +1,4 @@
-/* A copy that also looks for NaN and infinity, at no cost beyond that of moving the bytes. */
+/* Looks for NaN and infinity, at no cost beyond that of reading or moving the bytes. */
 #pragma once
 
 #include <stdbool.h>
@@ -17,3 +17,12 @@ typedef enum {
 
 /* Returns whether all values are finite. `target` and `size` are multiples of a value's size. */
 bool finite_copy(char *target, const char *source, size_t size, Floats floats);
+
+typedef enum {
+    GRADE_FINITE,
+    GRADE_INFINITE,
+    GRADE_NAN
+} Grade;
+
+/* That of the worst value. `size` is a multiple of a value's size. */
+Grade finite_grade(const char *values, size_t size, Floats floats);

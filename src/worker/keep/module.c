@@ -102,12 +102,17 @@ FUNCTION(read_into) {
     return none();
 }
 
+static void note_step(PulsePage *page, int64_t step) {
+    page->keep.answers.step = step;
+    pulse_number_step(&page->progress, NUMBERER_KEPT, step);
+}
+
 FUNCTION(start_from) {
     long long step;
     if (!PyArg_ParseTuple(args, "L", &step))
         return NULL;
     is_restore_over = true;
-    page->keep.answers.step = step;
+    note_step(page, step);
     copier_start_from(step);
     return none();
 }
@@ -116,7 +121,12 @@ FUNCTION(tell_step) {
     long long step;
     if (!PyArg_ParseTuple(args, "L", &step))
         return NULL;
-    page->keep.answers.step = step;
+    note_step(page, step);
+    return none();
+}
+
+FUNCTION(stop_numbering) {
+    pulse_stop_numbering(&page->progress, NUMBERER_KEPT);
     return none();
 }
 
@@ -236,6 +246,7 @@ static PyMethodDef FUNCTIONS[] = {
     ENTRY(read_into),
     ENTRY(start_from),
     ENTRY(tell_step),
+    ENTRY(stop_numbering),
     ENTRY(tell_resumed),
     ENTRY(refuse),
     ENTRY(is_due),

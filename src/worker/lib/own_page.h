@@ -29,7 +29,7 @@ static inline PulsePage *own_page_beat(int64_t step) {
     if (!page)
         return NULL;
     if (step >= 0)
-        atomic_store_explicit(&page->progress.step_number, step, memory_order_relaxed);
+        pulse_number_step(&page->progress, NUMBERER_BEAT, step);
     pulse_count(&page->progress.beats);
     return page;
 }

@@ -9,8 +9,8 @@ COUNTERS = """
 import os, struct
 def counters():
     with open(os.environ["HEELER_PAGE"], "rb") as page:
-        values = struct.unpack_from("6q", page.read(128), 64)
-    return dict(zip(["steps", "beats", "batches", "collectives", "step_number", "waiting"], values))
+        values = struct.unpack_from("7q", page.read(128), 64)
+    return dict(zip("steps beats batches collectives step_number waiting nonfinite".split(), values))
 """
 
 

@@ -97,6 +97,7 @@ class Keeper(Loops):
         if self._training:
             self._training.stop_watching()
         if self._is_active():
+            _native.stop_numbering()
             (self._copying.abandon if _native.is_copying() else self._settle)()
             if self._way and not hasattr(sys, "last_value"):  # Or else an exception has ended it.
                 warn(f"the script did not come back to the loop in which it was at step {self._job_step()}")

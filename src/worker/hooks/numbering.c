@@ -1,0 +1,60 @@
+#include "worker/hooks/numbering.h"
+
+#include "worker/hooks/rank.h"
+
+static int64_t last_told;
+static const volatile float *_Atomic awaited; /* negative until a GPU has written it */
+
+/* A trainer counts a step some time after its optimizer has made it, and a rank can fail in between. */
+void numbering_note_step(void) {
+    Numberer numberer = rank_page->progress.numberer;
+    if ((numberer == NUMBERER_ENGINE || numberer == NUMBERER_TRAINER) && rank_speaks())
+        pulse_number_step(&rank_page->progress, numberer, last_told + 1);
+}
+
+void numbering_take_arrival(void) {
+    const volatile float *word = awaited;
+    float count = word ? *word : -1;
+    if (count >= 0 && count < (float)INT32_MAX && atomic_exchange(&awaited, NULL) && rank_is_principal())
+        pulse_number_step(&rank_page->progress, NUMBERER_OPTIMIZER, (int64_t)count);
+}
+
+static PyObject *number_step(PyObject *Py_UNUSED(module), PyObject *args) {
+    unsigned numberer;
+    long long number;
+    if (!PyArg_ParseTuple(args, "IL", &numberer, &number))
+        return NULL;
+    awaited = NULL;
+    if (rank_speaks() && pulse_number_step(&rank_page->progress, numberer, MAX(number, -1)))
+        last_told = MIN(number, INT64_MAX - 1);
+    return object_retain(Py_None);
+}
+
+static PyObject *stop_numbering(PyObject *Py_UNUSED(module), PyObject *args) {
+    unsigned numberer;
+    if (!PyArg_ParseTuple(args, "I", &numberer))
+        return NULL;
+    if (rank_speaks())
+        pulse_stop_numbering(&rank_page->progress, numberer);
+    return object_retain(Py_None);
+}
+
+static PyObject *await_number(PyObject *Py_UNUSED(module), PyObject *address) {
+    awaited = PyLong_AsVoidPtr(address);
+    return PyErr_Occurred() ? NULL : object_retain(Py_None);
+}
+
+static PyMethodDef FUNCTIONS[] = {
+    {"number_step", number_step, METH_VARARGS, NULL},
+    {"stop_numbering", stop_numbering, METH_VARARGS, NULL},
+    {"await_number", await_number, METH_O, NULL},
+    {0},
+};
+
+int numbering_add_to_module(PyObject *module) {
+    bool failed = PyModule_AddFunctions(module, FUNCTIONS) < 0 ||
+                  PyModule_AddIntMacro(module, NUMBERER_OPTIMIZER) < 0 ||
+                  PyModule_AddIntMacro(module, NUMBERER_ENGINE) < 0 ||
+                  PyModule_AddIntMacro(module, NUMBERER_TRAINER) < 0;
+    return failed ? -1 : 0;
+}

@@ -1,0 +1,12 @@
+/* Publishes the number that the job itself gives to its step. python/heeler/_hooks/numbering.py finds it. */
+#pragma once
+
+#include "worker/hooks/callback.h"
+
+int numbering_add_to_module(PyObject *module);
+
+/* Call at each step of an optimizer. */
+void numbering_note_step(void);
+
+/* Publishes a count that was on its way from a GPU, if it has arrived. It needs no GIL, and calls no CUDA. */
+void numbering_take_arrival(void);
