@@ -22,7 +22,7 @@ from torch.utils.data import DataLoader, TensorDataset
 
 WIDTH, FULL_BATCH = 128, 4096
 BATCHES = 4  # An epoch, which is also a turn.
-PAIRS = 600
+PAIRS = 400
 LOOK_SECONDS = 4
 
 hooks = {name.partition("hooks.")[2]: module for name, module in sys.modules.items() if "hooks." in name}
@@ -102,5 +102,9 @@ dist.init_process_group("gloo")
 tiny, full = new_epoch(1), new_epoch(FULL_BATCH)
 full()
 rounds = range(int(sys.argv[1]))
-print(json.dumps({"calls": [seconds_added(tiny) for _ in rounds], "looks": [share_of_looks(full) for _ in rounds]}))
+print(
+    json.dumps(
+        {"calls": [seconds_added(tiny) for _ in rounds], "looks": [share_of_looks(full) for _ in rounds]}
+    )
+)
 dist.destroy_process_group()

@@ -87,7 +87,8 @@ static inline void pulse_count(_Atomic uint64_t *counter) {
 
 /* Returns false where it is overruled. */
 static inline bool pulse_number_step(PulseProgress *progress, Numberer numberer, int64_t number) {
-    if (numberer != NUMBERER_BEAT && numberer < atomic_load_explicit(&progress->numberer, memory_order_relaxed))
+    if (numberer != NUMBERER_BEAT &&
+        numberer < atomic_load_explicit(&progress->numberer, memory_order_relaxed))
         return false;
     atomic_store_explicit(&progress->step_number, number, memory_order_relaxed);
     atomic_store_explicit(&progress->numberer, numberer, memory_order_relaxed);

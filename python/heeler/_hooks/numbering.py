@@ -34,7 +34,7 @@ class Count:
         self._optimizer = optimizer
         self._value: int | None = None
         self._steps = 0  # That this process has seen.
-        self._due = 0.0
+        self.due = 0.0
         self._is_loaded = False
         self._is_unruly = False  # It has skipped a step, or run the hooks twice for one.
         self._leader_seen = (0, 0)  # The leader's steps, and this one's own when they last changed.
@@ -49,16 +49,25 @@ class Count:
         if self._is_loaded and (_leader in (None, self) or not _leader._is_loaded or self._is_ahead()):
             self._lead()
 
-    def step(self, optimizer: Any, now: float) -> None:
-        self._steps += 1
+    def advance(self, steps: int) -> None:
+        self._steps += steps
         if self._value is not None:
-            self._value += 1
+            self._value += steps
+
+    def steady_number(self) -> int | None:
+        """The job's number, or -1, if more steps of this optimizer can only add to it until it is due."""
+        if self._word is not None:
+            return None
+        return self._value if _leader is self else -1 if _leader is None else None
+
+    def step(self, optimizer: Any, now: float) -> None:
+        self.advance(1)
         if self._word is not None:
             self._take_word()
-        if now >= self._due:
+        if now >= self.due:
             self._review(optimizer, now)
         if _leader is self and self._value is not None:
-            _native.number_step(_native.NUMBERER_OPTIMIZER, self._value)
+            self._lead()
         else:
             self._contend()
 
@@ -69,7 +78,7 @@ class Count:
         is_on_host = self._read(optimizer.state, optimizer.param_groups, may_skip or counted is None)
         self._is_loaded |= counted is None and (self._value or 0) > self._steps
         self._is_unruly |= is_on_host and (may_skip or counted not in (None, self._value))
-        self._due = now if self._is_unruly or self._steps < _FIRST_STEPS else now + _READ_EVERY
+        self.due = now if self._is_unruly or self._steps < _FIRST_STEPS else now + _READ_EVERY
 
     def _read(self, states: Any, groups: Any, asks_gpu: bool) -> bool:
         """Return whether the count was on the host."""

@@ -25,6 +25,7 @@ class _Followed:
 
 
 _followed: dict[int, _Followed] = {}  # By id, since hashing an optimizer could run the script's code.
+_coasting: Count | None = None
 
 
 def install(module: Any) -> None:
@@ -46,6 +47,8 @@ def install(module: Any) -> None:
 
 
 def _follow(optimizer: Any) -> _Followed:
+    if _coasting is not None:
+        _coasting.advance(_native.stop_coasting())
     followed = _followed.get(id(optimizer))
     if followed is None or followed.optimizer() is not optimizer:
         followed = _followed[id(optimizer)] = _Followed(optimizer)
@@ -53,10 +56,16 @@ def _follow(optimizer: Any) -> _Followed:
 
 
 def _stepped(optimizer: Any) -> None:
+    global _coasting
     followed, now = _follow(optimizer), time.monotonic()
-    followed.count.step(optimizer, now)
-    if now >= followed.watch.due:
-        followed.watch.attend(optimizer, now)
+    count, watch = followed.count, followed.watch
+    count.step(optimizer, now)
+    if now >= watch.due:
+        watch.attend(optimizer, now)
+    number = count.steady_number()
+    if number is not None:
+        _coasting = count
+        _native.coast(followed.optimizer, min(count.due, watch.due), number)
 
 
 def _loaded(args: tuple[Any, ...], kwargs: dict[str, Any] | None, result: object) -> None:

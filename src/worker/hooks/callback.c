@@ -49,16 +49,15 @@ static PyObject *judge_failure(PyObject **callback, PyObject *function) {
     return ruling == Py_True ? object_retain(exception) : NULL;
 }
 
-int callback_run(PyObject **callback, const char *format, ...) {
+int callback_run_with(PyObject **callback, PyObject *const *values, size_t count) {
     /* Python is no longer initialised once it has begun to take its modules apart. */
     if (!*callback || !Py_IsInitialized())
         return 0;
     AUTO_OBJECT PyObject *function = object_retain(*callback);
     AUTO_OBJECT PyObject *compiler = PyCFunction_Check(function) ? NULL : switch_compiler(Py_None);
-    va_list values;
-    va_start(values, format);
-    AUTO_OBJECT PyObject *arguments = Py_VaBuildValue(format, values);
-    va_end(values);
+    AUTO_OBJECT PyObject *arguments = PyTuple_New((Py_ssize_t)count);
+    for (size_t i = 0; arguments && i < count; i++)
+        PyTuple_SetItem(arguments, (Py_ssize_t)i, object_retain(values[i]));
     AUTO_OBJECT PyObject *result = arguments ? PyObject_Call(function, arguments, NULL) : NULL;
     PyObject *foreign = result ? NULL : judge_failure(callback, function);
     if (compiler != Py_None)

@@ -27,9 +27,12 @@ void callback_set_shield(PyObject *shield);
 /* Drops both, once their interpreter has ended. */
 void callback_forget(void);
 
-/* Calls *callback, if there is one, with the tuple that `format` builds. One that fails is set to NULL.
- * Returns -1, with an exception set, only for an exception that belongs to the script. */
-int callback_run(PyObject **callback, const char *format, ...);
+/* Calls *callback, if there is one. One that fails is set to NULL. Returns -1, with an exception set, only
+ * for an exception that belongs to the script. */
+int callback_run_with(PyObject **callback, PyObject *const *values, size_t count);
+
+#define callback_run(callback, ...) \
+    callback_run_with(callback, (PyObject *[]){__VA_ARGS__}, COUNT_OF(((PyObject *[]){__VA_ARGS__})))
 
 /* Takes the exception that is being raised, as an instance with its traceback, and raises it again. */
 PyObject *exception_take(void);

@@ -67,8 +67,8 @@ static int audit(const char *event, PyObject *args, void *Py_UNUSED(context)) {
     if (strcmp(event, "sys.excepthook") != 0 || PyTuple_Size(args) != 4 || !at_home())
         return 0;
     /* A signal handler may raise in the middle, as a DataLoader's does when its worker has died. */
-    for (int tries = 0;
-         tries < RECORDING_TRIES && callback_run(&on_uncaught, "(O)", PyTuple_GetItem(args, 2)) < 0; tries++)
+    for (int tries = 0; tries < RECORDING_TRIES && callback_run(&on_uncaught, PyTuple_GetItem(args, 2)) < 0;
+         tries++)
         PyErr_Clear(); /* an error here would keep the script's exception from being printed */
     return 0;
 }
@@ -87,10 +87,7 @@ static int exit_init(PyObject *self, PyObject *args, PyObject *kwargs) {
     if (result < 0 || !at_home())
         return result;
     Py_ssize_t count = PyTuple_Size(args);
-    return callback_run(&on_exit_call, "(O)",
-                        count == 0   ? Py_None
-                        : count == 1 ? PyTuple_GetItem(args, 0)
-                                     : args);
+    return callback_run(&on_exit_call, count == 0 ? Py_None : count == 1 ? PyTuple_GetItem(args, 0) : args);
 }
 
 /* Before 3.12, sys.exit puts off making its exception until the caller's frame has gone. */
@@ -104,7 +101,7 @@ static PyObject *sys_exit_diverted(PyObject *self, PyObject *const *args, Py_ssi
 
 static PyObject *os_exit_diverted(PyObject *self, PyObject *const *args, Py_ssize_t count, PyObject *names) {
     if (count + (names ? PyTuple_Size(names) : 0) == 1 && PyLong_Check(args[0]) && at_home()) {
-        if (callback_run(&on_exit_call, "(O)", args[0]) < 0)
+        if (callback_run(&on_exit_call, args[0]) < 0)
             PyErr_Clear(); /* nothing may keep os._exit from exiting */
         pedometer_finish();
         sampler_part_at_once();
@@ -152,13 +149,8 @@ static bool is_handling_exception(void) {
 }
 
 static PyObject *print_diverted(PyObject *self, PyObject *const *args, Py_ssize_t count, PyObject *names) {
-    if (is_handling_exception() && at_home()) {
-        AUTO_OBJECT PyObject *printed = PyTuple_New(count);
-        for (Py_ssize_t i = 0; printed && i < count; i++)
-            PyTuple_SetItem(printed, i, object_retain(args[i]));
-        if (!printed || callback_run(&on_print, "O", printed) < 0)
-            return NULL;
-    }
+    if (is_handling_exception() && at_home() && callback_run_with(&on_print, args, (size_t)count) < 0)
+        return NULL;
     return ((KeywordFunction *)print.original)(self, args, count, names);
 }
 

@@ -24,7 +24,7 @@ static pthread_t traveller;
 static const void *default_group;
 static int backward_depth;
 static PyObject *unit_name; /* of the FSDP unit that is being gathered */
-static PyObject *unit_attribute;
+static PyObject *unit_attribute, *accumulate_keyword;
 
 void landmarks_stop(void) {
     begun_in = NULL;
@@ -93,6 +93,7 @@ FUNCTION(begin_route) {
     if (!stops_in_children)
         stops_in_children = pthread_atfork(NULL, NULL, landmarks_stop) == 0;
     if (begun_in != rank_page && stops_in_children && path_prepare(script) &&
+        (accumulate_keyword = PyUnicode_InternFromString("accumulate_grad")) &&
         (unit_attribute = PyUnicode_InternFromString("_module_fqn"))) {
         begun_in = rank_page;
         backward_depth = 0;
@@ -148,7 +149,8 @@ FUNCTION(enter_backward) {
     PyObject *keywords = PyTuple_GetItem(args, 1);
     if (!keywords)
         return NULL;
-    if (!PyDict_Check(keywords) || PyDict_GetItemString(keywords, "accumulate_grad") != Py_False)
+    if (is_traveller() &&
+        (!PyDict_Check(keywords) || PyDict_GetItem(keywords, accumulate_keyword) != Py_False))
         landmark_pass(LANDMARK_BACKWARD);
     backward_depth += is_traveller();
     return object_retain(Py_None);

@@ -95,11 +95,6 @@ FUNCTION(set_shield) {
     return none();
 }
 
-FUNCTION(new_pedometer) {
-    PyObject *on_step, *on_end;
-    return PyArg_ParseTuple(args, "OO", &on_step, &on_end) ? pedometer_new(on_step, on_end) : NULL;
-}
-
 FUNCTION(count_batch) {
     pulse_count(&rank_page->progress.batches);
     numbering_take_arrival();
@@ -226,7 +221,6 @@ static PyMethodDef FUNCTIONS[] = {
     ENTRY(keeps_in_frameworks),
     ENTRY(set_judge),
     ENTRY(set_shield),
-    ENTRY(new_pedometer),
     ENTRY(count_batch),
     ENTRY(count_collective),
     ENTRY(record_failure),
@@ -280,7 +274,8 @@ static int fill_module(PyObject *module) {
             return -1;
     if (calls_add_to_module(module) < 0 || landmarks_add_to_module(module) < 0)
         return -1;
-    if (numbering_add_to_module(module) < 0 || nonfinite_add_to_module(module) < 0)
+    if (pedometer_add_to_module(module) < 0 || numbering_add_to_module(module) < 0 ||
+        nonfinite_add_to_module(module) < 0)
         return -1;
     return recorder_add_to_module(module) < 0 || place_add_to_module(module) < 0
                ? -1

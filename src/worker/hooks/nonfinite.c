@@ -27,11 +27,12 @@ static PyMethodDef FUNCTIONS[] = {
 };
 
 int nonfinite_add_to_module(PyObject *module) {
-    AUTO_OBJECT PyObject *kinds = Py_BuildValue("{sisisisisisi}", "float64", FLOATS_F64, "complex128",
-                                                FLOATS_F64, "float32", FLOATS_F32, "complex64", FLOATS_F32,
-                                                "float16", FLOATS_F16, "bfloat16", FLOATS_BF16);
+    AUTO_OBJECT PyObject *kinds =
+        Py_BuildValue("{sisisisisisi}", "float64", FLOATS_F64, "complex128", FLOATS_F64, "float32",
+                      FLOATS_F32, "complex64", FLOATS_F32, "float16", FLOATS_F16, "bfloat16", FLOATS_BF16);
     bool failed = !kinds || PyObject_SetAttrString(module, "FLOATS", kinds) < 0 ||
                   PyModule_AddFunctions(module, FUNCTIONS) < 0 ||
-                  PyModule_AddIntMacro(module, GRADE_FINITE) < 0 || PyModule_AddIntMacro(module, GRADE_NAN) < 0;
+                  PyModule_AddIntMacro(module, GRADE_FINITE) < 0 ||
+                  PyModule_AddIntMacro(module, GRADE_NAN) < 0;
     return failed ? -1 : 0;
 }

@@ -5,6 +5,12 @@
 static int64_t last_told;
 static const volatile float *_Atomic awaited; /* negative until a GPU has written it */
 
+void numbering_tell(Numberer numberer, int64_t number) {
+    atomic_store_explicit(&awaited, NULL, memory_order_relaxed);
+    if (rank_speaks() && pulse_number_step(&rank_page->progress, numberer, MAX(number, -1)))
+        last_told = MIN(number, INT64_MAX - 1);
+}
+
 /* A trainer counts a step some time after its optimizer has made it, and a rank can fail in between. */
 void numbering_note_step(void) {
     Numberer numberer = rank_page->progress.numberer;
@@ -24,9 +30,7 @@ static PyObject *number_step(PyObject *Py_UNUSED(module), PyObject *args) {
     long long number;
     if (!PyArg_ParseTuple(args, "IL", &numberer, &number))
         return NULL;
-    awaited = NULL;
-    if (rank_speaks() && pulse_number_step(&rank_page->progress, numberer, MAX(number, -1)))
-        last_told = MIN(number, INT64_MAX - 1);
+    numbering_tell(numberer, number);
     return object_retain(Py_None);
 }
 

@@ -3,7 +3,12 @@
 
 #include "worker/hooks/callback.h"
 
+#include "page/page.h"
+
 int numbering_add_to_module(PyObject *module);
+
+/* A negative number says that the job has none. */
+void numbering_tell(Numberer numberer, int64_t number);
 
 /* Call at each step of an optimizer. */
 void numbering_note_step(void);

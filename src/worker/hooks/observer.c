@@ -57,7 +57,7 @@ static void observer_free(Observer *self) {
 
 static void report_failure(Observer *self, PyObject *args, PyObject *keywords) {
     PyObject *exception = exception_take();
-    if (callback_run(&self->failed, "(OOO)", args, keywords, exception) < 0)
+    if (callback_run(&self->failed, args, keywords, exception) < 0)
         Py_DecRef(exception);
     else
         exception_restore(exception);
@@ -65,12 +65,12 @@ static void report_failure(Observer *self, PyObject *args, PyObject *keywords) {
 
 static PyObject *observer_call(Observer *self, PyObject *args, PyObject *kwargs) {
     PyObject *keywords = kwargs ? kwargs : Py_None;
-    if (callback_run(&self->before, "(OO)", args, keywords) < 0)
+    if (callback_run(&self->before, args, keywords) < 0)
         return NULL;
     AUTO_OBJECT PyObject *result = PyObject_Call(self->function, args, kwargs);
     if (!result && self->failed)
         report_failure(self, args, keywords);
-    if (!result || callback_run(&self->after, "(OOO)", args, keywords, result) < 0)
+    if (!result || callback_run(&self->after, args, keywords, result) < 0)
         return NULL;
     return object_retain(result);
 }

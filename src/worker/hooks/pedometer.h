@@ -5,11 +5,15 @@
 
 #include "worker/hooks/callback.h"
 
-/* It calls on_step(optimizer) at each step, before any fault strikes, and on_end() from pedometer_finish(). */
-PyObject *pedometer_new(PyObject *on_step, PyObject *on_end);
+/* new_pedometer(on_step, on_end): it calls on_step(optimizer) at each step, before any fault strikes, and
+ * on_end() from pedometer_finish().
+ *
+ * coast(weak_optimizer, until, number) spares that optimizer's steps the call, up to a monotonic time. They
+ * are numbered on from `number`, unless it is negative. stop_coasting() returns how many there were. */
+int pedometer_add_to_module(PyObject *module);
 
 /* Call with the GIL as the process ends. */
 void pedometer_finish(void);
 
-/* Drops the callbacks, once their interpreter has ended. */
+/* Drops what belongs to an interpreter that has ended. */
 void pedometer_forget(void);

@@ -239,27 +239,13 @@ FUNCTION(park) {
 #define ENTRY(name) {#name, name, METH_VARARGS, NULL}
 
 static PyMethodDef FUNCTIONS[] = {
-    ENTRY(enlist),
-    ENTRY(latest_call),
-    ENTRY(pieces_to_restore),
-    ENTRY(open_piece),
-    ENTRY(read_into),
-    ENTRY(start_from),
-    ENTRY(tell_step),
-    ENTRY(stop_numbering),
-    ENTRY(tell_resumed),
-    ENTRY(refuse),
-    ENTRY(is_due),
-    ENTRY(count_progress),
-    ENTRY(begin),
-    ENTRY(is_copying),
-    ENTRY(await_copy),
-    ENTRY(settle),
-    ENTRY(skip),
-    ENTRY(parks),
-    ENTRY(park),
-    ENTRY(sample),
-    {0},
+    ENTRY(enlist),     ENTRY(latest_call),    ENTRY(pieces_to_restore),
+    ENTRY(open_piece), ENTRY(read_into),      ENTRY(start_from),
+    ENTRY(tell_step),  ENTRY(stop_numbering), ENTRY(tell_resumed),
+    ENTRY(refuse),     ENTRY(is_due),         ENTRY(count_progress),
+    ENTRY(begin),      ENTRY(is_copying),     ENTRY(await_copy),
+    ENTRY(settle),     ENTRY(skip),           ENTRY(parks),
+    ENTRY(park),       ENTRY(sample),         {0},
 };
 
 static int set_new(PyObject *module, const char *name, PyObject *value) {

@@ -65,6 +65,7 @@ def test_which_count_gives_the_number(lab):
         late, early = resumed(700), resumed(300)
         assert (number(), numbers(early, late, early)) == (700, [700, 701, 701])
         unpickled = copy.deepcopy(late)
+        unpickled.param_groups[0]["params"][0].grad = torch.ones(2)
         del late, early
         gc.collect()
         assert numbers(unpickled) == [702]
