@@ -53,6 +53,8 @@ if python.found()
     backend_files,
     include_directories: includes,
     dependencies: system_libraries,
+    # Caches are cold when a step reaches the hooks, and a call through the PLT is one more miss.
+    c_args: ['-fno-plt'],
     # The handler of fatal signals must not need the dynamic linker, and it outlives the interpreter.
     link_args: ['-Wl,-z,now', '-Wl,-z,nodelete'],
     limited_api: '3.9',

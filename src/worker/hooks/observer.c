@@ -1,5 +1,6 @@
 #include "worker/hooks/observer.h"
 
+#include <dlfcn.h>
 #include <structmember.h>
 
 typedef struct {
@@ -11,7 +12,8 @@ typedef struct {
     PyObject *weak_references;
 } Observer;
 
-static PyObject *method_type;
+/* Every CPython has it, though the stable ABI does not. */
+static PyObject *(*method_new)(PyObject *function, PyObject *instance);
 
 static PyObject *retain_unless_none(PyObject *object) {
     return object == Py_None ? NULL : object_retain(object);
@@ -86,8 +88,7 @@ static PyObject *observer_bind(Observer *self, PyObject *instance, PyObject *Py_
     if (!instance || instance == Py_None)
         return object_retain(self->only_type ? bare_function(self) : (PyObject *)self);
     bool bare = self->only_type && (PyObject *)Py_TYPE(instance) != self->only_type;
-    return PyObject_CallFunctionObjArgs(method_type, bare ? bare_function(self) : (PyObject *)self, instance,
-                                        NULL);
+    return method_new(bare ? bare_function(self) : (PyObject *)self, instance);
 }
 
 /* The function's attributes are the observer's, so that inspect, functools and mock see the function. */
@@ -141,10 +142,8 @@ static PyType_Spec SPEC = {
 };
 
 PyObject *observer_type_new(void) {
-    /* The stable ABI has no name for the type of bound methods, and `types` may be the script's to shadow. */
-    AUTO_OBJECT PyObject *importer = PyImport_ImportModule("_frozen_importlib");
-    AUTO_OBJECT PyObject *class = importer ? PyObject_GetAttrString(importer, "BuiltinImporter") : NULL;
-    AUTO_OBJECT PyObject *method = class ? PyObject_GetAttrString(class, "find_spec") : NULL;
-    method_type = method ? PyObject_Type(method) : NULL;
-    return method_type ? PyType_FromSpec(&SPEC) : NULL;
+    method_new = dlsym(RTLD_DEFAULT, "PyMethod_New");
+    if (!method_new)
+        return PyErr_Format(PyExc_NotImplementedError, "this interpreter's methods are of an unknown kind");
+    return PyType_FromSpec(&SPEC);
 }

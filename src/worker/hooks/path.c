@@ -9,8 +9,9 @@
 #define MOST_FRAMES_WALKED 256
 #define CODE_BITS 11
 
-/* Not in the stable ABI, and several times quicker than the attribute. */
+/* Not in the stable ABI, and several times quicker than the attributes. The second came with Python 3.11. */
 static PyObject *(*frame_back)(PyObject *);
+static int (*frame_position)(PyObject *);
 static PyObject *position_name;
 static char script_file[PATH_MAX];
 
@@ -26,6 +27,7 @@ bool path_prepare(const char *script) {
         memset(codes, 0, sizeof codes);
     (void)snprintf(script_file, sizeof script_file, "%s", script);
     frame_back = dlsym(RTLD_DEFAULT, "PyFrame_GetBack");
+    frame_position = dlsym(RTLD_DEFAULT, "PyFrame_GetLasti");
     position_name = PyUnicode_InternFromString("f_lasti");
     return frame_back && position_name;
 }
@@ -58,6 +60,13 @@ static PyObject *code_of(PyObject *frame) {
     return (PyObject *)PyFrame_GetCode((PyFrameObject *)frame);
 }
 
+static long position_in(PyObject *frame) {
+    if (frame_position)
+        return frame_position(frame);
+    AUTO_OBJECT PyObject *position = PyObject_GetAttr(frame, position_name);
+    return position ? PyLong_AsLong(position) : 0;
+}
+
 /* The key has positions in the code, since a line's number takes a search. */
 void path_take(Path *path) {
     path->count = path->key = 0;
@@ -66,9 +75,8 @@ void path_take(Path *path) {
         AUTO_OBJECT PyObject *callee = frame;
         AUTO_OBJECT PyObject *code = code_of(frame);
         if (is_users(code)) {
-            AUTO_OBJECT PyObject *position = PyObject_GetAttr(frame, position_name);
             path->key = route_mix(path->key, (uintptr_t)code);
-            path->key = route_mix(path->key, position ? (uint64_t)PyLong_AsLong(position) : 0);
+            path->key = route_mix(path->key, (uint64_t)position_in(frame));
             path->frames[path->count++] = frame;
         }
         frame = frame_back(frame);
