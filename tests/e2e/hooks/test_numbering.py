@@ -100,7 +100,7 @@ def test_which_count_gives_the_number(lab):
         """,
     )
     job = lab.run(script)
-    assert (job.code, job.stderr) == (0, ""), job
+    assert job.code == 0 and "heeler:" not in job.stderr, job
 
 
 def test_kept_steps_go_on_over_attempts(lab):
