@@ -1,8 +1,8 @@
 """Looks now and then whether an optimizer's parameters have become NaN or infinite.
 
 A look takes some pieces of them, and the next one takes others. That is enough, since one such value spreads
-through the loss to all that is trained. Pieces on a GPU are copied and read on the host: that needs no kernel,
-whose first launch could wait for the device, and none of the GPU's memory.
+through the loss to all that is trained. Pieces on a GPU are copied, and read on the host. That needs none of
+the GPU's memory, and no kernel, whose first launch could wait for the device.
 """
 
 from __future__ import annotations
@@ -28,6 +28,7 @@ _EXIT_PATIENCE = 0.25
 _SHARE, _MOST_SAVED, _MOST_CHARGED = 0.0005, 0.02, 0.002
 
 _under_way: list[_Look] = []
+_spare_landings: list[Any] = []
 _spoilt: set[Watch] = set()
 _paid_until = 0.0
 
@@ -47,8 +48,9 @@ def _floats_of(local: Any) -> int | None:
     if floats is None or not local.numel():
         return None
     if not local.is_contiguous():
-        if not local.detach().permute(sorted(range(local.dim()), key=local.stride)[::-1]).is_contiguous():
-            return None
+        local = local.detach().permute(sorted(range(local.dim()), key=local.stride, reverse=True))
+    if not local.is_contiguous():
+        return None
     end = local.storage_offset() * local.element_size() + local.nbytes
     return floats if local.data_ptr() and end <= local.untyped_storage().nbytes() else None
 
@@ -100,7 +102,9 @@ class _Look:
     def _send(self, pieces: list[tuple[_Piece, Any]]) -> None:
         if not readback.may_call_cuda() or (self.is_last and hasattr(sys, "last_value")):
             raise RuntimeError("the GPU is capturing, or may be why the script has failed")
-        self._landing = readback.pinned(_LOOK_BYTES, readback.torch().uint8)
+        if not _spare_landings:
+            _spare_landings.append(readback.pinned(_LOOK_BYTES, readback.torch().uint8))
+        self._landing = _spare_landings[-1]
         copies, start = [], 0
         for piece, local in pieces:
             copies.append((self._landing[start : start + piece.size], _bytes_of(local, piece)))
@@ -108,6 +112,7 @@ class _Look:
             start += piece.size
             self._coming.append(piece)
         self.events = readback.fetch(copies)
+        _spare_landings.pop()
 
     def _grade(self, piece: _Piece) -> None:
         self.grades.append((piece, _native.grade_floats(piece.address, piece.size, piece.floats)))
@@ -115,6 +120,8 @@ class _Look:
     def finish(self) -> None:
         for piece in self._coming:
             self._grade(piece)
+        if self._coming:
+            _spare_landings.append(self._landing)
         self.watch.judge(self)
 
 
@@ -191,6 +198,11 @@ def _collect() -> None:
             _charge(began)
     except RuntimeError:
         _under_way.clear()
+
+
+def forget_in_child() -> None:
+    _under_way.clear()
+    _spare_landings.clear()
 
 
 def await_last_looks() -> None:

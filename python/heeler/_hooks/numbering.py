@@ -12,12 +12,13 @@ if TYPE_CHECKING:
 _READ_EVERY = 1.0  # In between, steps are only counted.
 _FIRST_STEPS = 3  # Each is read, to learn whether counting will do.
 _STATES_READ = 8
+_WORDS = 64
 _FLOAT_STOPS_AT = 2**24
 _IDLE_STEPS = 16  # Of another optimizer, after which the leading one is taken to be done.
 
 _leader: Count | None = None
 _has_had_successor = False
-_landings: list[Any] = []  # The pinned word that the native side may be reading.
+_words: list[Any] = []  # In pinned memory, and used in turn.
 
 
 def _counts_in(states: Any, groups: Any) -> list[Any]:
@@ -27,6 +28,13 @@ def _counts_in(states: Any, groups: Any) -> list[Any]:
     counts = [holder.get("step") for holder in holders if isinstance(holder, dict)]
     found = [count if type(count) in (int, float) else readback.plain(count) for count in counts]
     return [each for each in found if each is not None and (type(each) in (int, float) or each.numel() == 1)]
+
+
+def _next_word() -> Any:
+    if not _words:
+        _words.extend(readback.pinned(_WORDS, readback.torch().float32).split(1))
+    _words.append(_words.pop(0))
+    return _words[-1]
 
 
 class Count:
@@ -100,13 +108,12 @@ class Count:
 
     def _ask_gpu(self, count: Any) -> None:
         if count.dtype is readback.torch().float32 and readback.may_call_cuda():
-            word = readback.pinned(1, count.dtype).fill_(-1)
-            readback.fetch([(word, count.detach().view(1))])
+            word = _next_word().fill_(-1)
+            word.copy_(count.detach().view(1), non_blocking=True)
             self._word, self._word_steps = word, self._steps
 
     def _take_word(self) -> None:
-        # Freeing pinned memory is a call of CUDA's.
-        if readback.is_traced() or not readback.may_call_cuda():
+        if readback.is_traced():
             return
         count = float(self._word)
         if count < 0:
@@ -126,7 +133,6 @@ class Count:
             _native.number_step(_native.NUMBERER_OPTIMIZER, self._value)
         elif self._word is not None:
             _native.await_number(self._word.data_ptr())
-            _landings[:] = [self._word]
 
     def _contend(self) -> None:
         """Of optimizers that take turns, the highest count leads.

@@ -44,6 +44,7 @@ def install(module: Any) -> None:
     # their memory, and torch refuses to swap a tensor that has a weak reference.
     base.__del__ = _native.Observer(finalize, _dropped, None, None, None)
     os.register_at_fork(after_in_child=_followed.clear)
+    os.register_at_fork(after_in_child=nonfinite.forget_in_child)
 
 
 def _follow(optimizer: Any) -> _Followed:

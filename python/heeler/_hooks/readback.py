@@ -4,13 +4,11 @@ from __future__ import annotations
 
 import sys
 
-from . import devices
+from . import _native, devices
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
-
-_streams: dict[Any, Any] = {}
 
 
 def torch() -> Any:
@@ -37,25 +35,20 @@ def may_call_cuda() -> bool:
 
 
 def pinned(length: int, dtype: Any) -> Any:
-    return torch().empty(length, dtype=dtype, device="cpu", pin_memory=True)
+    """It is never freed: that is a call of CUDA's, which aborts a forked child, or after a GPU's error."""
+    with torch().inference_mode(False):
+        memory = torch().empty(length, dtype=dtype, device="cpu", pin_memory=True)
+    _native.keep_for_ever(memory)
+    return memory
 
 
 def fetch(copies: list[tuple[Any, Any]]) -> list[Any]:
-    """Start to copy each (target, source), after the work that is queued. Return events that tell the end.
+    """Queue a copy for each (target, source), and return events that tell their end.
 
-    The copies have a stream of their own, so the script's work is never queued behind them.
+    On the script's own stream, a source is read before its memory can be put to another use.
     """
-    cuda, events = torch().cuda, []
-    for device in {source.device for _, source in copies}:
-        with cuda.device(device):
-            if device not in _streams:
-                _streams[device] = cuda.Stream()
-            stream = _streams[device]
-            stream.wait_stream(cuda.current_stream())
-            with cuda.stream(stream):
-                for target, source in copies:
-                    if source.device == device:
-                        source.record_stream(stream)
-                        target.copy_(source, non_blocking=True)
-            events.append(stream.record_event())
-    return events
+    for target, source in copies:
+        target.copy_(source, non_blocking=True)
+    return [
+        torch().cuda.current_stream(each).record_event() for each in {source.device for _, source in copies}
+    ]

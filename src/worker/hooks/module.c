@@ -95,6 +95,11 @@ FUNCTION(set_shield) {
     return none();
 }
 
+FUNCTION(keep_for_ever) {
+    Py_IncRef(args);
+    return none();
+}
+
 FUNCTION(count_batch) {
     pulse_count(&rank_page->progress.batches);
     numbering_take_arrival();
@@ -221,6 +226,7 @@ static PyMethodDef FUNCTIONS[] = {
     ENTRY(keeps_in_frameworks),
     ENTRY(set_judge),
     ENTRY(set_shield),
+    ENTRY(keep_for_ever),
     ENTRY(count_batch),
     ENTRY(count_collective),
     ENTRY(record_failure),

@@ -1,5 +1,7 @@
 #include "worker/hooks/numbering.h"
 
+#include <pthread.h>
+
 #include "worker/hooks/rank.h"
 
 static int64_t last_told;
@@ -43,7 +45,15 @@ static PyObject *stop_numbering(PyObject *Py_UNUSED(module), PyObject *args) {
     return object_retain(Py_None);
 }
 
+/* A child does not inherit pinned memory. */
+static void forget_in_child(void) {
+    awaited = NULL;
+}
+
 static PyObject *await_number(PyObject *Py_UNUSED(module), PyObject *address) {
+    static bool watches_forks;
+    if (!watches_forks)
+        watches_forks = pthread_atfork(NULL, NULL, forget_in_child) == 0;
     awaited = PyLong_AsVoidPtr(address);
     return PyErr_Occurred() ? NULL : object_retain(Py_None);
 }

@@ -41,6 +41,9 @@ def test_counts_and_parameters_are_read_with_no_wait_and_not_in_a_capture(lab):
         until(batches.__next__, lambda: counters()["step_number"] == 40)
         optimizer.step()
         assert counters()["step_number"] == 41
+        if not (child := os.fork()):  # As a loader's worker is, while a look is under way.
+            os._exit(0)
+        assert os.waitpid(child, 0)[1] == 0
 
         weight.data[-1:].copy_(spoilt)
         with torch.cuda.graph(torch.cuda.CUDAGraph()):
