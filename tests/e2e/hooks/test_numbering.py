@@ -162,3 +162,33 @@ def test_trainers_give_their_global_step_from_their_checkpoints_on(lab):
     )
     job = lab.run(script)
     assert job.code == 0 and "heeler:" not in job.stderr, job
+
+
+def test_of_deepspeeds_engines_the_first_that_trains_gives_the_number(lab):
+    """DeepSpeed is not installed, so this has only its names."""
+    (lab.folder / "deepspeed/runtime").mkdir(parents=True)
+    (lab.folder / "deepspeed/runtime/engine.py").write_text(
+        textwrap.dedent(
+            """
+            class DeepSpeedEngine:
+                def __init__(self, optimizer):
+                    self.optimizer, self.global_steps = optimizer, 0
+                def load_checkpoint(self, steps):
+                    self.global_steps = steps
+                def _take_model_step(self):
+                    self.global_steps += 1
+            """
+        )
+    )
+    script = write(
+        lab,
+        """
+        from deepspeed.runtime.engine import DeepSpeedEngine
+        frozen, actor, critic = map(DeepSpeedEngine, (None, "adam", "adam"))
+        for engine, steps in ((frozen, 900), (actor, 40), (critic, 80)):
+            print(engine.load_checkpoint(steps) or number())
+        for engine in (actor, critic):
+            print(engine._take_model_step() or number())
+        """,
+    )
+    assert lab.run(script).stdout.split() == ["-1", "40", "40", "41", "41"]
