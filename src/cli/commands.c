@@ -27,15 +27,15 @@
 
 const Command COMMANDS[] = {
     {"watch", command_watch, "Supervise the command that you already have", "-- COMMAND [ARGUMENTS]",
-     EXAMPLES({"watch -- accelerate launch train.py", "Name the rank and line of a stall or crash"},
+     EXAMPLES({"watch -- accelerate launch train.py", "Name the line of a stall or crash"},
               {"watch --hang-timeout auto -- torchrun train.py", "Also end a job that hangs"},
               {"watch --max-restarts 3 -- python train.py", "Run the command again after a failure"}),
      "Runs the command as typed, with any launcher, and supervises those of its processes that are ranks.",
      WATCH_OPTIONS},
     {"run", command_run, "Launch and supervise a job; takes torchrun's options", "SCRIPT [ARGUMENTS]",
-     EXAMPLES({"run --nproc-per-node 8 train.py", "Start eight ranks, as torchrun does"},
-              {"run --hang-timeout auto train.py", "End the job if it hangs, and say why"},
-              {"run --max-restarts 10 --keep train.py", "Restart a trainer at the step that failed"},
+     EXAMPLES({"run --nproc-per-node 8 train.py", "Eight ranks, as with torchrun"},
+              {"run --hang-timeout auto train.py", "End it if it hangs, and say why"},
+              {"run --max-restarts 10 --keep train.py", "Restart at the step that failed"},
               {"run --nnodes 2 --node-rank 1 --master-addr n0 train.py", "Be one of two nodes"}),
      "Starts the ranks and follows their progress. When one hangs or crashes, it names the rank and the\n"
      "line, ends every process, and restarts the job if it may. It takes torchrun's options.",
@@ -103,7 +103,7 @@ const Command COMMANDS[] = {
      "It fails only where no job could run, as on a broken GPU.",
      OPTIONS(OPTION("json", NULL, "Print the findings as JSON"))},
     {"drill", command_drill, "Rehearse failures on your own job; takes run's options", "SCRIPT [ARGUMENTS]",
-     EXAMPLES({"drill --nproc-per-node 8 train.py", "Does the job recover from the usual failures?"},
+     EXAMPLES({"drill --nproc-per-node 8 train.py", "Does it recover from the usual faults?"},
               {"drill --faults kill,save --every 200 train.py", "From these two, each after 200 steps?"},
               {"drill --allow-network --nnodes 3 ... train.py", "From a lost node? Run it on each"}),
      "Runs your job through a series of faults. For each it tells how soon it was noticed, whether the\n"

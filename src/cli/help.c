@@ -5,14 +5,13 @@
 #include "base/text.h"
 #include "cli/commands.h"
 
-#define EXAMPLE_COLUMN 48
 /* The groups of options that -h shows, so that it stays short. */
 #define BRIEF_GROUPS 4
 
 static void append_examples(Buffer *out, const Example *examples) {
     int width = 0;
     for (const Example *example = examples; example->arguments; example++)
-        width = MAX(width, MIN((int)strlen(example->arguments), EXAMPLE_COLUMN));
+        width = MAX(width, (int)strlen(example->arguments));
     for (const Example *example = examples; example->arguments; example++)
         buffer_printf(out, "$ heeler %-*s  # %s\n", width, example->arguments, example->purpose);
 }

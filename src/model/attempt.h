@@ -111,25 +111,26 @@ static inline int roll_rank_at(const Roll *roll, int first_rank, size_t row) {
 }
 
 /* A node's ranks at one moment. */
-#define SAMPLE_FIELDS(VALUE, LINK, _)                                                                \
-    VALUE(_, Integer, progress, REQUIRED) /* differs from the last sample's if any rank has moved */ \
-    VALUE(_, Count, steps, REQUIRED)      /* the most of any rank, of steps or beats */              \
-    VALUE(_, Count, events, REQUIRED)     /* the same for batches and collectives */                 \
-    VALUE(_, Flag, watchdog, ALWAYS)      /* one has fired, and waits for a look */                  \
-    VALUE(_, Flag, limited, ALWAYS)                                                                  \
-    VALUE(_, Flag, overdue, ALWAYS)                                                                  \
-    VALUE(_, Flag, held, ALWAYS)         /* output has held the workers up */                        \
-    VALUE(_, NanosList, waiting, ALWAYS) /* each rank's total time in collectives, or -1 */          \
-    VALUE(_, StandingList, standings, ALWAYS)                                                        \
-    VALUE(_, RemnantState, remnant, OPTIONAL)                                                        \
-    VALUE(_, SaveNeed, saving, OPTIONAL)                                                             \
-    VALUE(_, Nanos, saved_for, OPTIONAL) /* the most that any rank's steps have waited for saves */  \
-    VALUE(_, MaybeInteger, origin,                                                                   \
-          OPTIONAL) /* the job's own number of the step before this attempt's first */               \
-    VALUE(_, Numbers, nonfinite, OPTIONAL) /* ranks whose parameters have been, ascending */         \
-    VALUE(_, Flag, is_last, OPTIONAL)      /* the workers have all ended */                          \
-    LINK(_, Leak, leak, OPTIONAL)                                                                    \
-    LINK(_, Roll, roll, OPTIONAL)                                                                    \
+#define SAMPLE_FIELDS(VALUE, LINK, _)                                                                      \
+    VALUE(_, Integer, progress, REQUIRED) /* differs from the last sample's if any rank has moved */       \
+    VALUE(_, Count, steps, REQUIRED)      /* the most of any rank, of steps or beats */                    \
+    VALUE(_, Count, events, REQUIRED)     /* the same for batches and collectives */                       \
+    VALUE(_, Flag, watchdog, ALWAYS)      /* one has fired, and waits for a look */                        \
+    VALUE(_, Flag, limited, ALWAYS)                                                                        \
+    VALUE(_, Flag, overdue, ALWAYS)                                                                        \
+    VALUE(_, Flag, held, ALWAYS)         /* output has held the workers up */                              \
+    VALUE(_, NanosList, waiting, ALWAYS) /* each rank's total time in collectives, or -1 */                \
+    VALUE(_, StandingList, standings, ALWAYS)                                                              \
+    VALUE(_, RemnantState, remnant, OPTIONAL)                                                              \
+    VALUE(_, SaveNeed, saving, OPTIONAL)                                                                   \
+    VALUE(_, Nanos, saved_for, OPTIONAL) /* the most that any rank's steps have waited for saves */        \
+    VALUE(_, MaybeInteger, origin,                                                                         \
+          OPTIONAL) /* the job's own number of the step before this attempt's first */                     \
+    VALUE(_, Flag, has_new_optimizer, OPTIONAL) /* which counts from 0, even if the weights were loaded */ \
+    VALUE(_, Numbers, nonfinite, OPTIONAL)      /* ranks whose parameters have been, ascending */          \
+    VALUE(_, Flag, is_last, OPTIONAL)           /* the workers have all ended */                           \
+    LINK(_, Leak, leak, OPTIONAL)                                                                          \
+    LINK(_, Roll, roll, OPTIONAL)                                                                          \
     LINK(_, MemoryGauge, memory, OPTIONAL)
 RECORD(Sample, SAMPLE_FIELDS);
 

@@ -77,6 +77,21 @@ static bool holds_counted(const Notices *notices, const Holdup *holdup) {
     return false;
 }
 
+static bool is_found_by(const Profile *profile, int rank) {
+    FOR_EACH (holdup, profile->findings)
+        if (numbers_contain(&holdup->ranks, rank))
+            return true;
+    return false;
+}
+
+static void weigh_counted(Notices *notices, const Profile *profile) {
+    for (size_t i = notices->counted.count; i-- > 0;) {
+        int rank = notices->counted.items[i]->rank;
+        if (!is_found_by(profile, rank) && stragglers_doubt(&notices->stragglers, rank))
+            list_remove(&StragglerList_type, &notices->counted, i, 1);
+    }
+}
+
 static bool claim_any(Notices *notices, const Holdup *holdup) {
     bool is_new = false;
     FOR_EACH (rank, holdup->ranks)
@@ -134,6 +149,7 @@ void notices_take_profile(Leader *leader, Profile *profile) {
         notices->usual = model_ref(profile);
         notices->usual_until = leader->now;
     }
+    weigh_counted(notices, profile);
     find_stragglers(notices, profile);
     explain_slowdown(notices, leader->now, profile);
 }

@@ -24,7 +24,7 @@ void repeats_hear_sample(Leader *leader, const Sample *sample) {
     mileage->is_numbered = true;
     int64_t origin = MAX(sample->origin.value, -1);
     int64_t reached = MIN(mileage->reached.value, LARGEST_COUNT - 1);
-    if (mileage->reached.known && !leader->keeping.session.repeated.known)
+    if (mileage->reached.known && !sample->has_new_optimizer && !leader->keeping.session.repeated.known)
         timeline_note_repeated(&leader->record.timeline, MAX(reached - origin, 0), mileage->step_time);
 }
 

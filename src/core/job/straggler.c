@@ -5,6 +5,7 @@
 #define WINDOW (3 * SECOND)
 #define WINDOW_STEPS 5
 #define WINDOWS_IN_A_ROW 3
+#define WINDOWS_BEYOND_DOUBT 12
 /* A straggler works half as long again as the typical rank, and costs the job a fifth of its time. */
 #define SLOW_RATIO 1.5
 #define SLOW_SHARE 0.2
@@ -33,6 +34,15 @@ bool stragglers_claim(Stragglers *stragglers, int rank) {
     if (rank < 0 || (size_t)rank >= stragglers->count || stragglers->ranks[rank].reported)
         return false;
     return stragglers->ranks[rank].reported = true;
+}
+
+bool stragglers_doubt(Stragglers *stragglers, int rank) {
+    RankTimes *times = &stragglers->ranks[rank];
+    if (times->slow_windows >= WINDOWS_BEYOND_DOUBT)
+        return false;
+    times->reported = false;
+    times->is_doubted = true;
+    return true;
 }
 
 /* Negative where it is unknown. */
@@ -75,7 +85,8 @@ StragglerList stragglers_check(Stragglers *stragglers, Nanos now, uint64_t steps
         times->slow_windows = slow ? times->slow_windows + 1 : 0;
         times->window_waiting = times->waiting;
         times->window_at = times->at;
-        if (times->slow_windows < WINDOWS_IN_A_ROW || !stragglers_claim(stragglers, (int)i))
+        if (times->slow_windows < (times->is_doubted ? WINDOWS_BEYOND_DOUBT : WINDOWS_IN_A_ROW) ||
+            !stragglers_claim(stragglers, (int)i))
             continue;
         Straggler *straggler = MODEL_NEW(Straggler);
         *straggler = (Straggler){.rank = (int)i, .outside = outside, .typical = typical};

@@ -15,6 +15,7 @@ typedef struct {
     Nanos window_at;
     int slow_windows; /* in a row */
     bool reported;
+    bool is_doubted; /* a profile did not bear the counters out */
 } RankTimes;
 
 typedef struct {
@@ -30,6 +31,10 @@ void stragglers_note(Stragglers *stragglers, size_t rank, Nanos at, Nanos waitin
 
 /* Whether the rank has yet to be reported, which it then counts as. */
 bool stragglers_claim(Stragglers *stragglers, int rank);
+
+/* The counters are sampled, and so noisy. Takes back a finding that a profile has not borne out, unless they
+ * have shown it for long. Returns whether it did. */
+bool stragglers_doubt(Stragglers *stragglers, int rank);
 
 /* Returns a snapshot's "stragglers" for ranks that have not been reported yet. */
 StragglerList stragglers_check(Stragglers *stragglers, Nanos now, uint64_t steps);

@@ -72,7 +72,11 @@ void words_append_group(Buffer *out, const Scene *scene, const SeenGroup *group)
 void words_append_steps(Buffer *out, const Scene *scene, const Numbers *ranks) {
     long long fewest = INT64_MAX, most = 0;
     for (size_t i = 0; i < ranks->count; i++) {
-        long long steps = rank_steps(&scene->ranks[ranks->items[i]]);
+        const Rank *rank = &scene->ranks[ranks->items[i]];
+        long long steps = rank_steps(rank);
+        /* A beat's number may be anything, but the others count finished steps over all attempts. */
+        if (rank->seen->beats.value == 0)
+            steps = KNOWN_OR(rank->seen->step_number, steps);
         fewest = MIN(fewest, steps);
         most = MAX(most, steps);
     }

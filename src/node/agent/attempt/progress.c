@@ -144,10 +144,12 @@ static void find_origin(Progress *progress, RankProgress *followed) {
     int64_t number = counts->step_number;
     if (progress->origin.known || number < 0 || made != to_count(MAX(counts->steps, counts->beats)))
         return;
-    if (!made)
+    if (!made) {
         followed->loaded = number;
-    else
-        SET_KNOWN(progress->origin, followed->loaded ? followed->loaded : MAX(number - made, -1));
+        return;
+    }
+    SET_KNOWN(progress->origin, followed->loaded ? followed->loaded : MAX(number - made, -1));
+    progress->has_new_optimizer = counts->numberer == NUMBERER_OPTIMIZER && progress->origin.value <= 0;
 }
 
 void progress_sample(Progress *progress, Sample *sample) {
@@ -185,6 +187,7 @@ void progress_sample(Progress *progress, Sample *sample) {
     /* A lack of progress means nothing where a rank has no shared page, or all have finished. */
     sample->limited |= is_unseen || ranks_are_done_with(progress->ranks);
     sample->origin = progress->origin;
+    sample->has_new_optimizer = progress->has_new_optimizer;
     sample->saved_for = progress->saved_for;
     numbers_add_all(&sample->nonfinite, &progress->nonfinite);
     sample->roll = ranks_roll(progress->ranks);

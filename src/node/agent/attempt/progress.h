@@ -14,7 +14,8 @@ typedef struct {
     LIST_OF(RankProgress *) list; /* by rank */
     uint64_t total;               /* at the last sample */
     bool stepped;
-    MaybeInteger origin; /* these three are as in a sample, and outlast the ranks that they came from */
+    MaybeInteger origin; /* these four are as in a sample, and outlast the ranks that they came from */
+    bool has_new_optimizer;
     Nanos saved_for;
     Numbers nonfinite;
 } Progress;
