@@ -16,6 +16,7 @@ from bench import (
     launching,
     overhead,
     restarting,
+    swarm,
     table,
     testing,
     throughput,
@@ -44,6 +45,7 @@ GROUPS: dict[str, Callable[[], list[Row]]] = {
     "testing": testing.suite,
     "growth": launching.growth,
     "cluster": cluster.cluster,
+    "swarm": swarm.swarm,
 }
 
 

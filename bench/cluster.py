@@ -7,6 +7,7 @@ The leader's own CPU time, bytes and memory are what carry over to a cluster.
 from __future__ import annotations
 
 import contextlib
+import ctypes
 import os
 import re
 import resource
@@ -17,18 +18,30 @@ import statistics
 import subprocess
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
 from bench.jobs import LAUNCHERS
-from bench.results import HEELER, Row, Samples, Trials
+from bench.results import HEELER, PeerFailed, Row, Samples, Trials
 
 WORKER = ["sh", "-c", "trap 'echo stopped; exit' TERM; echo started; read line; exit 1"]
 PATIENCE_SECONDS = 120
 IDLE_SECONDS = 3
-SIZES = [128, 256, 512, 1024]
-LARGE_JOB = 16_384
+SIZES = [128, 512, 1024, 2048]
+TIMED_SIZE = 1024
+LEVEL = 1.2  # times the cost for each node of the smallest job
+RESTART_CPU_SECONDS = 100e-6
+
+
+@dataclass(frozen=True)
+class Use:
+    """What the leader has used so far."""
+
+    cpu: float  # on its loop, which reads and writes every message
+    whole_cpu: float  # with the threads that reach verdicts and write reports
+    bytes: int
 
 
 class Job:
@@ -41,6 +54,7 @@ class Job:
         self.silence, _ = open_pipe(pipes)
         self.victim_input, self.trigger = open_pipe(pipes)
         self.output = bytearray()
+        self.guardian = 0  # the leader's
         self.environment = {
             **os.environ,
             "HEELER_TOKEN": secrets.token_hex(),
@@ -49,13 +63,11 @@ class Job:
         with socket.create_server(("127.0.0.1", 0)) as probe:
             self.port = int(probe.getsockname()[1])
 
-    def launch(self, rank: int) -> None:
-        place = ["--nnodes", str(self.nodes), "--node-rank", str(rank), "--master-port", str(self.port)]
-        is_victim = rank == self.nodes // 2
+    def spawn(self, command: Sequence[object], stdin: int) -> None:
         self.agents.append(
             subprocess.Popen(
-                [*LAUNCHERS[HEELER], *place, "--max-restarts", "1", "--no-python", *WORKER],
-                stdin=self.victim_input if is_victim else self.silence,
+                [str(word) for word in command],
+                stdin=stdin,
                 stdout=self.console_input,
                 stderr=self.console_input,
                 env=self.environment,
@@ -63,21 +75,37 @@ class Job:
             )
         )
 
+    def launch(self, rank: int, workers: int = 1) -> None:
+        place = ["--nnodes", str(self.nodes), "--node-rank", str(rank), "--master-port", str(self.port)]
+        options = ["--nproc-per-node", workers, "--max-restarts", 1, "--no-python"]
+        stdin = self.victim_input if rank == self.nodes // 2 else self.silence
+        self.spawn([*LAUNCHERS[HEELER], *place, *options, *WORKER], stdin)
+        if rank == 0:
+            self.guardian = self.agents[-1].pid
+
     def await_text(self, text: bytes, count: int) -> float:
         """Return the moment at which the console has shown the text that often."""
         seen = self.output.count(text)
         while seen < count:
             if not select.select([self.console], [], [], PATIENCE_SECONDS)[0]:
-                raise TimeoutError(f"{text!r} came {seen} of {count} times: {self.output[-2000:]!r}")
+                raise PeerFailed(f"{text!r} came {seen} of {count} times: {self.output[-2000:]!r}")
             unsearched = max(len(self.output) - len(text) + 1, 0)
             self.output += os.read(self.console, 1 << 20)
             seen += self.output.count(text, unsearched)
         return time.monotonic()
 
+    def leader_pid(self) -> int:
+        return int(Path(f"/proc/{self.guardian}/task/{self.guardian}/children").read_text().split()[0])
+
     def leader_file(self, name: str) -> str:
-        guardian = self.agents[-1].pid
-        agent = Path(f"/proc/{guardian}/task/{guardian}/children").read_text().split()[0]
-        return Path("/proc", agent, name).read_text()
+        return Path(f"/proc/{self.leader_pid()}/{name}").read_text()
+
+    def leader_whole_cpu_seconds(self) -> float:
+        """Threads that have ended count too."""
+        clock = ctypes.c_int()
+        if code := ctypes.CDLL(None).clock_getcpuclockid(self.leader_pid(), ctypes.byref(clock)):
+            raise OSError(code, os.strerror(code))
+        return time.clock_gettime(clock.value)
 
     def leader_cpu_seconds(self) -> float:
         return int(self.leader_file("schedstat").split()[0]) / 1e9
@@ -89,6 +117,44 @@ class Job:
         command = ["ss", "--tcp", "--info", "--numeric", "state", "established", f"sport = :{self.port}"]
         sockets = subprocess.run(command, capture_output=True, text=True, check=True).stdout
         return sum(map(int, re.findall(r"bytes_(?:sent|received):(\d+)", sockets)))
+
+    def leader_use(self) -> Use:
+        return Use(self.leader_cpu_seconds(), self.leader_whole_cpu_seconds(), self.leader_bytes())
+
+    def await_threads(self) -> float:
+        """Return the CPU time of the leader's other threads, once they have written the reports."""
+        before, used = -1.0, 0.0
+        while used - before > 1e-3:
+            time.sleep(0.3)
+            before, used = used, self.leader_whole_cpu_seconds() - self.leader_cpu_seconds()
+        return used
+
+    def measure_phases(self, restart: Callable[[], Samples]) -> Samples:
+        """For when the nodes have just met: lets them run, and then has `restart` fail a rank and wait."""
+        met = self.leader_use()
+        idle_from = time.monotonic()
+        time.sleep(IDLE_SECONDS)
+        idle_bytes = self.leader_bytes()
+        idle = Use(self.leader_cpu_seconds(), self.leader_whole_cpu_seconds(), idle_bytes)
+        idle_seconds = time.monotonic() - idle_from
+        times = restart()
+        restarted = self.leader_use()
+        return {
+            **times,
+            "meeting cpu": [met.cpu],
+            "idle cpu": [(idle.cpu - met.cpu) / idle_seconds * 100],
+            "restart cpu": [restarted.cpu - idle.cpu],
+            "whole restart cpu": [restarted.cpu + self.await_threads() - idle.whole_cpu],
+            "meeting traffic": [met.bytes / 1e3],
+            "restart traffic": [(restarted.bytes - idle.bytes) / 1e3],
+            "idle traffic": [(idle.bytes - met.bytes) / idle_seconds / 1e3],
+            "memory": [self.leader_peak_memory() / 1e3],
+        }
+
+    def fail_rank(self) -> float:
+        failed = time.monotonic()
+        os.write(self.trigger, b"\n")
+        return failed
 
     def stop(self) -> None:
         for agent in self.agents:
@@ -108,15 +174,24 @@ def open_pipe(pipes: contextlib.ExitStack) -> tuple[int, int]:
 
 @contextlib.contextmanager
 def new_job(nodes: int) -> Iterator[Job]:
+    if resource.getrlimit(resource.RLIMIT_NOFILE)[1] < nodes + 100:
+        raise PeerFailed(f"the leader of {nodes} nodes needs a higher hard limit on descriptors (ulimit -Hn)")
     with tempfile.TemporaryDirectory() as folder, contextlib.ExitStack() as pipes:
         job = Job(nodes, Path(folder), pipes)
         pipes.callback(job.stop)
         yield job
 
 
+def restart(job: Job) -> Samples:
+    failed = job.fail_rank()
+    return {
+        "known": [job.await_text(b"a rank has failed", job.nodes) - failed],
+        "stopped": [job.await_text(b"stopped\n", job.nodes - 1) - failed],
+        "restarted": [job.await_text(b"started\n", 2 * job.nodes) - failed],
+    }
+
+
 def measure(nodes: int) -> Samples:
-    if resource.getrlimit(resource.RLIMIT_NOFILE)[1] < nodes + 100:
-        raise OSError(f"the leader of {nodes} nodes needs a higher hard limit on descriptors (ulimit -Hn)")
     with new_job(nodes) as job:
         for rank in range(1, nodes):
             job.launch(rank)
@@ -124,28 +199,7 @@ def measure(nodes: int) -> Samples:
         launched = time.monotonic()
         job.launch(0)
         met = job.await_text(b"started\n", nodes)
-        met_cpu, met_bytes = job.leader_cpu_seconds(), job.leader_bytes()
-
-        idle_from = time.monotonic()
-        time.sleep(IDLE_SECONDS)
-        idle_bytes, idle_cpu = job.leader_bytes(), job.leader_cpu_seconds()
-        failed = time.monotonic()
-        os.write(job.trigger, b"\n")
-        known = job.await_text(b"a rank has failed", nodes)
-        stopped = job.await_text(b"stopped\n", nodes - 1)
-        restarted = job.await_text(b"started\n", 2 * nodes)
-        return {
-            "rendezvous": [met - launched],
-            "known": [known - failed],
-            "stopped": [stopped - failed],
-            "restarted": [restarted - failed],
-            "meeting cpu": [met_cpu],
-            "restart cpu": [job.leader_cpu_seconds() - idle_cpu],
-            "meeting traffic": [met_bytes / 1e3],
-            "restart traffic": [(job.leader_bytes() - idle_bytes) / 1e3],
-            "idle traffic": [(idle_bytes - met_bytes) / (failed - idle_from) / 1e3],
-            "memory": [job.leader_peak_memory() / 1e3],
-        }
+        return {"rendezvous": [met - launched], **job.measure_phases(partial(restart, job))}
 
 
 TIMES = [
@@ -157,6 +211,7 @@ TIMES = [
 LEADER_COSTS = [
     ("meeting cpu", "CPU for the rendezvous", "s"),
     ("restart cpu", "CPU for a restart", "s"),
+    ("whole restart cpu", "CPU for a restart, on all threads", "s"),
     ("meeting traffic", "traffic for the rendezvous", "kB"),
     ("restart traffic", "traffic for a restart", "kB"),
     ("idle traffic", "traffic when idle", "kB/s"),
@@ -167,13 +222,16 @@ LEADER_COSTS = [
 def cluster() -> list[Row]:
     trials = Trials().run(3, {f"{HEELER} {nodes}": partial(measure, nodes) for nodes in SIZES})
     rows = [
-        Row(title.format(SIZES[-1]), "s", trials.samples(name, f"{HEELER} {SIZES[-1]}"), bound=bound)
+        Row(title.format(TIMED_SIZE), "s", trials.samples(name, f"{HEELER} {TIMED_SIZE}"), bound=bound)
         for name, title, bound in TIMES
     ]
+    smallest, largest = SIZES[0], SIZES[-1]
     for name, title, unit in LEADER_COSTS:
         each = {n: [total / n for total in trials.samples(name, f"{HEELER} {n}")[HEELER]] for n in SIZES}
-        row = Row(f"The leader's {title}, for each of {SIZES[-1]:,} nodes", unit, {HEELER: each[SIZES[-1]]})
-        row.beside = {f"at {n}": statistics.median(each[n]) for n in SIZES[:-1]}
-        row.beside[f"all of {LARGE_JOB:,} would be"] = row.median() * LARGE_JOB
+        row = Row(f"The leader's {title}, for each of {largest:,} nodes", unit, {HEELER: each[largest]})
+        row.beside = {f"at {n:,}": statistics.median(each[n]) for n in SIZES[:-1]}
+        row.bound = LEVEL * statistics.median(each[smallest])
         rows.append(row)
+        if name == "restart cpu":
+            rows.append(Row("The same, against a fixed goal", unit, row.samples, bound=RESTART_CPU_SECONDS))
     return rows

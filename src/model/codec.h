@@ -3,10 +3,14 @@
 
 #include "base/buffer.h"
 #include "base/error.h"
+#include "model/memo.h"
 #include "model/model.h"
 
+/* On the wire, lists of ranks are ranges, so that a message does not grow with the job. And in a list that
+ * folds, an item tells only how it differs from the one before. An object that begins with "^":0 has the other
+ * fields of its counterpart, which is the record at the same place in that item. */
 typedef enum {
-    LAYOUT_WIRE, /* compact, with lists of ranks as ranges, so that a message does not grow with the job */
+    LAYOUT_WIRE,
     LAYOUT_COMPACT,
     LAYOUT_NARROW, /* indented by one */
     LAYOUT_WIDE,   /* by two */
@@ -27,8 +31,10 @@ size_t value_encoded_size(const Type *type, const void *value, JsonLayout layout
  */
 int value_decode(const Type *type, void *value, const char *bytes, size_t length, Error *error);
 
-/* The same with less time and memory for a text of many megabytes. It starts threads, and ends them. */
-int value_decode_large(const Type *type, void *value, const char *bytes, size_t length, Error *error);
+/* The same, but items that `memo` has met before are shared with it. */
+int value_decode_with(Memo *memo, const Type *type, void *value, const char *bytes, size_t length, Error *error);
+
+#define value_decode_large value_decode
 
 /* For evidence, of which some is better than none. A wrong field is left unset unless it is REQUIRED. A wrong
  * item of a list is left out if it is a link or a text, and is otherwise unset. Whatever follows the first

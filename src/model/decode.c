@@ -1,279 +1,379 @@
+/* From text straight to records. Each function here takes its whole value from the scanner, even one that it
+ * refuses, so that a text which is not JSON is always told from one with a wrong field. */
 #include <errno.h>
-#include <inttypes.h>
 #include <math.h>
-#include <string.h>
 
-#include "base/json.h"
-#include "base/text.h"
-#include "model/decoder.h"
+#include "model/codec.h"
+#include "model/map.h"
 #include "model/parts.h"
+#include "model/refusal.h"
 
 /* Bounds what a few bytes of ranges can make this process allocate. */
 #define MOST_RANKS_IN_RANGES (16 * (size_t)MAX_RANKS)
 #define ROUNDING 1e-14
-#define LONGEST_KEY_SHOWN 80
-#define LONGEST_TRAIL_SHOWN 600
 
-/* The way from the document to a value, innermost first. */
-typedef struct Trail {
-    const struct Trail *outer;
-    const char *name; /* NULL for an item of a list */
-    size_t index;
-} Trail;
+typedef struct {
+    Scanner scanner;
+    Error *error;
+    Memo *memo;
+    bool salvages;
+    size_t ranks_in_ranges;
+} Decoder;
 
-static void append_trail(Buffer *out, const Trail *trail) {
-    if (!trail)
-        return;
-    append_trail(out, trail->outer);
-    if (!trail->name) {
-        buffer_printf(out, "[%zu]", trail->index);
-        return;
-    }
-    /* A key comes from the input. */
-    AUTO_FREE char *name = xstrndup(trail->name, LONGEST_KEY_SHOWN);
-    buffer_append_text(out, trail->outer ? "." : "");
-    text_append_printable(out, name);
+/* `like` is the value's counterpart in a list that folds, or NULL. */
+static int decode(Decoder *decoder, const Trail *trail, const Type *type, void *value, const void *like);
+
+static int skip_as_not(Decoder *decoder, const Trail *trail, const Type *type) {
+    scan_skip(&decoder->scanner);
+    return refuse_as_not(decoder->error, trail, type);
 }
 
-static void append_wanted(Buffer *out, const Type *type) {
-    switch (type->kind) {
-    case TYPE_FLAG:
-        buffer_append_text(out, "true or false");
-        break;
-    case TYPE_INTEGER:
-    case TYPE_REAL:
-        buffer_append_text(out, type->kind == TYPE_REAL ? "a number" : "a whole number");
-        buffer_printf(out, " from %" PRId64 " to %" PRId64, type->min, type->max);
-        break;
-    case TYPE_TEXT:
-        buffer_append_text(out, "a string");
-        break;
-    case TYPE_ENUM:
-        buffer_append_text(out, "one of");
-        for (size_t i = 0; i < type->count; i++)
-            if (type->words[i])
-                buffer_printf(out, " \"%s\"", type->words[i]);
-        break;
-    case TYPE_LIST:
-    case TYPE_RANKS:
-    case TYPE_ROW:
-        buffer_append_text(out, "a list");
-        break;
-    default:
-        buffer_append_text(out, "an object");
-    }
+static char *text_of(Span span) {
+    return xstrndup(span.bytes, span.length);
 }
-
-static int refuse(const Decoder *decoder, const Trail *trail, const char *problem) {
-    if (!decoder->error)
-        return -EPROTO;
-    if (!trail)
-        return error_set(decoder->error, -EPROTO, "it %s", problem);
-    AUTO_BUFFER Buffer path = {0};
-    append_trail(&path, trail);
-    AUTO_FREE char *end = text_new(buffer_text(&path) + path.length - MIN(path.length, LONGEST_TRAIL_SHOWN));
-    return error_set(decoder->error, -EPROTO, "\"%s\" %s", end, problem);
-}
-
-static int refuse_as_not(const Decoder *decoder, const Trail *trail, const Type *type) {
-    AUTO_BUFFER Buffer problem = {0};
-    buffer_append_text(&problem, "must be ");
-    append_wanted(&problem, type);
-    return refuse(decoder, trail, problem.data);
-}
-
-static int decode(Decoder *decoder, const Trail *trail, const Type *type, void *value, const json_t *json);
 
 /* Tools that know only doubles write a large whole number as 1e+15. */
-static bool read_integer(const Type *type, void *value, const json_t *json) {
-    double real = json_real_value(json);
-    bool is_whole = json_is_real(json) && real > -0x1p63 && real < 0x1p63 && real == (double)(int64_t)real;
-    int64_t number = is_whole ? (int64_t)real : json_integer_value(json);
+static bool read_integer(const Type *type, void *value, Numeral number) {
+    double real = number.real;
+    if (!number.is_integer && !(real > -0x1p63 && real < 0x1p63 && real == (double)(int64_t)real))
+        return false;
+    int64_t whole = number.is_integer ? number.integer : (int64_t)real;
     if (type->size == sizeof(int))
-        *(int *)value = (int)number;
+        *(int *)value = (int)whole;
     else
-        *(int64_t *)value = number;
-    return (is_whole || json_is_integer(json)) && number >= type->min && number <= type->max;
+        *(int64_t *)value = whole;
+    return whole >= type->min && whole <= type->max;
 }
 
 /* A limit may have been rounded outwards on its way through text. */
-static bool read_real(const Type *type, double *value, const json_t *json) {
-    double number = json_number_value(json);
+static bool read_real(const Type *type, double *value, double number) {
     *value = MIN(MAX(number, (double)type->min), (double)type->max);
-    return json_is_number(json) && fabs(number - *value) <= fabs(*value) * ROUNDING;
+    return fabs(number - *value) <= fabs(*value) * ROUNDING;
 }
 
-static bool read_text(const Type *type, char **value, const json_t *json) {
-    if (json_is_string(json))
-        *value = xstrdup(json_string_value(json));
-    if (!type->takes_lines || !json_is_array(json))
-        return *value != NULL;
-    AUTO_BUFFER Buffer text = {0};
-    for (size_t i = 0; i < json_array_size(json); i++) {
-        const char *line = json_string_value(json_array_get(json, i));
-        if (!line)
-            return false;
-        buffer_printf(&text, "%s\n", line);
-    }
-    *value = xstrdup(buffer_text(&text));
-    return true;
+static int decode_number(Decoder *decoder, const Trail *trail, const Type *type, void *value) {
+    Numeral number;
+    if (!scan_number(&decoder->scanner, &number))
+        return skip_as_not(decoder, trail, type);
+    bool fits = type->kind == TYPE_REAL ? read_real(type, value, number.real) : read_integer(type, value, number);
+    return fits ? 0 : refuse_as_not(decoder->error, trail, type);
 }
 
-static bool read_enum(const Type *type, int *value, const json_t *json) {
-    for (*value = 0; json_is_string(json) && (size_t)*value < type->count; ++*value)
-        if (text_equal(type->words[*value], json_string_value(json)))
-            return true;
-    return false;
-}
-
-static int decode_field(Decoder *decoder, const Trail *trail, const Field *field, void *record,
-                        const json_t *json) {
-    Trail inner = {trail, field->name, 0};
-    if (field->presence == INTERNAL || (field->presence != REQUIRED && (!json || json_is_null(json))))
+static int decode_text(Decoder *decoder, const Trail *trail, const Type *type, char **value) {
+    Scanner *scanner = &decoder->scanner;
+    Span span;
+    if (scan_string(scanner, &span)) {
+        *value = text_of(span);
         return 0;
-    if (!json)
-        return refuse(decoder, &inner, "is missing");
-    int result = decode(decoder, &inner, field->type, field_at(field, record), json);
+    }
+    if (!type->takes_lines || !scan_open(scanner, '['))
+        return skip_as_not(decoder, trail, type);
+    Buffer lines = {0};
+    int result = 0;
+    for (size_t i = 0; scan_item(scanner, i); i++) {
+        if (scan_string(scanner, &span))
+            buffer_append(&lines, span.bytes, span.length);
+        else
+            result = skip_as_not(decoder, trail, type);
+        buffer_append_text(&lines, "\n");
+    }
+    *value = buffer_take(&lines);
+    return result;
+}
+
+static int decode_enum(Decoder *decoder, const Trail *trail, const Type *type, int *value) {
+    Span word;
+    if (!scan_string(&decoder->scanner, &word))
+        return skip_as_not(decoder, trail, type);
+    for (*value = 0; (size_t)*value < type->count; ++*value)
+        if (span_is(word, type->words[*value]))
+            return 0;
+    return refuse_as_not(decoder->error, trail, type);
+}
+
+static int decode_field(Decoder *decoder, const Trail *trail, const Field *field, void *record, const void *like) {
+    if (field->presence == INTERNAL) {
+        scan_skip(&decoder->scanner);
+        return 0;
+    }
+    if (field->presence != REQUIRED && scan_word(&decoder->scanner, "null"))
+        return 0;
+    int result = decode(decoder, &(Trail){trail, field->name, 0}, field->type, field_at(field, record),
+                        like ? field_at(field, like) : NULL);
     if (result == 0 || !decoder->salvages || field->presence == REQUIRED)
         return result;
     value_release(field->type, field_at(field, record));
     return 0;
 }
 
-static int decode_fields(Decoder *decoder, const Trail *trail, const Type *type, void *record, size_t first,
-                         const json_t *json) {
-    bool is_row = type->kind == TYPE_ROW;
-    int result =
-        (is_row ? json_is_array(json) : json_is_object(json)) ? 0 : refuse_as_not(decoder, trail, type);
-    for (size_t i = first; i < type->count && result == 0; i++)
-        result = decode_field(decoder, trail, &type->fields[i], record,
-                              is_row ? json_array_get(json, i) : json_object_get(json, type->fields[i].name));
+static uint64_t bit_of(size_t field) {
+    return UINT64_C(1) << field;
+}
+
+/* Sees to the fields that the text did not give. */
+static int complete(Decoder *decoder, const Trail *trail, const Type *type, void *record, uint64_t given, const void *like) {
+    for (size_t i = 0; i < type->count; i++) {
+        const Field *field = &type->fields[i];
+        if (given & bit_of(i))
+            continue;
+        if (like)
+            value_copy(field->type, field_at(field, record), field_at(field, like));
+        else if (field->presence == REQUIRED)
+            return refuse(decoder->error, &(Trail){trail, field->name, 0}, "is missing");
+    }
+    return 0;
+}
+
+/* The index of the field, or the number of fields. They mostly come in order, so `next` is tried first. */
+static size_t find_field(const Type *type, Span key, size_t next) {
+    for (size_t tried = 0; tried < type->count; tried++, next++) {
+        next = next < type->count ? next : 0;
+        const Field *field = &type->fields[next];
+        if (field->name_length == key.length && memcmp(field->name, key.bytes, key.length) == 0)
+            return next;
+    }
+    return type->count;
+}
+
+/* The fields before `first` are filled already. */
+static int decode_record(Decoder *decoder, const Trail *trail, const Type *type, void *record, size_t first, const void *like) {
+    Scanner *scanner = &decoder->scanner;
+    if (!scan_open(scanner, '{'))
+        return skip_as_not(decoder, trail, type);
+    uint64_t given = bit_of(first) - 1;
+    bool is_folded = false;
+    int result = 0;
+    Span key;
+    for (size_t count = 0, next = first; scan_member(scanner, count, &key); count++) {
+        bool is_fold = count == 0 && span_is(key, FOLD_KEY);
+        is_folded |= is_fold;
+        if (is_fold && !like)
+            result = refuse(decoder->error, trail, "is folded, and follows nothing like it");
+        size_t index = is_fold || result < 0 ? type->count : find_field(type, key, next);
+        if (index < first || index == type->count) {
+            scan_skip(scanner);
+            continue;
+        }
+        const Field *field = &type->fields[index];
+        /* The last of a key counts. It may not fold, or a short text could have one counterpart copied for ever. */
+        bool is_repeated = given & bit_of(index);
+        if (is_repeated)
+            value_release(field->type, field_at(field, record));
+        given |= bit_of(index);
+        next = index + 1;
+        result = decode_field(decoder, trail, field, record, is_repeated ? NULL : like);
+    }
+    return result < 0 ? result : complete(decoder, trail, type, record, given, is_folded ? like : NULL);
+}
+
+static int decode_row(Decoder *decoder, const Trail *trail, const Type *type, void *record) {
+    if (!scan_open(&decoder->scanner, '['))
+        return skip_as_not(decoder, trail, type);
+    uint64_t given = 0;
+    int result = 0;
+    for (size_t i = 0; scan_item(&decoder->scanner, i); i++) {
+        if (result < 0 || i >= type->count) {
+            scan_skip(&decoder->scanner);
+            continue;
+        }
+        given |= bit_of(i);
+        result = decode_field(decoder, trail, &type->fields[i], record, NULL);
+    }
+    return result < 0 ? result : complete(decoder, trail, type, record, given, NULL);
+}
+
+/* A record that is folded, and differs in nothing, is shared. */
+static int decode_link(Decoder *decoder, const Trail *trail, const Type *type, void **link, const void *like) {
+    static const char SAME[] = "{\"" FOLD_KEY "\":0}";
+    Scanner *scanner = &decoder->scanner;
+    size_t length = strlen(SAME);
+    if (like && (size_t)(scanner->end - scanner->at) >= length && memcmp(scanner->at, SAME, length) == 0) {
+        scanner->at += length;
+        *link = model_add_reference(like);
+        return 0;
+    }
+    *link = model_new(type);
+    return decode(decoder, trail, type, *link, like);
+}
+
+static int charge_ranks(Decoder *decoder, const Trail *trail, size_t count) {
+    decoder->ranks_in_ranges += count;
+    return decoder->ranks_in_ranges > MOST_RANKS_IN_RANGES ? refuse(decoder->error, trail, "has too many ranks") : 0;
+}
+
+static int decode_recurring(Decoder *decoder, const Trail *trail, const Type *type, void *value) {
+    Scanner *scanner = &decoder->scanner;
+    char *text = (char *)scanner->at;
+    const MemoEntry *known = memo_find(decoder->memo, type, text, (size_t)(scanner->end - text));
+    if (known) {
+        scanner->at += known->length;
+        value_copy(type, value, known->value);
+        return charge_ranks(decoder, trail, known->ranks_in_ranges);
+    }
+    size_t ranks_before = decoder->ranks_in_ranges;
+    int result = decode(decoder, trail, type, value, NULL);
+    if (result == 0 && !scanner->broken_at)
+        memo_add(decoder->memo, &(MemoEntry){type, value, text, (size_t)(scanner->at - text),
+                                             decoder->ranks_in_ranges - ranks_before});
     return result;
 }
 
-static int decode_list(Decoder *decoder, const Trail *trail, const Type *type, AnyList *list,
-                       const json_t *json) {
-    if (decoder->fill_list && json_is_integer(json))
-        return decoder->fill_list(decoder, json_integer_value(json), type, list);
-    if (!json_is_array(json))
-        return refuse_as_not(decoder, trail, type);
-    list->capacity = json_array_size(json);
-    list->items = list->capacity ? xcalloc(list->capacity, type->item->size) : NULL;
-    for (size_t i = 0; i < list->capacity; i++) {
-        void *item = item_at(type, list, list->count++);
-        int result = decode(decoder, &(Trail){trail, NULL, i}, type->item, item, json_array_get(json, i));
-        if (result == 0)
+static int decode_list(Decoder *decoder, const Trail *trail, const Type *type, AnyList *list, const AnyList *like) {
+    if (!scan_open(&decoder->scanner, '['))
+        return skip_as_not(decoder, trail, type);
+    bool recurs = !like && memo_covers(decoder->memo, type);
+    int result = 0;
+    for (size_t i = 0; scan_item(&decoder->scanner, i); i++) {
+        if (result < 0) {
+            scan_skip(&decoder->scanner);
             continue;
-        if (!decoder->salvages)
-            return result;
+        }
+        size_t index = list->count++, size = type->item->size;
+        if (index == list->capacity) {
+            list->capacity = MAX(2 * index, like && like->count ? like->count : 2);
+            list->items = xreallocarray(list->items, list->capacity, size);
+        }
+        void *item = memset(item_at(type, list, index), 0, size);
+        Trail inner = {trail, NULL, i};
+        result = recurs ? decode_recurring(decoder, &inner, type->item, item)
+                        : decode(decoder, &inner, type->item, item, counterpart_of_item(type, list, index, like));
+        if (result == 0 || !decoder->salvages)
+            continue;
+        result = 0;
         value_release(type->item, item);
         list->count -= type->item->kind == TYPE_LINK || type->item->kind == TYPE_TEXT;
     }
-    return 0;
+    return result;
 }
 
-static int decode_ranges(Decoder *decoder, const Trail *trail, RankList *ranks, const char *text) {
+static int decode_ranks(Decoder *decoder, const Trail *trail, const Type *type, RankList *ranks) {
+    Span span;
+    if (!scan_string(&decoder->scanner, &span))
+        return decode_list(decoder, trail, type, (void *)ranks, NULL);
+    AUTO_FREE char *text = text_of(span);
     if (!numbers_parse(ranks, text, MAX_RANKS))
-        return refuse(decoder, trail, "must be ascending ranks, as in \"0-3,8\"");
-    decoder->ranks_in_ranges += ranks->count;
-    return decoder->ranks_in_ranges > MOST_RANKS_IN_RANGES ? refuse(decoder, trail, "has too many ranks") : 0;
+        return refuse(decoder->error, trail, "must be ascending ranks, as in \"0-3,8\"");
+    return charge_ranks(decoder, trail, ranks->count);
 }
 
-static int decode_keyed(Decoder *decoder, const Trail *trail, const Type *type, AnyList *list,
-                        const json_t *json) {
-    if (!json_is_object(json))
-        return refuse_as_not(decoder, trail, type);
+/* Where a key comes twice, its last record takes the place of the first. */
+static int decode_keyed(Decoder *decoder, const Trail *trail, const Type *type, AnyList *list) {
+    if (!scan_open(&decoder->scanner, '{'))
+        return skip_as_not(decoder, trail, type);
     const Type *item = type->item->item;
-    const char *key;
-    json_t *inner;
-    json_object_foreach ((json_t *)json, key, inner) {
-        AUTO_MODEL void *record = model_new(item);
-        *(char **)record = xstrdup(key);
-        Trail keyed = {trail, key, 0};
-        int result = item->kind == TYPE_ROW ? decode_field(decoder, &keyed, &item->fields[1], record, inner)
-                                            : decode_fields(decoder, &keyed, item, record, 1, inner);
-        if (result == 0)
-            *(void **)list_open_gap(list, list->count, sizeof record) = model_add_reference(record);
-        else if (!decoder->salvages)
-            return result;
-    }
-    return 0;
-}
-
-static int decode_union(Decoder *decoder, const Trail *trail, const Type *type, void *value,
-                        const json_t *json) {
-    const char *tag = json_string_value(json_object_get(json, "type"));
-    for (const Field *chosen = type->fields; chosen < type->fields + type->count; chosen++) {
-        if (!text_equal(chosen->name, tag))
+    AUTO_MAP Map places = {.type = &Count_type}; /* from 1 */
+    int result = 0;
+    Span key;
+    for (size_t i = 0; scan_member(&decoder->scanner, i, &key); i++) {
+        if (result < 0 && !decoder->salvages) {
+            scan_skip(&decoder->scanner);
             continue;
-        *(int *)value = (int)(chosen - type->fields);
-        return decode(decoder, &(Trail){trail, tag, 0}, chosen->type, field_at(chosen, value), json);
+        }
+        AUTO_MODEL void *record = model_new(item);
+        Trail keyed = {trail, *(char **)record = text_of(key), 0};
+        result = item->kind == TYPE_ROW ? decode_field(decoder, &keyed, &item->fields[1], record, NULL)
+                                        : decode_record(decoder, &keyed, item, record, 1, NULL);
+        if (result < 0)
+            continue;
+        Count *place = map_entry(&places, key_of_text(keyed.name));
+        if (!*place) {
+            *(void **)list_open_gap(list, list->count, sizeof record) = NULL;
+            *place = (Count)list->count;
+        }
+        MODEL_REPLACE(*(void **)item_at(type, list, (size_t)*place - 1), model_add_reference(record));
     }
-    return refuse(decoder, &(Trail){trail, "type", 0}, tag ? "is not known" : "is missing");
+    return decoder->salvages ? 0 : result;
 }
 
-static int decode(Decoder *decoder, const Trail *trail, const Type *type, void *value, const json_t *json) {
-    bool fits = false;
+/* Looks ahead for the "type", which heeler writes first. Returns the problem, or NULL. */
+static const char *find_case(const Scanner *scanner, const Type *type, size_t *chosen) {
+    Scanner ahead = {.at = scanner->at, .end = scanner->end, .depth = scanner->depth};
+    const char *problem = "is missing";
+    Span word;
+    bool is_object = scan_open(&ahead, '{');
+    for (size_t i = 0; is_object && scan_member(&ahead, i, &word); i++) {
+        if (span_is(word, "type") && scan_string(&ahead, &word)) {
+            *chosen = find_field(type, word, 0);
+            problem = *chosen < type->count ? NULL : "is not known";
+            break;
+        }
+        scan_skip(&ahead);
+    }
+    buffer_release(&ahead.unescaped);
+    return problem;
+}
+
+static int decode_union(Decoder *decoder, const Trail *trail, const Type *type, void *value) {
+    size_t index = 0;
+    const char *problem = find_case(&decoder->scanner, type, &index);
+    if (problem) {
+        scan_skip(&decoder->scanner);
+        return refuse(decoder->error, &(Trail){trail, "type", 0}, problem);
+    }
+    const Field *chosen = &type->fields[index];
+    *(int *)value = (int)index;
+    return decode(decoder, &(Trail){trail, chosen->name, 0}, chosen->type, field_at(chosen, value), NULL);
+}
+
+static int decode(Decoder *decoder, const Trail *trail, const Type *type, void *value, const void *like) {
+    Scanner *scanner = &decoder->scanner;
     switch (type->kind) {
     case TYPE_FLAG:
-        *(bool *)value = json_is_true(json);
-        fits = json_is_boolean(json);
-        break;
+        *(bool *)value = scan_word(scanner, "true");
+        return *(bool *)value || scan_word(scanner, "false") ? 0 : skip_as_not(decoder, trail, type);
     case TYPE_INTEGER:
-        fits = read_integer(type, value, json);
-        break;
     case TYPE_REAL:
-        fits = read_real(type, value, json);
-        break;
+        return decode_number(decoder, trail, type, value);
     case TYPE_TEXT:
-        fits = read_text(type, value, json);
-        break;
+        return decode_text(decoder, trail, type, value);
     case TYPE_ENUM:
-        fits = read_enum(type, value, json);
-        break;
+        return decode_enum(decoder, trail, type, value);
     case TYPE_MAYBE:
-        *(bool *)value = !json_is_null(json);
-        return json_is_null(json) ? 0 : decode(decoder, trail, type->item, maybe_item(type, value), json);
+        *(bool *)value = !scan_word(scanner, "null");
+        return *(bool *)value ? decode(decoder, trail, type->item, maybe_item(type, value), NULL) : 0;
     case TYPE_LINK:
-        *(void **)value = model_new(type->item);
-        return decode(decoder, trail, type->item, *(void **)value, json);
+        return decode_link(decoder, trail, type->item, value, like ? *(void *const *)like : NULL);
     case TYPE_RANKS:
-        return json_is_string(json) ? decode_ranges(decoder, trail, value, json_string_value(json))
-                                    : decode_list(decoder, trail, type, value, json);
+        return decode_ranks(decoder, trail, type, value);
     case TYPE_LIST:
-        return decode_list(decoder, trail, type, value, json);
+        return decode_list(decoder, trail, type, value, like);
     case TYPE_KEYED:
-        return decode_keyed(decoder, trail, type, value, json);
+        return decode_keyed(decoder, trail, type, value);
     case TYPE_RECORD:
+        return decode_record(decoder, trail, type, value, 0, like);
     case TYPE_ROW:
-        return decode_fields(decoder, trail, type, value, 0, json);
+        return decode_row(decoder, trail, type, value);
     case TYPE_UNION:
-        return decode_union(decoder, trail, type, value, json);
+        break;
     }
-    return fits ? 0 : refuse_as_not(decoder, trail, type);
+    return decode_union(decoder, trail, type, value);
 }
 
-int decoder_read(Decoder *decoder, const Type *type, void *value, const char *bytes, size_t length) {
-    json_error_t problem;
-    size_t flags = decoder->salvages ? JSON_DISABLE_EOF_CHECK : type->kind < TYPE_KEYED ? JSON_DECODE_ANY : 0;
-    json_auto_t *json = json_loadb(bytes ? bytes : "", length, flags, &problem);
-    int result = json ? decode(decoder, NULL, type, value, json) : -EINVAL;
+static int decode_document(Decoder *decoder, const Type *type, void *value, const char *bytes, size_t length) {
+    const char *start = text_or(bytes, "");
+    Scanner *scanner = &decoder->scanner;
+    *scanner = (Scanner){.at = start, .end = start + length};
+    int result = decode(decoder, NULL, type, value, NULL);
+    if (!decoder->salvages)
+        scan_finish(scanner);
+    if (scanner->broken_at)
+        result = refuse_syntax(decoder->error, scanner, start);
     if (result < 0)
         value_release(type, value);
-    if (json || !decoder->error)
-        return result;
-    AUTO_BUFFER Buffer reason = {0};
-    text_append_printable(&reason, problem.text);
-    return error_set(decoder->error, result, "it is not JSON: %s, at line %d", buffer_text(&reason),
-                     problem.line);
+    buffer_release(&scanner->unescaped);
+    return result;
+}
+
+int value_decode_with(Memo *memo, const Type *type, void *value, const char *bytes, size_t length, Error *error) {
+    return decode_document(&(Decoder){.error = error, .memo = memo}, type, value, bytes, length);
 }
 
 int value_decode(const Type *type, void *value, const char *bytes, size_t length, Error *error) {
-    return decoder_read(&(Decoder){.error = error}, type, value, bytes, length);
+    return value_decode_with(NULL, type, value, bytes, length, error);
 }
 
 bool value_salvage(const Type *type, void *value, const char *bytes, size_t length) {
-    return decoder_read(&(Decoder){.salvages = true}, type, value, bytes, length) == 0;
+    return decode_document(&(Decoder){.salvages = true}, type, value, bytes, length) == 0;
 }
 
 void *model_decode(const Type *type, const char *bytes, size_t length, Error *error) {

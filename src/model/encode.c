@@ -15,28 +15,61 @@ typedef struct {
     bool is_empty; /* the innermost list or object, so far */
 } Encoder;
 
-static void encode(Encoder *encoder, const Type *type, const void *value);
+/* `like` is the value's counterpart in a list that folds, or NULL. */
+static void encode(Encoder *encoder, const Type *type, const void *value, const void *like);
 
-static void put(Encoder *encoder, const char *text) {
-    buffer_append_text(encoder->out, text);
+/* Most pieces are a few bytes, for which the calls would cost more than the copying. */
+static inline char *take_room(Encoder *encoder, size_t length) {
+    Buffer *out = encoder->out;
+    if (out->capacity - out->length <= length)
+        buffer_reserve(out, length);
+    out->length += length;
+    out->data[out->length] = '\0';
+    return out->data + out->length - length;
+}
+
+static inline void put_bytes(Encoder *encoder, const char *bytes, size_t length) {
+    memcpy(take_room(encoder, length), bytes, length);
+}
+
+static inline void put(Encoder *encoder, const char *text) {
+    put_bytes(encoder, text, strlen(text));
+}
+
+static void put_quoted(Encoder *encoder, const char *text, size_t length) {
+    char *room = take_room(encoder, length + 2);
+    room[0] = room[length + 1] = '"';
+    memcpy(room + 1, text, length);
+}
+
+static void put_integer(Encoder *encoder, int64_t number) {
+    char digits[sizeof "-9223372036854775808"];
+    char *end = digits + sizeof digits, *first = end;
+    uint64_t rest = number < 0 ? 0 - (uint64_t)number : (uint64_t)number;
+    do
+        *--first = (char)('0' + rest % 10);
+    while (rest /= 10);
+    if (number < 0)
+        *--first = '-';
+    put_bytes(encoder, first, (size_t)(end - first));
 }
 
 static void break_line(Encoder *encoder) {
     if (!encoder->indent)
         return;
     size_t width = encoder->depth * encoder->indent;
-    put(encoder, "\n");
-    memset(buffer_reserve(encoder->out, width), ' ', width);
-    buffer_commit(encoder->out, width);
+    char *room = take_room(encoder, 1 + width);
+    room[0] = '\n';
+    memset(room + 1, ' ', width);
 }
 
-static void open_with(Encoder *encoder, const char *bracket) {
+static inline void open_with(Encoder *encoder, const char *bracket) {
     put(encoder, bracket);
     encoder->depth++;
     encoder->is_empty = true;
 }
 
-static void close_with(Encoder *encoder, const char *bracket) {
+static inline void close_with(Encoder *encoder, const char *bracket) {
     encoder->depth--;
     if (!encoder->is_empty)
         break_line(encoder);
@@ -51,73 +84,109 @@ static void begin_item(Encoder *encoder) {
     break_line(encoder);
 }
 
-static bool needs_no_escape(const char *text) {
-    while (*text >= ' ' && *text <= '~' && *text != '"' && *text != '\\')
-        text++;
-    return !*text;
-}
-
 static void encode_text(Encoder *encoder, const char *text) {
-    if (text && needs_no_escape(text)) {
-        put(encoder, "\"");
-        put(encoder, text);
-        put(encoder, "\"");
+    if (!text) {
+        put(encoder, "null");
+        return;
+    }
+    const char *end = text;
+    while (*end >= ' ' && *end <= '~' && *end != '"' && *end != '\\')
+        end++;
+    if (!*end) {
+        put_quoted(encoder, text, (size_t)(end - text));
         return;
     }
     json_auto_t *json = json_text(text);
     json_append_to(encoder->out, json, 0);
 }
 
+static void end_key(Encoder *encoder) {
+    put(encoder, ":");
+    if (encoder->indent)
+        put(encoder, " ");
+}
+
 static void begin_member(Encoder *encoder, const char *key) {
     begin_item(encoder);
     encode_text(encoder, key);
-    put(encoder, encoder->indent ? ": " : ":");
+    end_key(encoder);
 }
 
 static void encode_real(Encoder *encoder, const Type *type, double value) {
-    json_auto_t *json = json_real(isnan(value) ? 0 : MIN(MAX(value, (double)type->min), (double)type->max));
+    value = isnan(value) ? 0 : MIN(MAX(value, (double)type->min), (double)type->max);
+    /* Most are timeouts, and printing a fraction is slow. */
+    if (!signbit(value) && value <= INT32_MAX && value == (int)value) {
+        put_integer(encoder, (int)value);
+        put(encoder, ".0");
+        return;
+    }
+    json_auto_t *json = json_real(value);
     json_append_to(encoder->out, json, 0);
 }
 
 /* Something stands in for a value that is unset where one is needed. */
-static void encode_needed(Encoder *encoder, const Type *type, const void *value) {
+static void encode_needed(Encoder *encoder, const Type *type, const void *value, const void *like) {
     if (type->kind == TYPE_LINK && !*(void *const *)value)
-        encode(encoder, type->item, MODEL_EMPTY);
+        encode(encoder, type->item, MODEL_EMPTY, NULL);
     else if (type->kind == TYPE_TEXT && !*(char *const *)value)
         encode_text(encoder, "");
     else if (type->kind == TYPE_ENUM && !enum_word(type, *(const int *)value))
         encode_text(encoder, type->words[type->count - 1]);
     else
-        encode(encoder, type, value);
+        encode(encoder, type, value, like);
 }
 
-static void encode_field(Encoder *encoder, const Field *field, const void *record) {
-    (field->presence == REQUIRED ? encode_needed : encode)(encoder, field->type, field_at(field, record));
+static void encode_field(Encoder *encoder, const Field *field, const void *record, const void *like) {
+    (field->presence == REQUIRED ? encode_needed : encode)(encoder, field->type, field_at(field, record),
+                                                           like ? field_at(field, like) : NULL);
 }
 
-/* `tag` is a union's "type", or NULL. */
-static void encode_record(Encoder *encoder, const char *tag, const Type *type, const void *record,
-                          size_t first) {
-    open_with(encoder, "{");
-    if (tag) {
-        begin_member(encoder, "type");
-        encode_text(encoder, tag);
-    }
+static bool is_written(const Field *field, const void *record, const void *like) {
+    if (field->presence == INTERNAL)
+        return false;
+    if (like)
+        return !value_equal(field->type, field_at(field, record), field_at(field, like));
+    return field->presence != OPTIONAL || value_is_set(field->type, field_at(field, record));
+}
+
+/* From the field `first` on, into an object that is open, and which this closes. */
+static void encode_fields(Encoder *encoder, const Type *type, const void *record, size_t first, const void *like) {
     for (const Field *field = type->fields + first; field < type->fields + type->count; field++) {
-        if (field->presence == INTERNAL ||
-            (field->presence == OPTIONAL && !value_is_set(field->type, field_at(field, record))))
+        if (!is_written(field, record, like))
             continue;
-        begin_member(encoder, field->name);
-        encode_field(encoder, field, record);
+        begin_item(encoder);
+        put_quoted(encoder, field->name, field->name_length);
+        end_key(encoder);
+        if (like && field->presence == OPTIONAL && !value_is_set(field->type, field_at(field, record)))
+            put(encoder, "null");
+        else
+            encode_field(encoder, field, record, like);
     }
     close_with(encoder, "}");
 }
 
-static void encode_list(Encoder *encoder, const Type *type, const AnyList *list) {
+static void encode_record(Encoder *encoder, const Type *type, const void *record, size_t first, const void *like) {
+    open_with(encoder, "{");
+    if (like) {
+        begin_item(encoder);
+        put(encoder, "\"" FOLD_KEY "\":0");
+    }
+    encode_fields(encoder, type, record, first, like);
+}
+
+static void encode_union(Encoder *encoder, const Field *chosen, const void *value) {
+    open_with(encoder, "{");
+    begin_member(encoder, "type");
+    encode_text(encoder, chosen->name);
+    encode_fields(encoder, chosen->type, field_at(chosen, value), 0, NULL);
+}
+
+static void encode_list(Encoder *encoder, const Type *type, const AnyList *list, const AnyList *like) {
     open_with(encoder, "[");
     for (size_t i = 0; i < list->count; i++) {
         begin_item(encoder);
-        encode_needed(encoder, type->item, item_at(type, list, i));
+        encode_needed(encoder, type->item, item_at(type, list, i),
+                      encoder->layout == LAYOUT_WIRE ? counterpart_of_item(type, list, i, like) : NULL);
     }
     close_with(encoder, "]");
 }
@@ -131,7 +200,7 @@ static bool is_ascending(const RankList *ranks) {
 
 static void encode_ranks(Encoder *encoder, const Type *type, const RankList *ranks) {
     if (encoder->layout != LAYOUT_WIRE || !is_ascending(ranks)) {
-        encode_list(encoder, type, (const void *)ranks);
+        encode_list(encoder, type, (const void *)ranks, NULL);
         return;
     }
     put(encoder, "\"");
@@ -146,9 +215,9 @@ static void encode_keyed(Encoder *encoder, const Type *type, const AnyList *list
         const void *record = *(void **)item_at(type, list, i);
         begin_member(encoder, text_or(*(char *const *)record, ""));
         if (record_type->kind == TYPE_ROW)
-            encode_field(encoder, &record_type->fields[1], record);
+            encode_field(encoder, &record_type->fields[1], record, NULL);
         else
-            encode_record(encoder, NULL, record_type, record, 1);
+            encode_record(encoder, record_type, record, 1, NULL);
     }
     close_with(encoder, "}");
 }
@@ -157,26 +226,25 @@ static void encode_row(Encoder *encoder, const Type *type, const void *record) {
     open_with(encoder, "[");
     for (size_t i = 0; i < type->count; i++) {
         begin_item(encoder);
-        encode_field(encoder, &type->fields[i], record);
+        encode_field(encoder, &type->fields[i], record, NULL);
     }
     close_with(encoder, "]");
 }
 
-static void encode_or_null(Encoder *encoder, const Type *type, const void *value) {
+static void encode_or_null(Encoder *encoder, const Type *type, const void *value, const void *like) {
     if (value)
-        encode(encoder, type, value);
+        encode(encoder, type, value, like);
     else
         put(encoder, "null");
 }
 
-static void encode(Encoder *encoder, const Type *type, const void *value) {
+static void encode(Encoder *encoder, const Type *type, const void *value, const void *like) {
     switch (type->kind) {
     case TYPE_FLAG:
         put(encoder, *(const bool *)value ? "true" : "false");
         break;
     case TYPE_INTEGER:
-        buffer_printf(encoder->out, "%lld",
-                      (long long)MIN(MAX(integer_at(type, value), type->min), type->max));
+        put_integer(encoder, MIN(MAX(integer_at(type, value), type->min), type->max));
         break;
     case TYPE_REAL:
         encode_real(encoder, type, *(const double *)value);
@@ -188,36 +256,35 @@ static void encode(Encoder *encoder, const Type *type, const void *value) {
         encode_text(encoder, enum_word(type, *(const int *)value));
         break;
     case TYPE_MAYBE:
-        encode_or_null(encoder, type->item, *(const bool *)value ? maybe_item(type, value) : NULL);
+        encode_or_null(encoder, type->item, *(const bool *)value ? maybe_item(type, value) : NULL, NULL);
         break;
     case TYPE_LINK:
-        encode_or_null(encoder, type->item, *(void *const *)value);
+        encode_or_null(encoder, type->item, *(void *const *)value, like ? *(void *const *)like : NULL);
         break;
     case TYPE_RANKS:
         encode_ranks(encoder, type, value);
         break;
     case TYPE_LIST:
-        encode_list(encoder, type, value);
+        encode_list(encoder, type, value, like);
         break;
     case TYPE_KEYED:
         encode_keyed(encoder, type, value);
         break;
     case TYPE_RECORD:
-        encode_record(encoder, NULL, type, value, 0);
+        encode_record(encoder, type, value, 0, like);
         break;
     case TYPE_ROW:
         encode_row(encoder, type, value);
         break;
-    case TYPE_UNION: {
-        const Field *chosen = union_case(type, value);
-        encode_record(encoder, chosen->name, chosen->type, field_at(chosen, value), 0);
-    }
+    case TYPE_UNION:
+        encode_union(encoder, union_case(type, value), value);
+        break;
     }
 }
 
 void value_encode(Buffer *out, const Type *type, const void *value, JsonLayout layout) {
     size_t indent = layout == LAYOUT_WIDE ? 2 : layout == LAYOUT_NARROW;
-    encode(&(Encoder){.out = out, .layout = layout, .indent = indent}, type, value);
+    encode(&(Encoder){.out = out, .layout = layout, .indent = indent}, type, value, NULL);
 }
 
 size_t value_encoded_size(const Type *type, const void *value, JsonLayout layout) {

@@ -69,7 +69,7 @@ typedef struct {
     void *value;
 } Part;
 
-static Part part_at(const Type *type, const void *value, size_t index) {
+static inline Part part_at(const Type *type, const void *value, size_t index) {
     if (is_list(type))
         return (Part){type->item, item_at(type, value, index)};
     if (type->kind == TYPE_MAYBE)
@@ -78,10 +78,23 @@ static Part part_at(const Type *type, const void *value, size_t index) {
     return (Part){field->type, field_at(field, value)};
 }
 
+/* Most fields are numbers, or are unset, and are not worth a call. */
+static inline bool may_own(const Type *type, const void *value) {
+    if (type->kind == TYPE_TEXT || type->kind == TYPE_LINK || is_list(type))
+        return *(void *const *)value;
+    return type->kind == TYPE_MAYBE ? type->item->kind >= TYPE_TEXT : type->kind >= TYPE_RECORD;
+}
+
+/* How many of its parts to ask that of. A list may hold a million ranks. */
+static size_t owner_count(const Type *type, const void *value) {
+    return is_list(type) && type->item->kind < TYPE_TEXT ? 0 : part_count(type, value);
+}
+
 static void free_owned(const Type *type, void *value) {
-    for (size_t i = 0, count = part_count(type, value); i < count; i++) {
+    for (size_t i = 0, count = owner_count(type, value); i < count; i++) {
         Part part = part_at(type, value, i);
-        free_owned(part.type, part.value);
+        if (may_own(part.type, part.value))
+            free_owned(part.type, part.value);
     }
     if (type->kind == TYPE_LINK)
         model_unref(*(void **)value);
@@ -109,9 +122,10 @@ static void take_ownership(const Type *type, void *value, bool deeply) {
         list->items = size ? memcpy(xmalloc(size), list->items, size) : NULL;
         list->capacity = list->count;
     }
-    for (size_t i = 0, count = part_count(type, value); i < count; i++) {
+    for (size_t i = 0, count = owner_count(type, value); i < count; i++) {
         Part part = part_at(type, value, i);
-        take_ownership(part.type, part.value, deeply);
+        if (may_own(part.type, part.value))
+            take_ownership(part.type, part.value, deeply);
     }
 }
 
@@ -130,6 +144,11 @@ void *model_copy(const void *record) {
 
 void *model_clone(const void *record) {
     return duplicate(record, true);
+}
+
+void value_copy(const Type *type, void *to, const void *from) {
+    if (may_own(type, memcpy(to, from, type->size)))
+        take_ownership(type, to, false);
 }
 
 void value_assign(const Type *type, void *to, const void *from) {
@@ -169,7 +188,11 @@ bool value_equal(const Type *type, const void *a, const void *b) {
 }
 
 bool value_is_set(const Type *type, const void *value) {
-    return !value_equal(type, value, MODEL_EMPTY);
+    if (type->kind == TYPE_FLAG || type->kind == TYPE_MAYBE)
+        return *(const bool *)value;
+    if (type->kind == TYPE_TEXT || type->kind == TYPE_LINK)
+        return *(void *const *)value;
+    return is_list(type) ? ((const AnyList *)value)->count > 0 : !value_equal(type, value, MODEL_EMPTY);
 }
 
 void model_update(void *record, const void *newer) {

@@ -37,6 +37,7 @@ void *model_clone(const void *record);
 
 /* Makes `to` a copy of `from` in the manner of model_copy(), and frees what it held. */
 void value_assign(const Type *type, void *to, const void *from);
+void value_copy(const Type *type, void *to, const void *from); /* where `to` holds nothing */
 bool value_equal(const Type *type, const void *a, const void *b);
 bool value_is_set(const Type *type, const void *value);
 

@@ -96,7 +96,7 @@ RECORD(SeenWatchdog, SEEN_WATCHDOG_FIELDS);
     VALUE(_, MaybeNatural, route, OPTIONAL)            \
     VALUE(_, Flag, unlisted_work, OPTIONAL)
 RECORD(SeenRank, SEEN_RANK_FIELDS);
-LINK_LIST(SeenRankList, SeenRank);
+LINK_LIST(SeenRankList, SeenRank, .folds = true);
 
 #define STORE_CLIENT_FIELDS(VALUE, LINK, _) \
     VALUE(_, Name, address, OPTIONAL)       \

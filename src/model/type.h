@@ -54,11 +54,16 @@ typedef enum {
 
 typedef struct Type Type;
 
+enum {
+    MOST_FIELDS = 64 /* of a record */
+};
+
 typedef struct {
     const char *name;
     const Type *type;
     size_t offset;
     Presence presence;
+    size_t name_length;
 } Field;
 
 struct Type {
@@ -73,6 +78,7 @@ struct Type {
     int64_t min, max;         /* a number outside these is refused when read, and clamped when written */
     TextKind text_kind;
     bool takes_lines; /* a text that may also be read from a list of its lines */
+    bool folds;       /* a list of records that are much alike: see LAYOUT_WIRE */
 };
 
 #define LIST_OF(Item)        \
@@ -120,9 +126,9 @@ void value_release(const Type *type, void *value);
     DESCRIBE(Name, .kind = TYPE_LIST, .item = &Item##_type)
 
 /* Its items are never NULL. */
-#define LINK_LIST(Name, Item)     \
+#define LINK_LIST(Name, Item, ...)     \
     typedef LIST_OF(Item *) Name; \
-    DESCRIBE(Name, .kind = TYPE_LIST, .item = &Item##_link)
+    DESCRIBE(Name, .kind = TYPE_LIST, .item = &Item##_link, __VA_ARGS__)
 
 /* Where the item is a ROW, its second field stands alone after the key. */
 #define KEYED_LIST(Name, Item)    \
@@ -145,12 +151,13 @@ void value_release(const Type *type, void *value);
 
 #define VALUE_MEMBER(Record, T, name, presence) T name;
 #define LINK_MEMBER(Record, T, name, presence) T *name;
-#define VALUE_FIELD(Record, T, name, presence) {#name, &T##_type, offsetof(Record, name), presence},
-#define LINK_FIELD(Record, T, name, presence) {#name, &T##_link, offsetof(Record, name), presence},
+#define VALUE_FIELD(Record, T, name, presence) {#name, &T##_type, offsetof(Record, name), presence, sizeof #name - 1},
+#define LINK_FIELD(Record, T, name, presence) {#name, &T##_link, offsetof(Record, name), presence, sizeof #name - 1},
 
 #define DESCRIBE_FIELDS(Name, type_kind, ...)                                                        \
     extern const Type Name##_type, Name##_link;                                                      \
     MODEL_DEFINITION(static const Field Name##_fields[] = {__VA_ARGS__};)                            \
+    MODEL_DEFINITION(_Static_assert(COUNT_OF(Name##_fields) <= MOST_FIELDS, "too many fields");) \
     MODEL_DEFINITION(                                                                                \
         const Type Name##_link = {.kind = TYPE_LINK, .size = sizeof(void *), .item = &Name##_type};) \
     DESCRIBE(Name, .kind = (type_kind), .fields = Name##_fields, .count = COUNT_OF(Name##_fields))
@@ -167,7 +174,7 @@ void value_release(const Type *type, void *value);
 
 #define CASE_CONSTANT(Union, constant, T, name) constant,
 #define CASE_MEMBER(Union, constant, T, name) T name;
-#define CASE_FIELD(Union, constant, T, name) {#name, &T##_type, offsetof(Union, name), REQUIRED},
+#define CASE_FIELD(Union, constant, T, name) {#name, &T##_type, offsetof(Union, name), REQUIRED, sizeof #name - 1},
 
 /* CASES(CASE, _) lists CASE(_, CONSTANT, Record, name). Its JSON is that record's, with "type": "name". */
 #define UNION(Name, CASES)           \

@@ -83,8 +83,9 @@ ssize_t frame_decode(FrameSeal *seal, const char *bytes, size_t length, size_t l
         return error_set(error, -EBADMSG, "a message was changed on its way");
     seal->count++;
     Error cause;
-    *message = MODEL_DECODE(Message, bytes + sizeof header, body, &cause);
-    if (!*message)
+    AUTO_MODEL Message *decoded = MODEL_NEW(Message);
+    if (value_decode_with(seal->memo, &Message_type, decoded, bytes + sizeof header, body, &cause) < 0)
         return error_set(error, -EPROTO, "it sent a bad message: %.700s", cause.text);
+    *message = model_ref(decoded);
     return (ssize_t)whole;
 }

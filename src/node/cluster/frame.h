@@ -3,6 +3,7 @@
 #pragma once
 
 #include "base/error.h"
+#include "model/memo.h"
 #include "model/message.h"
 
 enum {
@@ -17,6 +18,7 @@ typedef struct {
     bool keyed;
     uint8_t key[FRAME_KEY_SIZE];
     uint64_t count;
+    Memo *memo; /* for decoding what comes this way; may be NULL */
 } FrameSeal;
 
 /* A frame without its MAC, which every link that it is sent on can share. */

@@ -23,7 +23,8 @@ enum {
 static void on_ready(void *context, uint32_t events);
 
 void links_init(Links *links, Loop *loop, const LinkCallbacks *callbacks, void *context) {
-    *links = (Links){.loop = loop, .callbacks = callbacks, .context = context};
+    static const Type *const same_on_most_nodes[] = {&StackList_type, &RouteList_type, &ListingList_type, NULL};
+    *links = (Links){.loop = loop, .callbacks = callbacks, .context = context, .memo.lists = same_on_most_nodes};
     TAILQ_INIT(&links->strangers);
     TAILQ_INIT(&links->known);
 }
@@ -176,6 +177,7 @@ static void shake_hands(Link *link) {
         return;
     }
     link->state = LINK_OPEN;
+    link->handshake.receiving.memo = &link->links->memo;
     if (!link->accepted)
         make_known(link);
     link->links->callbacks->opened(link->links->context, link);
@@ -280,4 +282,5 @@ void links_close(Links *links) {
         usleep(CLOSE_INTERVAL / MICROSECOND);
         free_delivered(&links->known, clock_now() > deadline);
     }
+    memo_clear(&links->memo);
 }

@@ -27,6 +27,7 @@ typedef struct {
     LinkList strangers; /* links that have brought no message yet, oldest first */
     size_t stranger_count;
     LinkList known;
+    Memo memo;
 } Links;
 
 typedef enum {
