@@ -38,7 +38,9 @@ def build(folder: Path) -> Path:
 
 def real_crash() -> Snapshot:
     """Of a DDP job in which one rank is killed while the others wait for it."""
-    with start("heeler --warm", REAL_JOB, "--report", "report", WORKERS / "ddp.py", "--hang-at", HANG_AT) as job:
+    with start(
+        "heeler --warm", REAL_JOB, "--report", "report", WORKERS / "ddp.py", "--hang-at", HANG_AT
+    ) as job:
         job.await_event(lambda event: event.kind == "step" and event.value == HANG_AT)
         time.sleep(2)
         job.kill_rank(KILLED)
@@ -58,7 +60,10 @@ def part_of(snapshot: Snapshot, ranks: list[Any], world_size: int) -> Snapshot:
             record["members"] = f"0-{world_size - 1}"
         return record
 
-    part = {"ranks": json.loads(json.dumps(ranks), object_hook=adapt), "listings": snapshot.get("listings", [])}
+    part = {
+        "ranks": json.loads(json.dumps(ranks), object_hook=adapt),
+        "listings": snapshot.get("listings", []),
+    }
     return {**part, **{f"{key}s": [snapshot[f"{key}s"][index] for index in used[key]] for key in used}}
 
 
@@ -125,7 +130,8 @@ def swarm() -> list[Row]:
             trials.samples(name, f"{HEELER} {largest}"),
             bound=bound,
             beside={
-                f"with {n:,}": statistics.median(trials.samples(name, f"{HEELER} {n}")[HEELER]) for n in smaller
+                f"with {n:,}": statistics.median(trials.samples(name, f"{HEELER} {n}")[HEELER])
+                for n in smaller
             },
         )
         for name, title, unit, bound in MEASURES

@@ -247,7 +247,8 @@ int main(int argc, char **argv) {
     getrlimit(RLIMIT_NOFILE, &descriptors);
     setrlimit(RLIMIT_NOFILE, &(struct rlimit){descriptors.rlim_max, descriptors.rlim_max});
     Watch input = {0};
-    if (loop_new(&swarm.loop) < 0 || loop_watch(swarm.loop, &input, STDIN_FILENO, EPOLLIN, on_input, NULL) < 0)
+    if (loop_new(&swarm.loop) < 0 ||
+        loop_watch(swarm.loop, &input, STDIN_FILENO, EPOLLIN, on_input, NULL) < 0)
         errx(1, "cannot watch the input, which must be a pipe");
     links_init(&swarm.links, swarm.loop, &callbacks, NULL);
 #ifndef OLD

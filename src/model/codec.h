@@ -7,8 +7,8 @@
 #include "model/model.h"
 
 /* On the wire, lists of ranks are ranges, so that a message does not grow with the job. And in a list that
- * folds, an item tells only how it differs from the one before. An object that begins with "^":0 has the other
- * fields of its counterpart, which is the record at the same place in that item. */
+ * folds, an item tells only how it differs from the one before. An object that begins with "^":0 has the
+ * other fields of its counterpart, which is the record at the same place in that item. */
 typedef enum {
     LAYOUT_WIRE,
     LAYOUT_COMPACT,
@@ -32,7 +32,8 @@ size_t value_encoded_size(const Type *type, const void *value, JsonLayout layout
 int value_decode(const Type *type, void *value, const char *bytes, size_t length, Error *error);
 
 /* The same, but items that `memo` has met before are shared with it. */
-int value_decode_with(Memo *memo, const Type *type, void *value, const char *bytes, size_t length, Error *error);
+int value_decode_with(Memo *memo, const Type *type, void *value, const char *bytes, size_t length,
+                      Error *error);
 
 #define value_decode_large value_decode
 

@@ -55,7 +55,8 @@ static int decode_number(Decoder *decoder, const Trail *trail, const Type *type,
     Numeral number;
     if (!scan_number(&decoder->scanner, &number))
         return skip_as_not(decoder, trail, type);
-    bool fits = type->kind == TYPE_REAL ? read_real(type, value, number.real) : read_integer(type, value, number);
+    bool fits =
+        type->kind == TYPE_REAL ? read_real(type, value, number.real) : read_integer(type, value, number);
     return fits ? 0 : refuse_as_not(decoder->error, trail, type);
 }
 
@@ -91,7 +92,8 @@ static int decode_enum(Decoder *decoder, const Trail *trail, const Type *type, i
     return refuse_as_not(decoder->error, trail, type);
 }
 
-static int decode_field(Decoder *decoder, const Trail *trail, const Field *field, void *record, const void *like) {
+static int decode_field(Decoder *decoder, const Trail *trail, const Field *field, void *record,
+                        const void *like) {
     if (field->presence == INTERNAL) {
         scan_skip(&decoder->scanner);
         return 0;
@@ -111,7 +113,8 @@ static uint64_t bit_of(size_t field) {
 }
 
 /* Sees to the fields that the text did not give. */
-static int complete(Decoder *decoder, const Trail *trail, const Type *type, void *record, uint64_t given, const void *like) {
+static int complete(Decoder *decoder, const Trail *trail, const Type *type, void *record, uint64_t given,
+                    const void *like) {
     for (size_t i = 0; i < type->count; i++) {
         const Field *field = &type->fields[i];
         if (given & bit_of(i))
@@ -136,7 +139,8 @@ static size_t find_field(const Type *type, Span key, size_t next) {
 }
 
 /* The fields before `first` are filled already. */
-static int decode_record(Decoder *decoder, const Trail *trail, const Type *type, void *record, size_t first, const void *like) {
+static int decode_record(Decoder *decoder, const Trail *trail, const Type *type, void *record, size_t first,
+                         const void *like) {
     Scanner *scanner = &decoder->scanner;
     if (!scan_open(scanner, '{'))
         return skip_as_not(decoder, trail, type);
@@ -155,7 +159,8 @@ static int decode_record(Decoder *decoder, const Trail *trail, const Type *type,
             continue;
         }
         const Field *field = &type->fields[index];
-        /* The last of a key counts. It may not fold, or a short text could have one counterpart copied for ever. */
+        /* The last of a key counts. It may not fold, or a short text could have one counterpart copied for
+         * ever. */
         bool is_repeated = given & bit_of(index);
         if (is_repeated)
             value_release(field->type, field_at(field, record));
@@ -183,7 +188,8 @@ static int decode_row(Decoder *decoder, const Trail *trail, const Type *type, vo
 }
 
 /* A record that is folded, and differs in nothing, is shared. */
-static int decode_link(Decoder *decoder, const Trail *trail, const Type *type, void **link, const void *like) {
+static int decode_link(Decoder *decoder, const Trail *trail, const Type *type, void **link,
+                       const void *like) {
     static const char SAME[] = "{\"" FOLD_KEY "\":0}";
     Scanner *scanner = &decoder->scanner;
     size_t length = strlen(SAME);
@@ -198,7 +204,9 @@ static int decode_link(Decoder *decoder, const Trail *trail, const Type *type, v
 
 static int charge_ranks(Decoder *decoder, const Trail *trail, size_t count) {
     decoder->ranks_in_ranges += count;
-    return decoder->ranks_in_ranges > MOST_RANKS_IN_RANGES ? refuse(decoder->error, trail, "has too many ranks") : 0;
+    return decoder->ranks_in_ranges > MOST_RANKS_IN_RANGES
+               ? refuse(decoder->error, trail, "has too many ranks")
+               : 0;
 }
 
 static int decode_recurring(Decoder *decoder, const Trail *trail, const Type *type, void *value) {
@@ -218,7 +226,8 @@ static int decode_recurring(Decoder *decoder, const Trail *trail, const Type *ty
     return result;
 }
 
-static int decode_list(Decoder *decoder, const Trail *trail, const Type *type, AnyList *list, const AnyList *like) {
+static int decode_list(Decoder *decoder, const Trail *trail, const Type *type, AnyList *list,
+                       const AnyList *like) {
     if (!scan_open(&decoder->scanner, '['))
         return skip_as_not(decoder, trail, type);
     bool recurs = !like && memo_covers(decoder->memo, type);
@@ -235,8 +244,9 @@ static int decode_list(Decoder *decoder, const Trail *trail, const Type *type, A
         }
         void *item = memset(item_at(type, list, index), 0, size);
         Trail inner = {trail, NULL, i};
-        result = recurs ? decode_recurring(decoder, &inner, type->item, item)
-                        : decode(decoder, &inner, type->item, item, counterpart_of_item(type, list, index, like));
+        result =
+            recurs ? decode_recurring(decoder, &inner, type->item, item)
+                   : decode(decoder, &inner, type->item, item, counterpart_of_item(type, list, index, like));
         if (result == 0 || !decoder->salvages)
             continue;
         result = 0;
@@ -349,7 +359,8 @@ static int decode(Decoder *decoder, const Trail *trail, const Type *type, void *
     return decode_union(decoder, trail, type, value);
 }
 
-static int decode_document(Decoder *decoder, const Type *type, void *value, const char *bytes, size_t length) {
+static int decode_document(Decoder *decoder, const Type *type, void *value, const char *bytes,
+                           size_t length) {
     const char *start = text_or(bytes, "");
     Scanner *scanner = &decoder->scanner;
     *scanner = (Scanner){.at = start, .end = start + length};
@@ -364,7 +375,8 @@ static int decode_document(Decoder *decoder, const Type *type, void *value, cons
     return result;
 }
 
-int value_decode_with(Memo *memo, const Type *type, void *value, const char *bytes, size_t length, Error *error) {
+int value_decode_with(Memo *memo, const Type *type, void *value, const char *bytes, size_t length,
+                      Error *error) {
     return decode_document(&(Decoder){.error = error, .memo = memo}, type, value, bytes, length);
 }
 

@@ -7,6 +7,10 @@
 #include "model/codec.h"
 #include "model/parts.h"
 
+/* Of a list that folds. Beyond that nobody reads the items one by one, and half of the text would be blanks.
+ */
+#define MOST_ITEMS_SPREAD_OUT 256
+
 typedef struct {
     Buffer *out;
     JsonLayout layout;
@@ -150,7 +154,8 @@ static bool is_written(const Field *field, const void *record, const void *like)
 }
 
 /* From the field `first` on, into an object that is open, and which this closes. */
-static void encode_fields(Encoder *encoder, const Type *type, const void *record, size_t first, const void *like) {
+static void encode_fields(Encoder *encoder, const Type *type, const void *record, size_t first,
+                          const void *like) {
     for (const Field *field = type->fields + first; field < type->fields + type->count; field++) {
         if (!is_written(field, record, like))
             continue;
@@ -165,7 +170,8 @@ static void encode_fields(Encoder *encoder, const Type *type, const void *record
     close_with(encoder, "}");
 }
 
-static void encode_record(Encoder *encoder, const Type *type, const void *record, size_t first, const void *like) {
+static void encode_record(Encoder *encoder, const Type *type, const void *record, size_t first,
+                          const void *like) {
     open_with(encoder, "{");
     if (like) {
         begin_item(encoder);
@@ -183,10 +189,13 @@ static void encode_union(Encoder *encoder, const Field *chosen, const void *valu
 
 static void encode_list(Encoder *encoder, const Type *type, const AnyList *list, const AnyList *like) {
     open_with(encoder, "[");
+    size_t indent = encoder->indent;
     for (size_t i = 0; i < list->count; i++) {
         begin_item(encoder);
+        encoder->indent = type->folds && list->count > MOST_ITEMS_SPREAD_OUT ? 0 : indent;
         encode_needed(encoder, type->item, item_at(type, list, i),
                       encoder->layout == LAYOUT_WIRE ? counterpart_of_item(type, list, i, like) : NULL);
+        encoder->indent = indent;
     }
     close_with(encoder, "]");
 }

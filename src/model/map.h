@@ -19,7 +19,8 @@ static inline Key key_of_text(const char *text) {
 
 typedef struct {
     const Type *type;
-    void *tree;
+    struct MapEntry **slots; /* a power of two of them, at most half in use */
+    size_t slot_count;
     LIST_OF(void *) values; /* in order of arrival; they never move */
 } Map;
 

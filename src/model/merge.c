@@ -120,7 +120,30 @@ static void settle_failure(Merger *merger, Failure **link) {
     settle_exceptions(merger, &failure->context);
 }
 
-static SeenRank *settled_rank(Merger *merger, const SeenRank *original) {
+static bool keeps_number(const Numbers *renumbered, MaybeNatural index) {
+    return !index.known ||
+           ((size_t)index.value < renumbered->count && renumbered->items[index.value] == index.value);
+}
+
+#define IS_SETTLED(merger, holder) \
+    ((holder)->frames.count == 0 && keeps_number(&(merger)->renumbered, (holder)->stack))
+
+/* Whether settling would change nothing. Ranks that have failed are few, and are not looked into. */
+static bool is_settled(const Merger *merger, const SeenRank *rank) {
+    bool is_same = rank->failures.count == 0 && keeps_number(&merger->new_routes, rank->route);
+    FOR_EACH (process, rank->processes)
+        FOR_EACH (thread, process->threads)
+            is_same &= !thread->exception && IS_SETTLED(merger, thread);
+    FOR_EACH (collective, rank->collectives)
+        is_same &= IS_SETTLED(merger, collective);
+    FOR_EACH (transfer, rank->transfers)
+        is_same &= IS_SETTLED(merger, transfer);
+    return is_same;
+}
+
+static SeenRank *settled_rank(Merger *merger, SeenRank *original) {
+    if (is_settled(merger, original))
+        return model_ref(original);
     SeenRank *rank = model_copy(original);
     for (size_t i = 0; i < rank->processes.count; i++)
         settle_process(merger, &rank->processes.items[i]);
@@ -149,6 +172,34 @@ static void take_job_fields(Snapshot *merged, const Snapshot *part) {
     }
 }
 
+static bool have_same_places(const Snapshot *a, const Snapshot *b) {
+    return value_equal(&StackList_type, &a->stacks, &b->stacks) &&
+           value_equal(&RouteList_type, &a->routes, &b->routes) &&
+           value_equal(&ListingList_type, &a->listings, &b->listings);
+}
+
+static void take_places(Merger *merger, const Snapshot *part) {
+    merger->renumbered.count = merger->new_routes.count = 0;
+    for (size_t i = 0; i < part->stacks.count; i++)
+        numbers_add(&merger->renumbered, intern(merger, &part->stacks.items[i]));
+    FOR_EACH (route, part->routes)
+        numbers_add(&merger->new_routes, intern_route(merger, route));
+    FOR_EACH (listing, part->listings)
+        add_listing(merger, listing);
+}
+
+/* The part whose places most have, if there is one. Where those come first, its like need no new numbers, and
+ * their ranks no copies. */
+static const Snapshot *find_usual(const SnapshotList *parts) {
+    const Snapshot *usual = OR_EMPTY((Snapshot *)NULL);
+    size_t lead = 0;
+    FOR_EACH (part, *parts) {
+        usual = lead ? usual : part;
+        lead = have_same_places(usual, part) ? lead + 1 : lead - 1;
+    }
+    return usual;
+}
+
 static int compare_ranks(const void *left, const void *right) {
     return (*(SeenRank *const *)left)->rank - (*(SeenRank *const *)right)->rank;
 }
@@ -161,20 +212,19 @@ Snapshot *snapshot_merge(const SnapshotList *parts) {
                      .routes.type = &Natural_type,
                      .listings.type = &Flag_type};
     AUTO_MAP Map claims = {.type = &Natural_type};
+    const Snapshot *in_hand = find_usual(parts);
+    take_places(&merger, in_hand);
     FOR_EACH (part, *parts) {
         take_job_fields(merged, part);
-        for (size_t i = 0; i < part->stacks.count; i++)
-            numbers_add(&merger.renumbered, intern(&merger, &part->stacks.items[i]));
-        FOR_EACH (route, part->routes)
-            numbers_add(&merger.new_routes, intern_route(&merger, route));
-        FOR_EACH (listing, part->listings)
-            add_listing(&merger, listing);
+        if (!have_same_places(in_hand, part))
+            take_places(&merger, part);
+        in_hand = part;
         FOR_EACH (rank, part->ranks)
             if (++*(int *)map_entry(&claims, KEY_OF(rank->rank)) == 1)
                 LIST_ADD(merged->ranks, settled_rank(&merger, rank));
-        numbers_release(&merger.renumbered);
-        numbers_release(&merger.new_routes);
     }
+    numbers_release(&merger.renumbered);
+    numbers_release(&merger.new_routes);
     if (merged->ranks.count > 1)
         qsort(merged->ranks.items, merged->ranks.count, sizeof(SeenRank *), compare_ranks);
     map_clear(&merger.by_hash);

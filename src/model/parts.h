@@ -16,7 +16,8 @@ static inline void *item_at(const Type *type, const AnyList *list, size_t index)
 }
 
 /* What a list's item may be told as a difference from, or NULL. `like` is the list's own counterpart. */
-static inline const void *counterpart_of_item(const Type *type, const AnyList *list, size_t index, const AnyList *like) {
+static inline const void *counterpart_of_item(const Type *type, const AnyList *list, size_t index,
+                                              const AnyList *like) {
     if (type->folds)
         return index % FOLDED_RUN ? item_at(type, list, index - 1) : NULL;
     return like && index < like->count ? item_at(type, like, index) : NULL;

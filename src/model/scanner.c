@@ -136,7 +136,8 @@ bool scan_number(Scanner *scanner, Numeral *number) {
     uint64_t size = 0;
     for (const char *at = digits; at < scanner->at; at++)
         size = size * 10 + (uint64_t)(*at - '0');
-    if (scanner->at - digits > (int)strlen("9223372036854775807") || size > (uint64_t)INT64_MAX + (mark == '-')) {
+    if (scanner->at - digits > (int)strlen("9223372036854775807") ||
+        size > (uint64_t)INT64_MAX + (mark == '-')) {
         scanner->at = first;
         return give_up(scanner);
     }
@@ -167,7 +168,8 @@ bool scan_item(Scanner *scanner, size_t count) {
 }
 
 bool scan_member(Scanner *scanner, size_t count, Span *key) {
-    return goes_on(scanner, count, '}') && ((scan_string(scanner, key) && take(scanner, ':')) || give_up(scanner));
+    return goes_on(scanner, count, '}') &&
+           ((scan_string(scanner, key) && take(scanner, ':')) || give_up(scanner));
 }
 
 void scan_skip(Scanner *scanner) {

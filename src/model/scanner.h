@@ -1,5 +1,5 @@
-/* Reads JSON piece by piece, and builds no tree: Jansson's took most of a large job's leader's time. It accepts
- * what Jansson does. */
+/* Reads JSON piece by piece, and builds no tree: Jansson's took most of a large job's leader's time. It
+ * accepts what Jansson does. */
 #pragma once
 
 #include <stdbool.h>
@@ -54,5 +54,5 @@ bool scan_open(Scanner *scanner, char bracket);
 bool scan_item(Scanner *scanner, size_t count);
 bool scan_member(Scanner *scanner, size_t count, Span *key);
 
-void scan_skip(Scanner *scanner); /* one value */
+void scan_skip(Scanner *scanner);   /* one value */
 void scan_finish(Scanner *scanner); /* nothing more may follow */

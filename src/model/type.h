@@ -126,8 +126,8 @@ void value_release(const Type *type, void *value);
     DESCRIBE(Name, .kind = TYPE_LIST, .item = &Item##_type)
 
 /* Its items are never NULL. */
-#define LINK_LIST(Name, Item, ...)     \
-    typedef LIST_OF(Item *) Name; \
+#define LINK_LIST(Name, Item, ...) \
+    typedef LIST_OF(Item *) Name;  \
     DESCRIBE(Name, .kind = TYPE_LIST, .item = &Item##_link, __VA_ARGS__)
 
 /* Where the item is a ROW, its second field stands alone after the key. */
@@ -151,13 +151,15 @@ void value_release(const Type *type, void *value);
 
 #define VALUE_MEMBER(Record, T, name, presence) T name;
 #define LINK_MEMBER(Record, T, name, presence) T *name;
-#define VALUE_FIELD(Record, T, name, presence) {#name, &T##_type, offsetof(Record, name), presence, sizeof #name - 1},
-#define LINK_FIELD(Record, T, name, presence) {#name, &T##_link, offsetof(Record, name), presence, sizeof #name - 1},
+#define VALUE_FIELD(Record, T, name, presence) \
+    {#name, &T##_type, offsetof(Record, name), presence, sizeof #name - 1},
+#define LINK_FIELD(Record, T, name, presence) \
+    {#name, &T##_link, offsetof(Record, name), presence, sizeof #name - 1},
 
 #define DESCRIBE_FIELDS(Name, type_kind, ...)                                                        \
     extern const Type Name##_type, Name##_link;                                                      \
     MODEL_DEFINITION(static const Field Name##_fields[] = {__VA_ARGS__};)                            \
-    MODEL_DEFINITION(_Static_assert(COUNT_OF(Name##_fields) <= MOST_FIELDS, "too many fields");) \
+    MODEL_DEFINITION(_Static_assert(COUNT_OF(Name##_fields) <= MOST_FIELDS, "too many fields");)     \
     MODEL_DEFINITION(                                                                                \
         const Type Name##_link = {.kind = TYPE_LINK, .size = sizeof(void *), .item = &Name##_type};) \
     DESCRIBE(Name, .kind = (type_kind), .fields = Name##_fields, .count = COUNT_OF(Name##_fields))
@@ -174,7 +176,8 @@ void value_release(const Type *type, void *value);
 
 #define CASE_CONSTANT(Union, constant, T, name) constant,
 #define CASE_MEMBER(Union, constant, T, name) T name;
-#define CASE_FIELD(Union, constant, T, name) {#name, &T##_type, offsetof(Union, name), REQUIRED, sizeof #name - 1},
+#define CASE_FIELD(Union, constant, T, name) \
+    {#name, &T##_type, offsetof(Union, name), REQUIRED, sizeof #name - 1},
 
 /* CASES(CASE, _) lists CASE(_, CONSTANT, Record, name). Its JSON is that record's, with "type": "name". */
 #define UNION(Name, CASES)           \

@@ -20,6 +20,7 @@ Payload *payload_new(const Message *message) {
     value_encode(&payload->bytes, &Message_type, message, LAYOUT_WIRE);
     header = htobe32((uint32_t)(payload->bytes.length - sizeof header));
     memcpy(payload->bytes.data, &header, sizeof header);
+    payload->can_wait = message->type == MESSAGE_NOTE || message->type == MESSAGE_REPORT;
     return payload;
 }
 
@@ -35,35 +36,32 @@ void payload_release(Payload *payload) {
     free(payload);
 }
 
-static void compute_digest(const char *bytes, size_t length, uint8_t digest[FRAME_MAC_SIZE]) {
-    crypto_generichash(digest, FRAME_MAC_SIZE, (const uint8_t *)bytes, length, NULL, 0);
-}
+_Static_assert(FRAME_KEY_SIZE == crypto_aead_chacha20poly1305_KEYBYTES &&
+                   FRAME_MAC_SIZE == crypto_aead_chacha20poly1305_ABYTES,
+               "the sizes are libsodium's");
 
-static void compute_mac(const FrameSeal *seal, const uint8_t *digest, uint8_t mac[FRAME_MAC_SIZE]) {
+/* The frame is associated data, so nothing is encrypted. Its number is the nonce: each direction of each link
+ * has a key of its own. */
+static void compute_mac(const FrameSeal *seal, const char *bytes, size_t length,
+                        uint8_t mac[FRAME_MAC_SIZE]) {
     uint64_t number = htobe64(seal->count);
-    uint8_t input[sizeof number + FRAME_MAC_SIZE];
-    memcpy(input, &number, sizeof number);
-    memcpy(input + sizeof number, digest, FRAME_MAC_SIZE);
-    crypto_generichash(mac, FRAME_MAC_SIZE, input, sizeof input, seal->key, sizeof seal->key);
+    uint8_t nothing[1] = {0};
+    crypto_aead_chacha20poly1305_encrypt_detached(nothing, mac, NULL, nothing, 0, (const uint8_t *)bytes,
+                                                  length, NULL, (const uint8_t *)&number, seal->key);
 }
 
-size_t frame_seal(FrameSeal *seal, Payload *payload, uint8_t mac[FRAME_MAC_SIZE]) {
+size_t frame_seal(FrameSeal *seal, const Payload *payload, uint8_t mac[FRAME_MAC_SIZE]) {
     if (!seal->keyed)
         return 0;
-    if (!payload->digested)
-        compute_digest(payload->bytes.data, payload->bytes.length, payload->digest);
-    payload->digested = true;
-    compute_mac(seal, payload->digest, mac);
+    compute_mac(seal, payload->bytes.data, payload->bytes.length, mac);
     seal->count++;
     return FRAME_MAC_SIZE;
 }
 
 static bool is_authentic(const FrameSeal *seal, const char *frame, size_t length_before_mac) {
-    uint8_t digest[FRAME_MAC_SIZE];
     uint8_t expected[FRAME_MAC_SIZE];
-    compute_digest(frame, length_before_mac, digest);
-    compute_mac(seal, digest, expected);
-    return crypto_verify_32(expected, (const uint8_t *)frame + length_before_mac) == 0;
+    compute_mac(seal, frame, length_before_mac, expected);
+    return crypto_verify_16(expected, (const uint8_t *)frame + length_before_mac) == 0;
 }
 
 ssize_t frame_decode(FrameSeal *seal, const char *bytes, size_t length, size_t limit, Message **message,

@@ -1,5 +1,5 @@
 /* Messages as bytes, with no socket in sight. A frame is a four-byte big-endian length, that many bytes of
- * JSON and, in a job with a token, a MAC over the frame's number and the JSON's digest. */
+ * JSON and, in a job with a token, a MAC over those and the frame's number. */
 #pragma once
 
 #include "base/error.h"
@@ -9,7 +9,7 @@
 enum {
     FRAME_HEADER_SIZE = 4,
     FRAME_KEY_SIZE = 32,
-    FRAME_MAC_SIZE = 32,
+    FRAME_MAC_SIZE = 16,
     FRAME_LIMIT = 64 << 20
 };
 
@@ -25,8 +25,7 @@ typedef struct {
 typedef struct {
     size_t references;
     Buffer bytes;
-    bool digested;
-    uint8_t digest[FRAME_MAC_SIZE];
+    bool can_wait; /* until the loop's turn ends, since an order often follows it and can share its packet */
 } Payload;
 
 Payload *payload_new(const Message *message);
@@ -35,7 +34,7 @@ Payload *payload_share(Payload *payload);
 void payload_release(Payload *payload);
 
 /* Fills in what follows the payload on one link, and returns its length. */
-size_t frame_seal(FrameSeal *seal, Payload *payload, uint8_t mac[FRAME_MAC_SIZE]);
+size_t frame_seal(FrameSeal *seal, const Payload *payload, uint8_t mac[FRAME_MAC_SIZE]);
 
 /* Returns the length of the first frame and its message, 0 if it is not whole yet, or a negative errno. A
  * message that lacks a field, or has a wrong one, is refused with -EPROTO. */

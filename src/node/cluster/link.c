@@ -23,8 +23,10 @@ enum {
 static void on_ready(void *context, uint32_t events);
 
 void links_init(Links *links, Loop *loop, const LinkCallbacks *callbacks, void *context) {
-    static const Type *const same_on_most_nodes[] = {&StackList_type, &RouteList_type, &ListingList_type, NULL};
-    *links = (Links){.loop = loop, .callbacks = callbacks, .context = context, .memo.lists = same_on_most_nodes};
+    static const Type *const same_on_most_nodes[] = {&StackList_type, &RouteList_type, &ListingList_type,
+                                                     NULL};
+    *links =
+        (Links){.loop = loop, .callbacks = callbacks, .context = context, .memo.lists = same_on_most_nodes};
     TAILQ_INIT(&links->strangers);
     TAILQ_INIT(&links->known);
 }
@@ -107,7 +109,8 @@ static void end_later(Link *link, const char *reason) {
     loop_set_timer(link->links->loop, &link->timer, 0, report_breakage, link);
 }
 
-static void flush(Link *link) {
+static void flush(void *context) {
+    Link *link = context;
     /* The reading side reports a dead connection, once it has passed on all that did arrive. */
     if (outbox_flush(&link->outbox, link->fd) < 0) {
         outbox_clear(&link->outbox);
@@ -136,7 +139,10 @@ void link_send(Link *link, Payload *payload) {
         end_later(link, "it has left 256 MiB of messages unread");
     } else {
         outbox_add(&link->outbox, payload, &link->handshake.sending);
-        flush(link);
+        if (payload->can_wait && link->known)
+            loop_set_timer(link->links->loop, &link->timer, 0, flush, link);
+        else
+            flush(link);
     }
 }
 

@@ -5,6 +5,8 @@
 
 #include "base/alloc.h"
 
+#define PARCELS_IN_ONE_CALL 8
+
 struct Parcel {
     Parcel *next;
     Payload *payload;
@@ -31,20 +33,34 @@ static void remove_first(Outbox *outbox) {
     free(parcel);
 }
 
+static size_t size_of(const Parcel *parcel) {
+    return parcel->payload->bytes.length + parcel->mac_size;
+}
+
+static ssize_t send_some(const Outbox *outbox, int fd) {
+    struct iovec parts[2 * PARCELS_IN_ONE_CALL];
+    size_t count = 0, sent = outbox->sent;
+    for (Parcel *parcel = outbox->first; parcel && count < COUNT_OF(parts); parcel = parcel->next, sent = 0) {
+        const Buffer *body = &parcel->payload->bytes;
+        size_t of_body = MIN(sent, body->length);
+        size_t of_mac = sent - of_body;
+        parts[count++] = (struct iovec){body->data + of_body, body->length - of_body};
+        parts[count++] = (struct iovec){parcel->mac + of_mac, parcel->mac_size - of_mac};
+    }
+    return sendmsg(fd, &(struct msghdr){.msg_iov = parts, .msg_iovlen = count}, MSG_NOSIGNAL);
+}
+
 int outbox_flush(Outbox *outbox, int fd) {
     while (outbox->first) {
-        Parcel *parcel = outbox->first;
-        const Buffer *body = &parcel->payload->bytes;
-        size_t of_body = MIN(outbox->sent, body->length);
-        size_t of_mac = outbox->sent - of_body;
-        struct iovec parts[] = {{body->data + of_body, body->length - of_body},
-                                {parcel->mac + of_mac, parcel->mac_size - of_mac}};
-        ssize_t sent = sendmsg(fd, &(struct msghdr){.msg_iov = parts, .msg_iovlen = 2}, MSG_NOSIGNAL);
+        ssize_t sent = send_some(outbox, fd);
         if (sent < 0)
             return errno == EAGAIN || errno == EINTR || errno == ENOBUFS || errno == ENOMEM ? 0 : -errno;
-        outbox->sent += (size_t)sent;
-        if (outbox->sent == body->length + parcel->mac_size)
+        size_t left = outbox->sent + (size_t)sent;
+        while (outbox->first && left >= size_of(outbox->first)) {
+            left -= size_of(outbox->first);
             remove_first(outbox);
+        }
+        outbox->sent = left;
     }
     return 0;
 }
