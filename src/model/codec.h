@@ -31,7 +31,7 @@ size_t value_encoded_size(const Type *type, const void *value, JsonLayout layout
  */
 int value_decode(const Type *type, void *value, const char *bytes, size_t length, Error *error);
 
-/* The same, but items that `memo` has met before are shared with it. */
+/* The same, for a value that will not be changed. It shares what is folded, and what `memo` has met before. */
 int value_decode_with(Memo *memo, const Type *type, void *value, const char *bytes, size_t length,
                       Error *error);
 

@@ -112,19 +112,24 @@ static uint64_t bit_of(size_t field) {
     return UINT64_C(1) << field;
 }
 
-/* Sees to the fields that the text did not give. */
-static int complete(Decoder *decoder, const Trail *trail, const Type *type, void *record, uint64_t given,
-                    const void *like) {
+static int check_given(const Decoder *decoder, const Trail *trail, const Type *type, uint64_t given) {
+    for (size_t i = 0; i < type->count; i++)
+        if (type->fields[i].presence == REQUIRED && !(given & bit_of(i)))
+            return refuse(decoder->error, &(Trail){trail, type->fields[i].name, 0}, "is missing");
+    return 0;
+}
+
+static void unfold(const Decoder *decoder, void *record, uint64_t given, const void *like) {
+    if (decoder->memo) {
+        model_borrow(record, like, ~given);
+        return;
+    }
+    const Type *type = model_type(record);
     for (size_t i = 0; i < type->count; i++) {
         const Field *field = &type->fields[i];
-        if (given & bit_of(i))
-            continue;
-        if (like)
+        if (!(given & bit_of(i)))
             value_copy(field->type, field_at(field, record), field_at(field, like));
-        else if (field->presence == REQUIRED)
-            return refuse(decoder->error, &(Trail){trail, field->name, 0}, "is missing");
     }
-    return 0;
 }
 
 /* The index of the field, or the number of fields. They mostly come in order, so `next` is tried first. */
@@ -138,7 +143,7 @@ static size_t find_field(const Type *type, Span key, size_t next) {
     return type->count;
 }
 
-/* The fields before `first` are filled already. */
+/* The fields before `first` are filled already. Only a record that is linked to has a counterpart. */
 static int decode_record(Decoder *decoder, const Trail *trail, const Type *type, void *record, size_t first,
                          const void *like) {
     Scanner *scanner = &decoder->scanner;
@@ -150,7 +155,7 @@ static int decode_record(Decoder *decoder, const Trail *trail, const Type *type,
     Span key;
     for (size_t count = 0, next = first; scan_member(scanner, count, &key); count++) {
         bool is_fold = count == 0 && span_is(key, FOLD_KEY);
-        is_folded |= is_fold;
+        is_folded |= is_fold && like;
         if (is_fold && !like)
             result = refuse(decoder->error, trail, "is folded, and follows nothing like it");
         size_t index = is_fold || result < 0 ? type->count : find_field(type, key, next);
@@ -168,7 +173,9 @@ static int decode_record(Decoder *decoder, const Trail *trail, const Type *type,
         next = index + 1;
         result = decode_field(decoder, trail, field, record, is_repeated ? NULL : like);
     }
-    return result < 0 ? result : complete(decoder, trail, type, record, given, is_folded ? like : NULL);
+    if (result == 0 && is_folded)
+        unfold(decoder, record, given, like);
+    return result < 0 || is_folded ? result : check_given(decoder, trail, type, given);
 }
 
 static int decode_row(Decoder *decoder, const Trail *trail, const Type *type, void *record) {
@@ -184,7 +191,7 @@ static int decode_row(Decoder *decoder, const Trail *trail, const Type *type, vo
         given |= bit_of(i);
         result = decode_field(decoder, trail, &type->fields[i], record, NULL);
     }
-    return result < 0 ? result : complete(decoder, trail, type, record, given, NULL);
+    return result < 0 ? result : check_given(decoder, trail, type, given);
 }
 
 /* A record that is folded, and differs in nothing, is shared. */
@@ -199,7 +206,7 @@ static int decode_link(Decoder *decoder, const Trail *trail, const Type *type, v
         return 0;
     }
     *link = model_new(type);
-    return decode(decoder, trail, type, *link, like);
+    return type->kind == TYPE_RECORD ? decode_record(decoder, trail, type, *link, 0, like) : decode(decoder, trail, type, *link, NULL);
 }
 
 static int charge_ranks(Decoder *decoder, const Trail *trail, size_t count) {
@@ -350,7 +357,7 @@ static int decode(Decoder *decoder, const Trail *trail, const Type *type, void *
     case TYPE_KEYED:
         return decode_keyed(decoder, trail, type, value);
     case TYPE_RECORD:
-        return decode_record(decoder, trail, type, value, 0, like);
+        return decode_record(decoder, trail, type, value, 0, NULL);
     case TYPE_ROW:
         return decode_row(decoder, trail, type, value);
     case TYPE_UNION:

@@ -240,11 +240,18 @@ static void encode_row(Encoder *encoder, const Type *type, const void *record) {
     close_with(encoder, "]");
 }
 
-static void encode_or_null(Encoder *encoder, const Type *type, const void *value, const void *like) {
+static void encode_or_null(Encoder *encoder, const Type *type, const void *value) {
     if (value)
-        encode(encoder, type, value, like);
+        encode(encoder, type, value, NULL);
     else
         put(encoder, "null");
+}
+
+static void encode_link(Encoder *encoder, const Type *type, const void *record, const void *like) {
+    if (record && type->kind == TYPE_RECORD)
+        encode_record(encoder, type, record, 0, like);
+    else
+        encode_or_null(encoder, type, record);
 }
 
 static void encode(Encoder *encoder, const Type *type, const void *value, const void *like) {
@@ -265,10 +272,10 @@ static void encode(Encoder *encoder, const Type *type, const void *value, const 
         encode_text(encoder, enum_word(type, *(const int *)value));
         break;
     case TYPE_MAYBE:
-        encode_or_null(encoder, type->item, *(const bool *)value ? maybe_item(type, value) : NULL, NULL);
+        encode_or_null(encoder, type->item, *(const bool *)value ? maybe_item(type, value) : NULL);
         break;
     case TYPE_LINK:
-        encode_or_null(encoder, type->item, *(void *const *)value, like ? *(void *const *)like : NULL);
+        encode_link(encoder, type->item, *(void *const *)value, like ? *(void *const *)like : NULL);
         break;
     case TYPE_RANKS:
         encode_ranks(encoder, type, value);
@@ -280,7 +287,7 @@ static void encode(Encoder *encoder, const Type *type, const void *value, const 
         encode_keyed(encoder, type, value);
         break;
     case TYPE_RECORD:
-        encode_record(encoder, type, value, 0, like);
+        encode_record(encoder, type, value, 0, NULL);
         break;
     case TYPE_ROW:
         encode_row(encoder, type, value);

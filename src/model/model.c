@@ -11,6 +11,8 @@
 typedef struct {
     alignas(max_align_t) const Type *type;
     _Atomic size_t references;
+    const void *lender;
+    uint64_t borrowed; /* a bit for each field that is the lender's */
 } Header;
 
 const max_align_t MODEL_EMPTY[EMPTY_SIZE / sizeof(max_align_t)];
@@ -32,15 +34,32 @@ void *model_add_reference(const void *record) {
     return (void *)record;
 }
 
+void model_borrow(void *record, const void *lender, uint64_t fields) {
+    const Type *type = model_type(record);
+    for (size_t i = 0; i < type->count; i++) {
+        const Field *field = &type->fields[i];
+        if (fields >> i & 1)
+            memcpy(field_at(field, record), field_at(field, lender), field->type->size);
+    }
+    header_of(record)->lender = model_add_reference(lender);
+    header_of(record)->borrowed = fields;
+}
+
 void model_unref(const void *record) {
     if (!record || atomic_fetch_sub(&header_of(record)->references, 1) > 1)
         return;
-    value_release(model_type(record), (void *)record);
-    free(header_of(record));
+    Header *header = header_of(record);
+    const Type *type = header->type;
+    for (size_t i = 0; header->lender && i < type->count; i++)
+        if (header->borrowed >> i & 1)
+            memset(field_at(&type->fields[i], record), 0, type->fields[i].type->size);
+    value_release(type, (void *)record);
+    model_unref(header->lender);
+    free(header);
 }
 
 bool model_is_shared(const void *record) {
-    return header_of(record)->references > 1;
+    return header_of(record)->references > 1 || header_of(record)->lender;
 }
 
 const Type *model_type(const void *record) {
