@@ -251,11 +251,9 @@ int main(int argc, char **argv) {
         loop_watch(swarm.loop, &input, STDIN_FILENO, EPOLLIN, on_input, NULL) < 0)
         errx(1, "cannot watch the input, which must be a pipe");
     links_init(&swarm.links, swarm.loop, &callbacks, NULL);
-#ifndef OLD
     /* Every node is sent the same incident, which lists every rank. */
     static const Type *const recurring[] = {&IncidentList_type, NULL};
     swarm.links.memo.lists = recurring;
-#endif
     if (credentials_init(&swarm.links.credentials, getenv("HEELER_TOKEN"), false) < 0)
         errx(1, "cannot use the token");
 

@@ -206,7 +206,8 @@ static int decode_link(Decoder *decoder, const Trail *trail, const Type *type, v
         return 0;
     }
     *link = model_new(type);
-    return type->kind == TYPE_RECORD ? decode_record(decoder, trail, type, *link, 0, like) : decode(decoder, trail, type, *link, NULL);
+    return type->kind == TYPE_RECORD ? decode_record(decoder, trail, type, *link, 0, like)
+                                     : decode(decoder, trail, type, *link, NULL);
 }
 
 static int charge_ranks(Decoder *decoder, const Trail *trail, size_t count) {

@@ -27,8 +27,8 @@ static inline void model_unref_indirect(const void *pointer_to_record) {
         model_unref(replaced_);         \
     } while (0)
 
-/* Gives a new record those of the lender's fields that have a bit in `fields`, with no copies of their texts and
- * lists. Both are shared from then on. */
+/* Gives a new record those of the lender's fields that have a bit in `fields`, with no copies of their texts
+ * and lists. Both are shared from then on. */
 void model_borrow(void *record, const void *lender, uint64_t fields);
 
 bool model_is_shared(const void *record);

@@ -149,6 +149,8 @@ void link_send(Link *link, Payload *payload) {
 static void greet(Link *link) {
     AUTO_BUFFER Buffer greeting = {0};
     setsockopt(link->fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
+    /* Each of the first messages gets an answer, which can carry its acknowledgement. */
+    setsockopt(link->fd, IPPROTO_TCP, TCP_QUICKACK, &(int){0}, sizeof(int));
     handshake_start(&link->handshake, &link->links->credentials, link->accepted, &greeting);
     link->state = LINK_GREETING;
     send_bytes(link, &greeting);

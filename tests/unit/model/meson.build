@@ -1,2 +1,2 @@
-names = ['codec', 'records']
+names = ['codec', 'folding', 'records', 'scanner']
 helpers = files('invent.c')

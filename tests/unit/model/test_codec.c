@@ -4,7 +4,6 @@
 #include <math.h>
 #include <string.h>
 
-#include "base/json_arena.h"
 #include "base/text.h"
 #include "invent.h"
 #include "model/codec.h"
@@ -212,36 +211,15 @@ TEST(salvage_loses_only_what_is_wrong) {
                    "{'age':null,'hue':'red','leaves':[{'name':'a'}],'rings':[1,0,3],'names':['b']}");
 }
 
-/* In the pattern, @ stands for many leaves. */
-static void assert_large_is_like_any(const char *pattern, int expected) {
-    AUTO_BUFFER Buffer raw = {0};
-    for (const char *at = pattern; *at; at++) {
-        buffer_append(&raw, at, *at != '@');
-        for (int i = 0; *at == '@' && i < 1001; i++)
-            buffer_printf(&raw, "%s {'name':'%0*d],\\'[{\\\\','more':[1,{}]}", i ? "," : "",
-                          i == 7 ? 200000 : 100, i);
-    }
-    AUTO_FREE char *text = requoted(raw.data);
-    AUTO(Tree_release) Tree plain = {0}, large = {0};
-    Error plain_error = {0}, large_error = {0};
-    assert_int_equal(value_decode(&Tree_type, &plain, text, raw.length, &plain_error), expected);
-    assert_int_equal(value_decode_large(&Tree_type, &large, text, raw.length, &large_error), expected);
-    assert_string_equal(plain_error.text, large_error.text);
-    assert_true(value_equal(&Tree_type, &plain, &large));
+TEST(the_last_of_a_repeated_key_counts) {
+    assert_reads(&Tree_type, "{'names':['a'],'age':1,'names':['b'],'age':null}",
+                 "{'age':null,'names':['b']}");
+    assert_reads(&WeightTable_type, "{'z':1,'a':2,'z':3}", "{'z':3,'a':2}");
 }
 
-TEST(a_large_text_is_read_and_refused_like_any_other) {
-    assert_large_is_like_any("{'graft':{'leaves':[@]},'age':3,'leaves':[@,{'name':'last'}],'rings':[1]}", 0);
-    assert_large_is_like_any("{'unknown':[[@]],'leaves':[@],'leaves':[]}", 0);
-    assert_large_is_like_any("{'leaves':[@,{}]}", -EPROTO);
-    assert_large_is_like_any("{'leaves':[@],'rings':5}", -EPROTO);
-    assert_large_is_like_any("{'leaves':[@],'graft':{'leaves':-9223372036854775808}}", -EPROTO);
-    assert_large_is_like_any("{'notes':[@]}", -EPROTO);
-    assert_large_is_like_any("{'unknown':[@,x]}", -EINVAL);
-    assert_large_is_like_any("{'leaves':[@,]}", -EINVAL);
-    assert_large_is_like_any("{'leaves':[@}}", -EINVAL);
-    assert_large_is_like_any("{'leaves':[@]0}", -EINVAL);
-    assert_large_is_like_any("{'leaves':[@],'notes':'\\", -EINVAL);
+TEST(a_wrong_field_does_not_hide_that_the_text_is_no_json) {
+    assert_refused(&Tree_type, "{'leaves':[{}],'rings':[1,]}", "it is not JSON");
+    assert_refused(&Plant_type, "{'type':'moss','unknown':[x]}", "it is not JSON");
 }
 
 TEST(a_copy_shares_links_and_a_clone_does_not) {
@@ -297,7 +275,6 @@ TEST(any_bytes_become_a_text_that_decodes) {
 }
 
 int main(void) {
-    json_arena_install();
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(presence_decides_what_is_written),
         cmocka_unit_test(a_refusal_names_the_field),
@@ -309,7 +286,8 @@ int main(void) {
         cmocka_unit_test(ascending_ranks_travel_as_ranges),
         cmocka_unit_test(ranges_cannot_fill_the_memory),
         cmocka_unit_test(salvage_loses_only_what_is_wrong),
-        cmocka_unit_test(a_large_text_is_read_and_refused_like_any_other),
+        cmocka_unit_test(the_last_of_a_repeated_key_counts),
+        cmocka_unit_test(a_wrong_field_does_not_hide_that_the_text_is_no_json),
         cmocka_unit_test(a_copy_shares_links_and_a_clone_does_not),
         cmocka_unit_test(a_value_can_be_given_a_part_of_itself),
         cmocka_unit_test(lists_grow_and_shrink),
