@@ -53,7 +53,7 @@ static void on_connected(void *context) {
 static void on_received(void *context, int peer, Message *message) {
     End *end = context;
     end->peer = peer;
-    LIST_ADD(end->notes, text_new(message->note.text));
+    LIST_ADD(end->notes, text_new(message->type == MESSAGE_NOTE ? message->note.text : ""));
 }
 
 static void on_closed(void *context, int peer, const char *reason) {
@@ -113,6 +113,16 @@ TEST(messages_of_any_size_arrive_whole_and_in_order) {
         assert_int_equal(received_length(&member, i), sizes[i]);
 }
 
+TEST(a_report_arrives_in_its_turn_whether_or_not_a_message_follows) {
+    introduce_member();
+    for (int i = 0; i < 20; i++)
+        cluster_send(leader.cluster, leader.peer, &(Message){.type = MESSAGE_REPORT});
+    send_text(&leader, leader.peer, 3);
+    cluster_send(leader.cluster, leader.peer, &(Message){.type = MESSAGE_REPORT});
+    RUN_UNTIL(member.notes.count == 22)
+    assert_int_equal(received_length(&member, 20), 3);
+}
+
 TEST(a_last_message_arrives_though_its_sender_has_input_unread) {
     introduce_member();
     send_text(&member, PEER_LEADER, 5);
@@ -161,6 +171,8 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_setup_teardown(messages_of_any_size_arrive_whole_and_in_order, connect_ends,
                                         close_ends),
+        cmocka_unit_test_setup_teardown(a_report_arrives_in_its_turn_whether_or_not_a_message_follows,
+                                        connect_ends, close_ends),
         cmocka_unit_test_setup_teardown(a_last_message_arrives_though_its_sender_has_input_unread,
                                         connect_ends, close_ends),
         cmocka_unit_test_setup_teardown(a_member_that_calls_again_is_a_new_peer, connect_ends, close_ends),
