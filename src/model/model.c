@@ -11,6 +11,8 @@
 typedef struct {
     alignas(max_align_t) const Type *type;
     _Atomic size_t references;
+    const void *lender;
+    uint64_t borrowed; /* a bit for each field that is the lender's */
 } Header;
 
 const max_align_t MODEL_EMPTY[EMPTY_SIZE / sizeof(max_align_t)];
@@ -32,15 +34,32 @@ void *model_add_reference(const void *record) {
     return (void *)record;
 }
 
+void model_borrow(void *record, const void *lender, uint64_t fields) {
+    const Type *type = model_type(record);
+    for (size_t i = 0; i < type->count; i++) {
+        const Field *field = &type->fields[i];
+        if (fields >> i & 1)
+            memcpy(field_at(field, record), field_at(field, lender), field->type->size);
+    }
+    header_of(record)->lender = model_add_reference(lender);
+    header_of(record)->borrowed = fields;
+}
+
 void model_unref(const void *record) {
     if (!record || atomic_fetch_sub(&header_of(record)->references, 1) > 1)
         return;
-    value_release(model_type(record), (void *)record);
-    free(header_of(record));
+    Header *header = header_of(record);
+    const Type *type = header->type;
+    for (size_t i = 0; header->lender && i < type->count; i++)
+        if (header->borrowed >> i & 1)
+            memset(field_at(&type->fields[i], record), 0, type->fields[i].type->size);
+    value_release(type, (void *)record);
+    model_unref(header->lender);
+    free(header);
 }
 
 bool model_is_shared(const void *record) {
-    return header_of(record)->references > 1;
+    return header_of(record)->references > 1 || header_of(record)->lender;
 }
 
 const Type *model_type(const void *record) {
@@ -69,7 +88,7 @@ typedef struct {
     void *value;
 } Part;
 
-static Part part_at(const Type *type, const void *value, size_t index) {
+static inline Part part_at(const Type *type, const void *value, size_t index) {
     if (is_list(type))
         return (Part){type->item, item_at(type, value, index)};
     if (type->kind == TYPE_MAYBE)
@@ -78,10 +97,23 @@ static Part part_at(const Type *type, const void *value, size_t index) {
     return (Part){field->type, field_at(field, value)};
 }
 
+/* Most fields are numbers, or are unset, and are not worth a call. */
+static inline bool may_own(const Type *type, const void *value) {
+    if (type->kind == TYPE_TEXT || type->kind == TYPE_LINK || is_list(type))
+        return *(void *const *)value;
+    return type->kind == TYPE_MAYBE ? type->item->kind >= TYPE_TEXT : type->kind >= TYPE_RECORD;
+}
+
+/* How many of its parts to ask that of. A list may hold a million ranks. */
+static size_t owner_count(const Type *type, const void *value) {
+    return is_list(type) && type->item->kind < TYPE_TEXT ? 0 : part_count(type, value);
+}
+
 static void free_owned(const Type *type, void *value) {
-    for (size_t i = 0, count = part_count(type, value); i < count; i++) {
+    for (size_t i = 0, count = owner_count(type, value); i < count; i++) {
         Part part = part_at(type, value, i);
-        free_owned(part.type, part.value);
+        if (may_own(part.type, part.value))
+            free_owned(part.type, part.value);
     }
     if (type->kind == TYPE_LINK)
         model_unref(*(void **)value);
@@ -109,9 +141,10 @@ static void take_ownership(const Type *type, void *value, bool deeply) {
         list->items = size ? memcpy(xmalloc(size), list->items, size) : NULL;
         list->capacity = list->count;
     }
-    for (size_t i = 0, count = part_count(type, value); i < count; i++) {
+    for (size_t i = 0, count = owner_count(type, value); i < count; i++) {
         Part part = part_at(type, value, i);
-        take_ownership(part.type, part.value, deeply);
+        if (may_own(part.type, part.value))
+            take_ownership(part.type, part.value, deeply);
     }
 }
 
@@ -130,6 +163,11 @@ void *model_copy(const void *record) {
 
 void *model_clone(const void *record) {
     return duplicate(record, true);
+}
+
+void value_copy(const Type *type, void *to, const void *from) {
+    if (may_own(type, memcpy(to, from, type->size)))
+        take_ownership(type, to, false);
 }
 
 void value_assign(const Type *type, void *to, const void *from) {
@@ -169,7 +207,11 @@ bool value_equal(const Type *type, const void *a, const void *b) {
 }
 
 bool value_is_set(const Type *type, const void *value) {
-    return !value_equal(type, value, MODEL_EMPTY);
+    if (type->kind == TYPE_FLAG || type->kind == TYPE_MAYBE)
+        return *(const bool *)value;
+    if (type->kind == TYPE_TEXT || type->kind == TYPE_LINK)
+        return *(void *const *)value;
+    return is_list(type) ? ((const AnyList *)value)->count > 0 : !value_equal(type, value, MODEL_EMPTY);
 }
 
 void model_update(void *record, const void *newer) {

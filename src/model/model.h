@@ -27,6 +27,10 @@ static inline void model_unref_indirect(const void *pointer_to_record) {
         model_unref(replaced_);         \
     } while (0)
 
+/* Gives a new record those of the lender's fields that have a bit in `fields`, with no copies of their texts
+ * and lists. Both are shared from then on. */
+void model_borrow(void *record, const void *lender, uint64_t fields);
+
 bool model_is_shared(const void *record);
 const Type *model_type(const void *record);
 
@@ -37,6 +41,7 @@ void *model_clone(const void *record);
 
 /* Makes `to` a copy of `from` in the manner of model_copy(), and frees what it held. */
 void value_assign(const Type *type, void *to, const void *from);
+void value_copy(const Type *type, void *to, const void *from); /* where `to` holds nothing */
 bool value_equal(const Type *type, const void *a, const void *b);
 bool value_is_set(const Type *type, const void *value);
 

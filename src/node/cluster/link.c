@@ -23,7 +23,10 @@ enum {
 static void on_ready(void *context, uint32_t events);
 
 void links_init(Links *links, Loop *loop, const LinkCallbacks *callbacks, void *context) {
-    *links = (Links){.loop = loop, .callbacks = callbacks, .context = context};
+    static const Type *const same_on_most_nodes[] = {&StackList_type, &RouteList_type, &ListingList_type,
+                                                     NULL};
+    *links =
+        (Links){.loop = loop, .callbacks = callbacks, .context = context, .memo.lists = same_on_most_nodes};
     TAILQ_INIT(&links->strangers);
     TAILQ_INIT(&links->known);
 }
@@ -106,7 +109,8 @@ static void end_later(Link *link, const char *reason) {
     loop_set_timer(link->links->loop, &link->timer, 0, report_breakage, link);
 }
 
-static void flush(Link *link) {
+static void flush(void *context) {
+    Link *link = context;
     /* The reading side reports a dead connection, once it has passed on all that did arrive. */
     if (outbox_flush(&link->outbox, link->fd) < 0) {
         outbox_clear(&link->outbox);
@@ -135,13 +139,18 @@ void link_send(Link *link, Payload *payload) {
         end_later(link, "it has left 256 MiB of messages unread");
     } else {
         outbox_add(&link->outbox, payload, &link->handshake.sending);
-        flush(link);
+        if (payload->can_wait && link->known)
+            loop_set_timer(link->links->loop, &link->timer, 0, flush, link);
+        else
+            flush(link);
     }
 }
 
 static void greet(Link *link) {
     AUTO_BUFFER Buffer greeting = {0};
     setsockopt(link->fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
+    /* Each of the first messages gets an answer, which can carry its acknowledgement. */
+    setsockopt(link->fd, IPPROTO_TCP, TCP_QUICKACK, &(int){0}, sizeof(int));
     handshake_start(&link->handshake, &link->links->credentials, link->accepted, &greeting);
     link->state = LINK_GREETING;
     send_bytes(link, &greeting);
@@ -176,6 +185,7 @@ static void shake_hands(Link *link) {
         return;
     }
     link->state = LINK_OPEN;
+    link->handshake.receiving.memo = &link->links->memo;
     if (!link->accepted)
         make_known(link);
     link->links->callbacks->opened(link->links->context, link);
@@ -280,4 +290,5 @@ void links_close(Links *links) {
         usleep(CLOSE_INTERVAL / MICROSECOND);
         free_delivered(&links->known, clock_now() > deadline);
     }
+    memo_clear(&links->memo);
 }
