@@ -9,7 +9,6 @@ parts += static_library(
     'error.c',
     'file.c',
     'json.c',
-    'json_arena.c',
     'loop.c',
     'own_file.c',
     'process.c',

@@ -1,7 +1,8 @@
+#include <jansson.h>
 #include <stdio.h>
 
+#include "base/alloc.h"
 #include "base/exit_code.h"
-#include "base/json_arena.h"
 #include "base/say.h"
 #include "base/text.h"
 #include "cli/commands.h"
@@ -13,7 +14,7 @@ static void print_usage(FILE *stream) {
 }
 
 int main(int argc, char **argv) {
-    json_arena_install();
+    json_set_alloc_funcs(xmalloc, free);
     if (argc < 2) {
         print_usage(stderr);
         return EXIT_USAGE;

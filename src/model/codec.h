@@ -31,11 +31,10 @@ size_t value_encoded_size(const Type *type, const void *value, JsonLayout layout
  */
 int value_decode(const Type *type, void *value, const char *bytes, size_t length, Error *error);
 
-/* The same, for a value that will not be changed. It shares what is folded, and what `memo` has met before. */
+/* The same, for a value that will not be changed. It shares what is folded, and what `memo` has met before.
+ */
 int value_decode_with(Memo *memo, const Type *type, void *value, const char *bytes, size_t length,
                       Error *error);
-
-#define value_decode_large value_decode
 
 /* For evidence, of which some is better than none. A wrong field is left unset unless it is REQUIRED. A wrong
  * item of a list is left out if it is a link or a text, and is otherwise unset. Whatever follows the first

@@ -60,7 +60,7 @@ static int decode(Saved *saved, const Buffer *text, Error *error) {
         if (kind == SAVED_SNAPSHOT)
             record = incident->snapshot = MODEL_NEW(Snapshot);
     }
-    result = value_decode_large(model_type(record), record, text->data, text->length, error);
+    result = value_decode(model_type(record), record, text->data, text->length, error);
     if (result != -EPROTO)
         return result;
     if (!list || *list != '[')

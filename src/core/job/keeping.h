@@ -45,8 +45,9 @@ typedef struct {
 
 typedef struct {
     int64_t origin;
-    int64_t serial; /* the highest that it has given out or heard of */
-    bool has_news;  /* since the last check */
+    int64_t serial;   /* the highest that it has given out or heard of */
+    bool has_news;    /* since the last check */
+    Nanos next_check; /* news waits until then */
     bool has_chosen;
     WholeState committed;
     KeepSession session;

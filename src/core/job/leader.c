@@ -36,7 +36,9 @@ void leader_free(Leader *leader) {
 }
 
 Nanos leader_next_due(const Leader *leader) {
-    return leader->phase == PHASE_GATHERING ? leader->due : NEVER;
+    const Keeping *keeping = &leader->keeping;
+    Nanos due = leader->phase == PHASE_GATHERING ? leader->due : NEVER;
+    return keeping->has_news && leader->phase != PHASE_ENDED ? MIN(due, keeping->next_check) : due;
 }
 
 TimeSpent *leader_describe_time(const Leader *leader) {

@@ -1,6 +1,10 @@
 /* Hears the nodes on kept state, and moves it on. */
 #include "core/job/leader_keep.h"
 
+/* A check takes about a tenth of this for each node. */
+#define CHECK_GAP_PER_NODE MICROSECOND
+#define FEWEST_NODES_PACED 64
+
 void keep_begin_attempt(Leader *leader) {
     leader->keeping.session = (KeepSession){0};
     leader->keeping.was_refused = false;
@@ -37,12 +41,15 @@ static void let_stops_go(Leader *leader) {
     }
 }
 
-/* It walks over all nodes, so not at each one's pulse. */
+/* It walks over all nodes, so not at each one's pulse, nor in a large job at each one's news. */
 void keep_check(Leader *leader, bool is_tick) {
     Keeping *keeping = &leader->keeping;
-    bool is_due = is_tick || keeping->has_news;
+    if (!is_tick && (!keeping->has_news || leader->now < keeping->next_check))
+        return;
+    Nanos nodes = (Nanos)leader->roster.count;
     keeping->has_news = false;
-    if (!is_due || (keeping->session.stage == KEEPING_IDLE && !keeping->restart.is_open))
+    keeping->next_check = nodes < FEWEST_NODES_PACED ? 0 : leader->now + nodes * CHECK_GAP_PER_NODE;
+    if (keeping->session.stage == KEEPING_IDLE && !keeping->restart.is_open)
         return;
     KeepTally tally = keep_tally(leader);
     if (leader->phase != PHASE_GATHERING) {

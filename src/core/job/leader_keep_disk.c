@@ -25,9 +25,11 @@ static bool direct_writes(Leader *leader, const Edition *edition, bool is_last) 
         if (!node->kept)
             continue;
         WriteDirective write = common;
-        for (int piece = 0; piece < count; piece++)
-            if (!census[piece].on_disk && census[piece].in_memory == node)
-                numbers_add(&write.pieces, piece);
+        FOR_EACH (holding, node->kept->holdings)
+            FOR_EACH (piece, holding->pieces)
+                if (piece < count && !census[piece].on_disk && census[piece].in_memory == node)
+                    numbers_add(&write.pieces, piece);
+        numbers_sort(&write.pieces);
         node->owed_write = write.pieces.count > 0 ? write.id : 0;
         keep_direct(leader, node, (KeepDirective){KEEP_WRITE, .write = write});
     }

@@ -40,7 +40,12 @@ int roster_nodes_needed(const Roster *roster) {
 }
 
 static size_t position_of(const Roster *roster, int peer) {
+    /* Peers are numbered as they come, so unless some have gone this needs no search. */
     size_t low = 0;
+    if (peer >= 0 && (size_t)peer < roster->count && roster->nodes[peer]->peer == peer)
+        return (size_t)peer;
+    if (roster->count > 0 && roster->nodes[roster->count - 1]->peer < peer)
+        return roster->count;
     for (size_t high = roster->count; low < high;) {
         size_t middle = (low + high) / 2;
         if (roster->nodes[middle]->peer < peer)

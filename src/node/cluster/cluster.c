@@ -49,6 +49,9 @@ static int compare_peer(const void *peer, const void *member) {
 static Link **find_member(const Cluster *cluster, int peer) {
     if (cluster->member_count == 0)
         return NULL;
+    /* Peers are numbered as they come, so unless some have gone this needs no search. */
+    if (peer > 0 && (size_t)peer <= cluster->member_count && cluster->members[peer - 1]->peer == peer)
+        return &cluster->members[peer - 1];
     return bsearch(&peer, cluster->members, cluster->member_count, sizeof(Link *), compare_peer);
 }
 
