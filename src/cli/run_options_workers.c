@@ -86,6 +86,11 @@ static int set_warm(Settings *settings, UNUSED const char *value, UNUSED Error *
     return 0;
 }
 
+static int set_cold(Settings *settings, UNUSED const char *value, UNUSED Error *error) {
+    settings->config->launch.stays_cold = true;
+    return 0;
+}
+
 /* Letters beyond ASCII are left for Python to judge. */
 static bool is_module_name(const char *name) {
     bool at_start = true;
@@ -123,6 +128,7 @@ const Option RUN_WORKER_OPTIONS[] = {
     {"seed", "N", NULL, set_seed, "Seed rank r's generators with N + r", 0, 0},
     {"warm", NULL, NULL, set_warm, "Import heavy modules once; fork workers from there", 0, 0},
     {"preload", "MODULE,...", NULL, set_preload, "Import these there too; implies --warm", OPTION_REPEATS, 0},
+    {"cold", NULL, NULL, set_cold, "Start a new Python for every worker, also at a restart", 0, 0},
     {0},
 };
 

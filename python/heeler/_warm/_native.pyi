@@ -17,8 +17,12 @@ def confine_to_reading(channel: int, cpu_seconds: float, /) -> None:
 def bracket(function: object, before: Callable[[str], Callable[[], None] | None], /) -> object:
     """The function, with no added frame. `before` gets its first argument, and says what to call after it."""
 
-def changed(copies: dict[str, tuple[dict[str, Any], dict[str, Any]]], /) -> list[str]:
-    """The keys whose first dictionary has lost or replaced an item of the second, which is its copy."""
+def prefault_like(model: int, /) -> None:
+    """See src/worker/standby/prefault.h."""
+
+def version_of(names: dict[str, Any], /) -> int: ...
+def changed(copies: dict[str, tuple[dict[str, Any], dict[str, Any], int]], /) -> list[str]:
+    """The keys whose first dictionary has lost or replaced an item of the second, its copy at that version."""
 
 def environment() -> list[str]:
     """The C library's, which os.environ does not follow."""

@@ -8,15 +8,20 @@ import os
 import random
 import sys
 import threading
-from collections.abc import Callable, Iterator
+import warnings
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from itertools import takewhile
 
 from . import _native, standby, surroundings
+from .readings import noting_variables
+from .spelling import FOLDER, PATH, list_fleeting
 from .step import Step, modified
-from .surroundings import FOLDER, MISSING, PATH, Namespaces, Surroundings, namespace, package_of
-from .variables import changed_variables, noting_variables, read_variables, set_variables
+from .surroundings import MISSING, USUAL_PACKAGES, Namespaces, Surroundings, namespace, package_of
+from .variables import changed_variables, read_variables, set_variables
+from .writes import Writes
+from .yielding import Yielding
 
-_USUAL_PACKAGES = {"accelerate", "numpy", "sympy", "torch", "transformers"}
 _NOT_SETTINGS = ("/proc/", "/sys/", "/dev/")
 
 
@@ -46,25 +51,33 @@ def is_beside_script(package: str) -> bool:
 
 
 class Preloader:
-    def __init__(self, asked_for: list[str], per_rank: list[str], began: int) -> None:
-        packages = _USUAL_PACKAGES | set(map(package_of, asked_for))
+    def __init__(self, asked_for: list[str], per_rank: list[str], began: int, is_unasked: bool) -> None:
+        packages = USUAL_PACKAGES | set(map(package_of, asked_for))
         self.packages = {package for package in packages if not is_beside_script(package)}
         self.steps: list[Step] = []
         self.owners: dict[str, Step] = {}
         self.namespaces = Namespaces()
         self._per_rank = per_rank
         self._began = began
+        self._writes = Writes() if is_unasked else None
+        self.yielding = Yielding() if is_unasked else None
 
     def hide_all(self) -> None:
         self.namespaces.add_missing()
         for step in reversed(self.steps):
             step.hide()
 
+    def has_scripts_variables(self) -> bool:
+        """Whether the script, and not only an earlier import, was seen to set any."""
+        given = {name: value for step in self.steps for name, value in step.variables_set.items()}
+        return any(given.get(k) != v for step in self.steps for k, v in step.seen.variables.items())
+
     def load(self, name: str, seen: Surroundings, is_a_guess: bool = False) -> None:
         """Add a step. A guess is made only if a worker could import the module over again."""
-        step = Step(name, seen._replace(cpus=len(os.sched_getaffinity(0))), is_a_guess)
+        step = Step(name, Surroundings(**{**vars(seen), "cpus": len(os.sched_getaffinity(0))}), is_a_guess)
         before = set(sys.modules)
         generators = _read_generators()
+        judge_writes = self._writes.begin() if self._writes else lambda: None
         try:
             with self._surrounded(step):
                 _Recording(self, step).run()
@@ -76,7 +89,7 @@ class Preloader:
             raise Unfit(step, f"importing it raised {error!r}", is_gone) from None
         self._take_stock(step, before)
         reason = _find_hazard(generators) or self._find_dependence(step) or step.find_difference(seen)
-        if reason:
+        if reason := reason or judge_writes():
             raise Unfit(step, reason)
         self.steps.append(step)
         self.owners.update(dict.fromkeys(step.modules, step))
@@ -84,6 +97,7 @@ class Preloader:
     @contextmanager
     def _surrounded(self, step: Step) -> Iterator[None]:
         variables, path, folder = read_variables(), sys.path[:], os.getcwd()
+        filters = list(warnings.filters)
         collecting = gc.isenabled()
         gc.disable()
         self.hide_all()
@@ -98,6 +112,8 @@ class Preloader:
             given = read_variables()
             yield
             step.variables_set = changed_variables(given)
+            first = takewhile(lambda each: each not in filters, _without_earlier(warnings.filters, self.steps))
+            step.filters = list(first)
             step.paths_added = [entry for entry in sys.path if entry not in given_path]
         finally:
             self._note_patches(step)
@@ -142,7 +158,7 @@ class Preloader:
         for name in self._per_rank:
             if step.reads(name):
                 return f"it reads {name}, and each worker has its own"
-        for name in step.seen.fleeting:
+        for name in [] if step.is_a_guess else list_fleeting(step.seen):
             if name in (PATH, FOLDER) or step.reads(name):
                 return f"it depends on {name}, for which the script may make up another value at each start"
         for name in step.origins:
@@ -199,6 +215,8 @@ class _Recording:
             return None
         if self._step.is_alone and "." not in name:
             self._check_company(name)
+        if self._preloader.yielding:
+            self._preloader.yielding.rest()
         self._take_notes()
         first = len(self._variables)
 
@@ -225,6 +243,10 @@ class _Recording:
             self._step.is_alone = False
             if self._step.is_a_guess:
                 raise _NotAlone
+
+
+def _without_earlier(filters: Iterable[object], steps: list[Step]) -> list[object]:
+    return [each for each in filters if not any(each in step.filters for step in steps)]
 
 
 def _has_native_code(spec: importlib.machinery.ModuleSpec) -> bool:

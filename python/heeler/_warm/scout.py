@@ -12,9 +12,9 @@ from typing import Any, NoReturn
 from . import _native
 from .gate import Gate
 from .preload import Preloader
-from .sightings import Sightings, encode
+from .readings import is_among, noting_variables
 from .surroundings import Surroundings
-from .variables import is_among, noting_variables
+from .telling import Teller, encode
 
 _EXPLORING_SECONDS = 1.0  # Of CPU time.
 _REHEARSING_SECONDS = 0.1
@@ -25,7 +25,7 @@ class InScout(BaseException):
     """Takes the scout out of heeler's code, so that the interpreter goes on to the script."""
 
 
-def explore(preloader: Preloader, sightings: Sightings, per_rank: list[str], own_arguments: bool) -> None:
+def explore(preloader: Preloader, teller: Teller, per_rank: list[str], own_arguments: bool) -> None:
     """For the server: add a sighting of the next heavy import, if every rank would come to it alike."""
 
     def prepare() -> None:
@@ -42,7 +42,7 @@ def explore(preloader: Preloader, sightings: Sightings, per_rank: list[str], own
             vars(sys)["argv"][1:] = [_Unknown()] * (len(sys.argv) - 1)
         _until_exit.enter_context(noting_variables(note_reading))
 
-    channel = sightings.open_for_adding()
+    channel = teller.open_for_adding()
     _send(prepare, channel, _EXPLORING_SECONDS)
 
 

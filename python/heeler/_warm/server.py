@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import json
 import os
 import select
@@ -11,9 +12,10 @@ import time
 from contextlib import suppress
 from typing import Any, NoReturn
 
-from . import scout, standby, worker
+from . import _native, scout, standby, worker, yielding
+from .departures import OwnCode
 from .preload import Preloader, Unfit, script_folder
-from .sightings import Sightings
+from .sightings import Doubt, Sightings
 from .surroundings import Surroundings, package_of
 
 _VARIABLE = "HEELER_FORK_SERVER"
@@ -39,12 +41,15 @@ def serve(first_modules: set[str]) -> None:
         return
     except BaseException as error:
         try:
-            channel.send(f"cold the fork server failed: {error!r}".encode(errors="replace"))
+            reason = str(error) if isinstance(error, Doubt) else f"the fork server failed: {error!r}"
+            channel.send(f"cold {reason}".encode(errors="replace"))
         finally:
             os._exit(0)
+    for model in server.last_standbys[:1]:
+        _native.prefault_like(model)
     orders = standby.await_orders(line)
     with suppress(scout.InScout):
-        worker.become(orders, server.preloader, server.sightings, settings["per_rank"], first_modules)
+        worker.become(orders, server.preloader, server.sightings.teller, settings, first_modules)
 
 
 class _Server:
@@ -54,24 +59,31 @@ class _Server:
         self._channel = channel
         self._settings = settings
         self._started_with = started_with
-        self._is_first = "began" not in settings
+        self._is_unasked = settings["unasked"]
+        # What runs unasked follows the cold workers, and sends no scout.
+        self._explores = "began" not in settings and not self._is_unasked
+        self._own_code = OwnCode()
+        self.last_standbys: list[int] = []
         self._is_complete = False  # It has come to an import that it cannot make, so it makes no later one.
         self._unlearnt: list[tuple[str, Surroundings]] = []
+        if self._is_unasked:
+            settings.setdefault("oom_score", yielding.swap_oom_score(yielding.FIRST_TO_BE_KILLED))
         if "HEELER_EXECUTABLE" in os.environ:
             standby.import_hooks()
-        self.sightings = Sightings(settings.get("sightings"))
+        self.sightings = Sightings(settings["sightings"])
+        settings.setdefault("unseen", [])
         began = settings.setdefault("began", time.time_ns())
-        self.preloader = Preloader(settings["preload"], settings["per_rank"], began)
+        self.preloader = Preloader(settings["preload"], settings["per_rank"], began, self._is_unasked)
 
     def run(self) -> int:
         """Return a standby's own socket, in that standby."""
-        if self._is_first:
+        if self._explores:
             self._check_asked_for()
         self._learn()
-        while self._is_first and not self._is_complete and sum(os.times()[2:4]) < _MOST_SCOUTING_SECONDS:
+        while self._explores and not self._is_complete and sum(os.times()[2:4]) < _MOST_SCOUTING_SECONDS:
             count = len(self.preloader.steps)
             scout.explore(
-                self.preloader, self.sightings, self._settings["per_rank"], self._settings["own_arguments"]
+                self.preloader, self.sightings.teller, self._settings["per_rank"], self._settings["own_arguments"]
             )
             self._learn()
             if len(self.preloader.steps) == count:
@@ -86,9 +98,12 @@ class _Server:
             # The request stays in the socket, since learning may start the server again.
             if self._channel.recv(32, socket.MSG_PEEK) == b"0":
                 self._channel.recv(32)
+                self._check_own_code()
                 self._channel.send(b"current")
                 continue
             self._learn()
+            if self._is_unasked and not self.preloader.steps:
+                raise Doubt("nothing can be preloaded")
             line = self._make_standbys()
             if line is not None:
                 return line
@@ -104,13 +119,18 @@ class _Server:
     def _has_news(self) -> bool:
         for name, seen in self.sightings.take():
             step = self.preloader.owners.get(name)
-            if step.find_difference(seen) if step else not self._is_complete:
+            is_wanted = not (self._is_complete or self.sightings.is_start_over)
+            if self._is_unasked and (step or is_wanted):
+                self._own_code.read(seen)
+            if step.find_difference(seen) if step else is_wanted and package_of(name) in self.preloader.packages:
                 self._unlearnt.append((name, seen))
         return bool(self._unlearnt)
 
     def _learn(self) -> None:
         self._has_news()
+        count = len(self.preloader.steps)
         while self._unlearnt:
+            self._check_own_code()
             name, seen = self._unlearnt.pop(0)
             step = self.preloader.owners.get(name)
             self._is_complete |= name == self._settings.get("stop_at")
@@ -121,10 +141,20 @@ class _Server:
                     self.preloader.load(name, seen)
             except Unfit as unfit:
                 self._do_without(unfit)
+        self._check_own_code()
+        if self._is_unasked and len(self.preloader.steps) > count:
+            # Its workers unfreeze these. The collector must have counted them, or it would walk them at once.
+            gc.unfreeze()
+            gc.collect()
+            gc.freeze()
+
+    def _check_own_code(self) -> None:
+        if reason := self._own_code.find_objection(self.preloader.steps):
+            raise Doubt(reason)
 
     def _load_unseen(self) -> None:
         """What --preload names, and the script has not yet been seen to import."""
-        usual = Surroundings({}, [script_folder(), *sys.path], os.getcwd(), 0, {}, {}, [])
+        usual = Surroundings([script_folder(), *sys.path], os.getcwd())
         for name in list(self._settings["unseen"]):
             try:
                 if self._is_complete or package_of(name) in sys.modules:
@@ -137,6 +167,8 @@ class _Server:
 
     def _do_without(self, unfit: Unfit) -> None:
         name = unfit.step.name
+        if self._is_unasked and unfit.step is [*self.preloader.steps, unfit.step][0]:
+            raise Doubt(f"{name} cannot be preloaded: {unfit}")
         if unfit.step.is_a_guess:
             self._settings["unseen"].remove(name)
         elif not unfit.is_gone:
@@ -175,6 +207,7 @@ class _Server:
             pids = file.read().split()
         if len(pids) < len(pairs):
             raise OSError("it could not fork")
+        self.last_standbys = [int(pid) for pid in pids]
         for pid, (for_agent, for_standby) in zip(pids, pairs):
             socket.send_fds(self._channel, [b"standby " + pid], [for_agent.fileno()])
             for_agent.close()

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import os
 import sys
+import warnings
 from typing import Any
 
+from .readings import is_among
 from .surroundings import MISSING, Surroundings, namespace, package_of
-from .variables import Variables, is_among
+from .variables import Variables
 
 # OpenMP's runtimes walk through the environment for these, and do not call getenv.
 _OPENMP = {"OMP_*", "GOMP_*", "KMP_*"}
@@ -40,6 +42,7 @@ class Step:
         self.patches: dict[str, str] = {}
         self.variables_set: Variables = {}
         self.paths_added: list[str] = []
+        self.filters: list[object] = []  # Those of warnings that it put first.
         self.is_alone = False  # It is plain Python with no other package in it, so it can run again.
         self.is_hidden = False
 
@@ -77,6 +80,7 @@ class Step:
     def hide(self) -> None:
         """Make it look undone, so that Python tells when something asks for it."""
         self.is_hidden = True
+        self._put_filters_first([])
         for names, name, old, new in self.bindings:
             _rebind(names, name, new, old)
         for name in self.modules:
@@ -92,7 +96,14 @@ class Step:
                 self._mark(name, False)
         for names, name, old, new in self.bindings:
             _rebind(names, name, old, new)
+        self._put_filters_first(self.filters)
         self.is_hidden = False
+
+    def _put_filters_first(self, first: list[object]) -> None:
+        if self.filters:
+            names = vars(warnings)
+            names["filters"][:] = first + [each for each in names["filters"] if each not in self.filters]
+            names["_filters_mutated"]()
 
     def _mark(self, package: str, is_initialising: bool) -> None:
         spec = namespace(self.modules[package]).get("__spec__")

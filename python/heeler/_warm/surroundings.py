@@ -3,41 +3,54 @@
 from __future__ import annotations
 
 import os
-import re
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import suppress
-from types import FunctionType, ModuleType
-from typing import Any, NamedTuple
+import time
 
 from . import _native
 from .variables import Variables, changed_variables, read_variables
 
-FOLDER = "the working folder"
-PATH = "sys.path"
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Iterator
+    from typing import Any
+
 MISSING = object()
+USUAL_PACKAGES = {"accelerate", "numpy", "sympy", "torch", "transformers"}
 
 _IMPORTER = sys.modules["_frozen_importlib"]
 _IMPORT_STEPS = {name: getattr(_IMPORTER, name) for name in ("_find_and_load", "_lock_unlock_module")}
 _STANDARD_LIBRARY = os.path.dirname(os.__file__) + os.sep
 _PLAIN = (str, bytes, int, float, bool, type(None))
-# No import keeps one of these: they are the script's, heeler's, or looked up when they are needed.
-_NOT_PATCHES = re.compile(
-    r"(__main__|__mp_main__|_heeler_\w+|_frozen_importlib|importlib\._bootstrap)\..*"
-    r"|sys\.(?!std(out|err)$).*|threading\.excepthook|warnings\.(\w*warning|filters)"
-    r"|torch\.cuda\.default_generators"
-)
-_MOST_TEXT = 1 << 20
+# No import keeps a value from one of these.
+_NOT_FOLLOWED = ("__main__", "__mp_main__", "_heeler_", "_frozen_importlib", "importlib._bootstrap")
+_LOOKED_UP_LATE = {
+    "threading.excepthook",
+    "torch.cuda.default_generators",
+    "warnings.filters",
+    "warnings.formatwarning",
+    "warnings.showwarning",
+}
 
 
-class Surroundings(NamedTuple):
-    variables: Variables  # Those changed since the start: in os.environ, and natively.
-    path: list[str]
-    folder: str
-    cpus: int
-    patches: dict[str, str]  # "module.name", and what the script has put there.
-    earlier: dict[str, tuple[str | None, list[str]]]  # Modules: their origin, and variables changed since.
-    fleeting: list[str]  # Variables, PATH and FOLDER, where another start may well give another value.
+class Surroundings:
+    def __init__(self, path: list[str], folder: str, **known: Any) -> None:
+        self.path = path
+        self.folder = folder
+        self.variables: Variables = {}  # Those changed since the start: in os.environ, and natively.
+        self.cpus = 0
+        self.patches: dict[str, str] = {}  # "module.name", and what the script has put there.
+        # Modules: their origin, and variables changed since.
+        self.earlier: dict[str, tuple[str | None, list[str]]] = {}
+        self.began = 0  # When the worker did, by the clock of files.
+        self.given: list[str] = []  # The job's command and settings.
+        self.code: list[str] = []  # The files of its own that have run.
+        self.files: list[str] = []  # Those, and its arguments taken as files.
+        vars(self).update(known)
+
+
+def is_looked_up_late(target: str) -> bool:
+    """Whether no import keeps the value that "module.name" has."""
+    return target in _LOOKED_UP_LATE or (target.startswith("sys.") and target[4:] not in ("stdout", "stderr"))
 
 
 def watch_imports(begin: Callable[[str], Callable[[], None] | None]) -> None:
@@ -48,7 +61,7 @@ def watch_imports(begin: Callable[[str], Callable[[], None] | None]) -> None:
 
 def namespace(module: object) -> dict[str, Any]:
     """Without waking a lazy module."""
-    return object.__getattribute__(module, "__dict__") if issubclass(type(module), ModuleType) else {}
+    return object.__getattribute__(module, "__dict__") if issubclass(type(module), type(sys)) else {}
 
 
 def origin(name: str) -> str | None:
@@ -72,9 +85,9 @@ def is_plain(value: object) -> bool:
     return type(value) in _PLAIN
 
 
-def describe(value: object) -> str:
+def describe(value: Any) -> str:
     """The same in two processes for the same value, as far as that can be told."""
-    if type(value) is FunctionType:
+    if type(value) is type(describe):
         return f"{value.__code__.co_filename}:{value.__code__.co_firstlineno}"
     return repr(value) if is_plain(value) else f"{type(value).__qualname__} at {id(value)}"
 
@@ -82,12 +95,17 @@ def describe(value: object) -> str:
 class Namespaces:
     """Copies of the modules' globals, which show what has been patched."""
 
-    def __init__(self) -> None:
-        self._copies: dict[str, tuple[dict[str, Any], dict[str, Any]]] = {}
+    def __init__(self, follows_own_code: bool = True) -> None:
+        self.follows_own_code = follows_own_code  # A copy keeps alive what the script has let go.
+        self._copies: dict[str, tuple[dict[str, Any], dict[str, Any], int]] = {}
 
     def add(self, module: str) -> None:
-        names = namespace(sys.modules.get(module))
-        self._copies[module] = names, names.copy()
+        if not module.startswith(_NOT_FOLLOWED):
+            self._copy(module, namespace(sys.modules.get(module)))
+
+    def _copy(self, module: str, names: dict[str, Any]) -> None:
+        version = _native.version_of(names)
+        self._copies[module] = names, names.copy(), version
 
     def add_missing(self) -> None:
         for module in sys.modules.keys() - self._copies.keys():
@@ -95,19 +113,18 @@ class Namespaces:
 
     def forget_changes(self) -> None:
         for module in _native.changed(self._copies):
-            names, _ = self._copies[module]
-            self._copies[module] = names, names.copy()
+            self._copy(module, self._copies[module][0])
 
     def take_changes(self) -> Iterator[tuple[str, dict[str, Any], str, object]]:
         """Each module, its globals, a name bound anew since the last call, and its old value."""
         for module in _native.changed(self._copies):
-            names, before = self._copies[module]
-            self._copies[module] = names, names.copy()
+            names, before, _ = self._copies[module]
+            self._copy(module, names)
             for name, old in before.items():
                 if (
                     names.get(name, MISSING) is not old
                     and (callable(old) or not name.startswith("_"))
-                    and not _NOT_PATCHES.fullmatch(f"{module}.{name}")
+                    and not is_looked_up_late(f"{module}.{name}")
                 ):
                     yield module, names, name, old
 
@@ -116,7 +133,7 @@ class Witness:
     """Follows what a script does to its process, from just before it starts."""
 
     def __init__(self, namespaces: Namespaces) -> None:
-        self._namespaces = namespaces
+        self.namespaces = namespaces
         self._variables = read_variables()
         self._finders = list(sys.meta_path)
         self._accounted = set(sys.modules)
@@ -125,16 +142,19 @@ class Witness:
         self._added_paths: list[str] = []
         self._folder = os.getcwd()
         self._given = [*sys.argv, *sys.path, *os.environ.values(), self._folder, os.uname().nodename]
-        self._files = set(sys.argv)
-        self._words: set[str] = set()
+        self._began = time.time_ns()
+        self._arguments = sys.argv[:]
+        self._code: list[str] = []
         namespaces.forget_changes()
 
     def note_loaded(self, module: str) -> None:
-        self._namespaces.add(module)
         self._loaded_with[module] = vars(os.environ)["_data"].copy()
         file = origin(module)
-        if file and not is_installed(file):
-            self._files.add(file)
+        is_own = bool(file and os.path.isabs(file) and not is_installed(file))
+        if file and is_own and not module.startswith(_NOT_FOLLOWED):
+            self._code.append(file)
+        if self.namespaces.follows_own_code or not is_own:
+            self.namespaces.add(module)
 
     def account_for(self, modules: set[str], paths: list[str], values: list[str]) -> None:
         """These come from an import that the server makes too."""
@@ -143,7 +163,7 @@ class Witness:
         self._given += values
 
     def look(self, module: str) -> Surroundings:
-        for owner, names, name, _ in self._namespaces.take_changes():
+        for owner, names, name, _ in self.namespaces.take_changes():
             self._patches[f"{owner}.{name}"] = describe(names.get(name, MISSING))
         patches = dict(self._patches)
         if self._has_own_finder(package_of(module)):
@@ -157,10 +177,24 @@ class Witness:
             folder = os.getcwd()
         except OSError:
             folder = "removed"
-        values = {PATH: " ".join(path), FOLDER: folder, **{k: v[1] or "" for k, v in variables.items()}}
-        fleeting = [name for name, value in values.items() if not self._is_spelt_out(value)]
-        cpus = len(os.sched_getaffinity(0))
-        return Surroundings(variables, path, folder, cpus, patches, self._list_earlier(), fleeting)
+        code = [os.path.join(self._folder, file) for file in (self._find_script(), *self._code)]
+        return Surroundings(
+            path,
+            folder,
+            variables=variables,
+            cpus=len(os.sched_getaffinity(0)),
+            patches=patches,
+            earlier=self._list_earlier(),
+            began=self._began,
+            given=self._given[:],
+            code=code,
+            files=code + [os.path.join(self._folder, argument) for argument in self._arguments[1:]],
+        )
+
+    def _find_script(self) -> str:
+        """Under -m, the packages above the script run before it is known."""
+        main = namespace(sys.modules.get("__main__")).get("__file__")
+        return str(main or (self._arguments[1] if self._arguments[0] == "-c" else self._arguments[0]))
 
     def _has_own_finder(self, package: str) -> bool:
         added = [finder for finder in sys.meta_path if finder not in self._finders]
@@ -174,28 +208,3 @@ class Witness:
             since = {name for name, _ in then.items() ^ now.items()} if then != now else ()
             earlier[module] = origin(module), [os.fsdecode(name) for name in since]
         return earlier
-
-    def _is_spelt_out(self, value: str) -> bool:
-        """Whether its words are in the job's code, command or settings, unlike a time or a random name."""
-        unknown = {word for word in _words(value) if len(word) > 3} - self._words
-        while unknown and (self._given or self._files):
-            if self._given:
-                self._words |= _words(self._given.pop())
-            else:
-                self._words |= _words(self._read(self._files.pop()))
-            unknown -= self._words
-        return not unknown
-
-    def _read(self, file: str) -> str:
-        path = os.path.join(self._folder, file)
-        if file == "-m":
-            path = origin("__main__") or ""
-        with suppress(OSError, ValueError):
-            if os.path.isfile(path):
-                with open(path, errors="replace") as text:
-                    return text.read(_MOST_TEXT)
-        return ""
-
-
-def _words(text: str) -> set[str]:
-    return set(re.findall(r"[^\W_]+", text))

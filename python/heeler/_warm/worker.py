@@ -2,39 +2,58 @@
 
 from __future__ import annotations
 
+import gc
 import os
+import signal
 import sys
+import time
 from contextlib import suppress
+from typing import Any
 
-from . import _native, scout, standby
+from . import _native, scout, standby, yielding
 from .gate import Gate
 from .preload import Preloader, script_folder
-from .sightings import Sightings
 from .surroundings import origin
+from .telling import Teller
 
 _ROOM = "HEELER_ROOM"
+_STOP_PATIENCE_SECONDS = 150
 
 
 def become(
     orders: standby.Orders,
     preloader: Preloader,
-    sightings: Sightings,
-    per_rank: list[str],
+    teller: Teller,
+    settings: dict[str, Any],
     first_modules: set[str],
 ) -> None:
     pid, folder, cpus = os.getpid(), os.getcwd(), os.sched_getaffinity(0)
 
-    def start_cold(message: str) -> None:
+    is_unasked = settings["unasked"]
+    if is_unasked:
+        yielding.swap_oom_score(settings["oom_score"])
+
+    def say(message: str) -> None:
+        os.write(2, f"heeler: rank {orders.environment['RANK']} is {message}\n".encode(errors="replace"))
+
+    def start_over(reason: str) -> None:
         if os.getpid() != pid:
             return  # A child of the worker cannot be started again.
-        os.write(2, f"heeler: rank {orders.environment['RANK']} is {message}\n".encode(errors="replace"))
+        if is_unasked:
+            say(f"having the job started again, cold: {reason}. With --cold, every restart is cold")
+            teller.tell("", reason)
+            _await_restart(orders.environment, settings["job"])
+        say(f"starting the script over, cold: {reason}")
+        start_cold()
+
+    def start_cold() -> None:
         with suppress(OSError):
             os.chdir(folder)
             os.sched_setaffinity(0, cpus)
         os.execve(sys.executable, orders.arguments, orders.environment)
 
     # Tools that look from outside, `heeler stacks` among them, find ranks in /proc/PID/environ.
-    shown = [f"{name}={orders.environment[name]}\0" for name in per_rank if name in orders.environment]
+    shown = [f"{name}={orders.environment[name]}\0" for name in settings["per_rank"] if name in orders.environment]
     _native.overwrite_variable(_ROOM, os.fsencode("".join(shown)))
     standby.apply_environment(dict(os.environ), orders.environment)
     if len(sys.argv) > 1:
@@ -44,17 +63,41 @@ def become(
     reason = _find_obstacle(preloader, first_modules, len(cpus))
     # A restart may take another way than the attempt that the server has learnt from. The gate would notice
     # too, only after the script's first output, so the time is spent only on a script that sets variables.
-    sets_variables = any(step.seen.variables for step in preloader.steps)
-    if not reason and sets_variables and os.environ["TORCHELASTIC_RESTART_COUNT"] != "0":
+    is_restart = is_unasked or os.environ["TORCHELASTIC_RESTART_COUNT"] != "0"
+    if not reason and is_restart and preloader.has_scripts_variables():
         reason = scout.rehearse(preloader)
     if reason:
-        start_cold(f"starting cold: {reason}")
+        if is_unasked:
+            teller.tell("", reason)
+        else:
+            say(f"starting cold: {reason}")
+        start_cold()
     standby.seed_generators(None)
     standby.connect_to_agent()
     seed = orders.environment.get("HEELER_SEED")
     if seed:
         standby.seed_generators(int(seed))
-    Gate(preloader, sightings.add, lambda why: start_cold(f"starting the script over, cold: {why}"))
+    Gate(preloader, teller.tell, start_over)
+    if is_unasked:
+        _leave_no_sign(preloader)
+
+
+def _leave_no_sign(preloader: Preloader) -> None:
+    preloader.namespaces.follows_own_code = False
+    for package in preloader.packages & preloader.owners.keys():
+        del sys.modules[package]
+    gc.unfreeze()
+
+
+def _await_restart(environment: dict[str, str], job: int) -> None:
+    """Its peers may have joined a group with this rank, so it cannot start over alone."""
+    command = [environment["HEELER_EXECUTABLE"], "restart", "--force", str(job)]
+    silenced = [(os.POSIX_SPAWN_OPEN, stream, os.devnull, os.O_WRONLY, 0) for stream in (1, 2)]
+    with suppress(ValueError):  # A handler that only sets a flag would make the stop wait for this rank.
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    with suppress(OSError):
+        os.posix_spawn(command[0], command, environment, file_actions=silenced)
+        time.sleep(_STOP_PATIENCE_SECONDS)
 
 
 def _find_obstacle(preloader: Preloader, first_modules: set[str], cpus: int) -> str | None:

@@ -34,6 +34,7 @@ typedef struct {
     bool virtual_local_rank;
     const char *numa_binding; /* NULL for none */
     bool hooks;
+    bool stays_cold; /* no worker is forked from a server */
     bool seeded;
     int64_t seed;
     StringList variables;          /* NAME=VALUE that options set for every worker */

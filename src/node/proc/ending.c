@@ -1,6 +1,9 @@
 #include "node/proc/ending.h"
 
+#include <dirent.h>
 #include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/syscall.h>
@@ -11,6 +14,8 @@
 #ifndef SYS_pidfd_open
 #define SYS_pidfd_open 434 /* the same on every architecture */
 #endif
+
+#define PIDFD_OF_THREAD O_EXCL
 
 /* The first version of the kernel's struct pidfd_info. */
 typedef struct {
@@ -36,7 +41,7 @@ int ending_open(const ProcessInfo *process) {
     return process_is_running(process) ? fd_take(&fd) : -ESRCH;
 }
 
-static int status_of_zombie(const ProcessInfo *process) {
+static int status_in_proc(const ProcessInfo *process) {
     AUTO_FREE char *path = xformat("/proc/%d/stat", process->pid);
     AUTO_BUFFER Buffer stat = {0};
     ProcessInfo now = {0};
@@ -50,10 +55,37 @@ static int status_of_zombie(const ProcessInfo *process) {
 }
 
 int ending_status(const ProcessInfo *process, int fd) {
-    int status = status_of_zombie(process);
+    int status = status_in_proc(process);
     PidInfo info = {.mask = PID_INFO_EXIT};
     if (status == STATUS_UNKNOWN && fd >= 0 && ioctl(fd, GET_PID_INFO, &info) == 0 &&
         info.mask & PID_INFO_EXIT)
         return info.exit_code;
     return status;
+}
+
+int ending_open_threads(pid_t child, int *fds, int most) {
+    AUTO_FREE char *path = xformat("/proc/%d/task", child);
+    DIR *threads = opendir(path);
+    if (!threads)
+        return -errno;
+    int count = 0;
+    int failure = 0;
+    for (const struct dirent *entry; count < most && !failure && (entry = readdir(threads));) {
+        pid_t tid = (pid_t)strtol(entry->d_name, NULL, 10);
+        if (tid <= 0 || tid == child)
+            continue;
+        int fd = (int)syscall(SYS_pidfd_open, tid, PIDFD_OF_THREAD);
+        if (fd >= 0)
+            fds[count++] = fd;
+        else if (errno != ESRCH)
+            failure = -errno;
+    }
+    closedir(threads);
+    return count ? count : failure;
+}
+
+/* That field also shows the signal at which a process has stopped, but none stops at this one. */
+bool ending_is_by_sigkill(pid_t child) {
+    ProcessInfo process = {0};
+    return process_read(child, &process) == 0 && status_in_proc(&process) == SIGKILL;
 }

@@ -1,7 +1,7 @@
 if python.found()
   python.extension_module(
     '_native',
-    files('confine.c', 'module.c', 'witness.c'),
+    files('confine.c', 'module.c', 'prefault.c', 'witness.c'),
     dependencies: dependency('dl'),
     include_directories: includes,
     limited_api: '3.9',

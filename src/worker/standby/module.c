@@ -3,6 +3,7 @@
 #include <Python.h>
 
 #include <errno.h>
+#include <sched.h>
 #include <signal.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
@@ -11,6 +12,7 @@
 #include "base/cleanup.h"
 #include "page/standby_orders.h"
 #include "worker/standby/confine.h"
+#include "worker/standby/prefault.h"
 #include "worker/standby/witness.h"
 
 /* Returns 0 if the agent has closed the socket. */
@@ -43,6 +45,9 @@ static PyObject *await_orders(PyObject *module, PyObject *argument) {
         dup2(fds[STANDBY_STDOUT], STDOUT_FILENO) < 0 || dup2(fds[STANDBY_STDERR], STDERR_FILENO) < 0)
         return PyErr_SetFromErrno(PyExc_OSError);
     prctl(PR_SET_PTRACER, getppid());
+    /* The server may have been working in the background. */
+    if (sched_getscheduler(0) == SCHED_BATCH && sched_getscheduler(getppid()) == SCHED_OTHER)
+        sched_setscheduler(0, SCHED_OTHER, &(struct sched_param){0});
     close(fds[STANDBY_STDOUT]);
     close(fds[STANDBY_STDERR]);
     return PyLong_FromLong(fds[STANDBY_COMMAND]);
@@ -91,13 +96,24 @@ static PyObject *confine(PyObject *module, PyObject *arguments) {
     Py_RETURN_NONE;
 }
 
+static PyObject *prefault(PyObject *module, PyObject *arguments) {
+    (void)module;
+    int model;
+    if (!PyArg_ParseTuple(arguments, "i", &model))
+        return NULL;
+    prefault_like(model);
+    Py_RETURN_NONE;
+}
+
 static PyMethodDef METHODS[] = {
     {"await_orders", await_orders, METH_O, NULL},
     {"overwrite_variable", overwrite_variable, METH_VARARGS, NULL},
     {"become_subreaper", become_subreaper, METH_NOARGS, NULL},
     {"open_memory_file", open_memory_file, METH_NOARGS, NULL},
     {"confine_to_reading", confine, METH_VARARGS, NULL},
+    {"prefault_like", prefault, METH_VARARGS, NULL},
     {"bracket", witness_bracket, METH_VARARGS, NULL},
+    {"version_of", witness_version_of, METH_O, NULL},
     {"changed", witness_changed, METH_O, NULL},
     {"environment", witness_environment, METH_NOARGS, NULL},
     {"take_notes", witness_take_notes, METH_O, NULL},

@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 #include <stdatomic.h>
 #include <stdbool.h>
+#include <stdint.h>
 
 #include "worker/standby/notes.h"
 
@@ -45,13 +46,42 @@ static bool has_same_items(PyObject *one, PyObject *other) {
     return true;
 }
 
+/* How every dictionary begins. Up to Python 3.13, each change gives it a new version. */
+typedef struct {
+    PyObject head;
+    Py_ssize_t used;
+    uint64_t version;
+} DictHead;
+
+static uint64_t version_of(PyObject *dictionary) {
+    return ((const DictHead *)dictionary)->version;
+}
+
+static bool has_versions(void) {
+    PyObject *trial = Py_BuildValue("{OO}", Py_None, Py_False);
+    uint64_t before = trial ? version_of(trial) : 0;
+    bool has_moved = trial && PyDict_SetItem(trial, Py_None, Py_True) == 0 && version_of(trial) != before;
+    Py_DecRef(trial);
+    return has_moved;
+}
+
+PyObject *witness_version_of(PyObject *Py_UNUSED(module), PyObject *names) {
+    if (!PyDict_Check(names))
+        return PyErr_Format(PyExc_TypeError, "only a dictionary has a version");
+    return PyLong_FromUnsignedLongLong(version_of(names));
+}
+
 PyObject *witness_changed(PyObject *Py_UNUSED(module), PyObject *copies) {
-    PyObject *names = PyList_New(0), *name, *pair;
-    for (Py_ssize_t i = 0; names && PyDict_Next(copies, &i, &name, &pair);)
-        if (!has_same_items(PyTuple_GetItem(pair, 1), PyTuple_GetItem(pair, 0)) &&
-            PyList_Append(names, name) < 0)
-            Py_CLEAR(names);
-    return names;
+    bool trusts_versions = has_versions();
+    PyObject *changed = PyList_New(0), *name, *entry;
+    for (Py_ssize_t i = 0; changed && PyDict_Next(copies, &i, &name, &entry);) {
+        PyObject *names = PyTuple_GetItem(entry, 0);
+        if (trusts_versions && version_of(names) == PyLong_AsUnsignedLongLong(PyTuple_GetItem(entry, 2)))
+            continue;
+        if (!has_same_items(PyTuple_GetItem(entry, 1), names) && PyList_Append(changed, name) < 0)
+            Py_CLEAR(changed);
+    }
+    return changed;
 }
 
 PyObject *witness_environment(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused)) {

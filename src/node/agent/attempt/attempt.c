@@ -12,6 +12,7 @@
 #define OOM_READING_GAP (5 * SECOND)
 
 static const AnnouncedCallbacks ANNOUNCED_CALLBACKS;
+static void on_killed(void *context, Rank *rank);
 
 void attempt_init(Attempt *attempt, AttemptHost host) {
     Phase *phase = &attempt->phase;
@@ -24,6 +25,7 @@ void attempt_init(Attempt *attempt, AttemptHost host) {
                       .ranks = ranks,
                       .callbacks = &ANNOUNCED_CALLBACKS,
                       .context = attempt},
+        .tripwires = {.loop = host.loop, .ranks = ranks, .killed = on_killed, .context = attempt},
         .progress = {.ranks = ranks, .secrets = host.secrets, .outer_page = host.outer_page},
         .remnants = {.output = host.output},
         .saves = {.job = host.job,
@@ -88,7 +90,7 @@ void attempt_begin(Attempt *attempt, const StartOrder *order, const char *master
     attempt->ranks = (Ranks){.order = model_ref(order), .started_at = clock_now()};
     output_begin_attempt(attempt->host.output, order->attempt, attempt->host.job->workers);
     keep_begin(attempt->host.keep, order);
-    launcher_prepare(attempt->host.launcher);
+    launcher_prepare(attempt->host.launcher, order);
     attempt_try_launch(attempt);
 }
 
@@ -126,6 +128,7 @@ void attempt_try_launch(Attempt *attempt) {
             return;
         }
     }
+    tripwires_begin(&attempt->tripwires);
     launcher_note_started(host->launcher, &attempt->ranks);
 }
 
@@ -146,6 +149,15 @@ static void note_worker_ended(Attempt *attempt, Rank *rank, int status) {
     if (badly && !phase_is_stopping(attempt->phase) && !attempt->progress.stepped)
         host->callbacks->failed_before_steps(host->context);
     host->callbacks->rank_ended(host->context, rank, badly);
+}
+
+/* The evidence is taken while the kernel clears up. The attempt still lasts until the rank has been reaped. */
+static void on_killed(void *context, Rank *rank) {
+    Attempt *attempt = context;
+    if (attempt->phase != PHASE_RUNNING || attempt->ranks.has_roll)
+        return;
+    note_worker_ended(attempt, rank, SIGKILL);
+    attempt_advance(attempt);
 }
 
 /* A signal that asks a rank to stop is most likely its launcher's, whose own end will tell. */
@@ -234,6 +246,7 @@ static void finish(Attempt *attempt, bool left_survivors) {
     secrets_redact(host.secrets, &SectionTallyList_type, &stopped->sections);
     stopped->torn = saves_finish(&attempt->saves, warns_of_torn);
 
+    tripwires_release(&attempt->tripwires);
     progress_release(&attempt->progress);
     remnants_release(&attempt->remnants);
     ranks_release(&attempt->ranks, host.loop);
@@ -262,12 +275,15 @@ Sample *attempt_sample(Attempt *attempt) {
         if (!rank->exit)
             launcher_warn_if_unseeded(host->launcher, rank, attempt->ranks.started_at);
 
+    tripwires_lay(&attempt->tripwires);
     announced_follow(&attempt->announced);
     if (attempt->capture.stage == CAPTURE_NONE)
         announced_retire(&attempt->announced);
 
     Sample *sample = MODEL_NEW(Sample);
     progress_sample(&attempt->progress, sample);
+    if (attempt->progress.stepped)
+        launcher_note_stepping(host->launcher);
     sample->saving = saves_follow(&attempt->saves, attempt->stopping.hold.reason);
     sample->remnant = remnants_sample(&attempt->remnants);
     sample->held = output_held_workers(host->output);

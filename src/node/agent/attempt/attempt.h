@@ -8,6 +8,7 @@
 #include "node/agent/attempt/progress.h"
 #include "node/agent/attempt/remnants.h"
 #include "node/agent/attempt/stopping.h"
+#include "node/agent/attempt/tripwires.h"
 #include "node/agent/attempt/warning.h"
 #include "node/agent/launcher/launcher.h"
 
@@ -57,6 +58,7 @@ typedef struct {
     SectionTallyList sections; /* of ranks that have left the table */
     Ranks ranks;
     Announced announced;
+    Tripwires tripwires;
     Progress progress;
     Remnants remnants;
     Saves saves;

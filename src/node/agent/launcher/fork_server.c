@@ -20,20 +20,28 @@
 #include "node/launch/hooks_folder.h"
 #include "node/launch/macros.h"
 #include "node/launch/program.h"
+#include "node/probe/oom.h"
 #include "page/page.h"
 
 #include "model/define.h"
 
 #define PATIENCE (10 * MINUTE) /* imports from a busy network mount are slow */
-#define NEXT_STANDBYS_AFTER (1 * SECOND)
+#define NEXT_STANDBYS_AFTER (300 * MILLISECOND)
 #define MOST_IN_A_REQUEST 64 /* each needs descriptors in the server */
 #define ROOM_FOR_VARIABLES 2048
 #define LONGEST_LINE 4096
+#define MEMORY_LOOK_GAP (2 * SECOND)
+#define LEAST_SPARE_MEMORY (1LL << 30)
+#define SERVER_MEMORY (1LL << 30) /* enough for a CUDA build of torch */
+#define STANDBY_MEMORY (64LL << 20)
 
 /* The server gets these in HEELER_FORK_SERVER. */
 #define SERVER_SETTINGS_FIELDS(VALUE, LINK, _) \
     VALUE(_, Natural, fd, REQUIRED)            \
     VALUE(_, Flag, own_arguments, REQUIRED)    \
+    VALUE(_, Flag, unasked, REQUIRED) \
+    VALUE(_, Natural, job, REQUIRED) \
+    VALUE(_, Numbers, sightings, REQUIRED) \
     VALUE(_, NameList, preload, REQUIRED)      \
     VALUE(_, NameList, per_rank, REQUIRED)
 RECORD(ServerSettings, SERVER_SETTINGS_FIELDS);
@@ -73,7 +81,8 @@ static bool relay_output(ForkServer *server) {
     for (const char *end;
          line->length && ((end = memchr(line->data, '\n', line->length)) || line->length > LONGEST_LINE);) {
         size_t length = end ? (size_t)(end - line->data) : line->length;
-        say("preload: %.*s", (int)length, line->data);
+        if (!server->is_offered || debug_is_on())
+            say("preload: %.*s", (int)length, line->data);
         buffer_consume(line, length + 1);
     }
     if (got == 0)
@@ -95,8 +104,14 @@ static void go_cold(ForkServer *server, const char *reason) {
     loop_cancel_timer(server->loop, &server->timer);
     buffer_release(&server->line);
     server->pid = 0;
-    if (!server->signals->told_to_stop && !server->signals->job_is_over)
+    if (server->is_offered) {
+        standbys_dismiss(server->standbys);
+        lookouts_close(&server->lookouts);
+        loop_cancel_timer(server->loop, &server->memory_timer);
+        debug_say("restarts are cold from now on: %s", reason);
+    } else if (!server->signals->told_to_stop && !server->signals->job_is_over) {
         say("starting cold from now on: %s", reason);
+    }
     server->moved(server->context);
 }
 
@@ -188,21 +203,43 @@ static void on_ended(void *context, int status) {
     go_cold(server, reason);
 }
 
+/* In the background it gives way to any process that wants its CPU. A nice value could not be taken back. */
+static void set_in_background(const ForkServer *server, bool in_background) {
+    if (server->is_offered && server->pid && sched_getscheduler(0) == SCHED_OTHER)
+        sched_setscheduler(server->pid, in_background ? SCHED_BATCH : SCHED_OTHER, &(struct sched_param){0});
+}
+
+static void on_late(void *context) {
+    ForkServer *server = context;
+    server->is_late = true;
+    debug_say("this restart is cold: the fork server is not ready");
+    server->moved(server->context);
+}
+
 bool fork_server_is_ready(ForkServer *server) {
     /* Standbys that were forked ahead may not fit what the last workers did, which it has yet to read. */
     if (server->expects_restart && server->channel.callback) {
         server->owes_news = true;
         ask(server, 0);
     }
+    if (server->is_offered && server->pid) {
+        set_in_background(server, false);
+        loop_set_timer(server->loop, &server->waiting, server->attempt_began + server->cold_start, on_late, server);
+    }
     server->expects_restart = false;
     ask_for_standbys(server);
-    return !server->pid ||
+    return !server->pid || server->is_late ||
            (!server->owes_news && server->standbys->count >= (size_t)server->config->launch.workers);
 }
 
-void fork_server_prepare_next(ForkServer *server) {
-    server->expects_restart = true;
-    if (server->pid && !server->owed)
+void fork_server_note_launched(ForkServer *server, bool may_restart) {
+    loop_cancel_timer(server->loop, &server->waiting);
+    server->is_late = false;
+    server->expects_restart = may_restart;
+    set_in_background(server, true);
+    if (!may_restart && server->is_offered)
+        go_cold(server, "no restart is left");
+    else if (may_restart && server->pid && !server->owed)
         loop_set_timer(server->loop, &server->timer, clock_now() + NEXT_STANDBYS_AFTER, ask_for_standbys,
                        server);
 }
@@ -221,7 +258,11 @@ static void set_environment(const ForkServer *server, const char *warm_folder, i
                             StringList *environment) {
     AUTO(ServerSettings_release)
     ServerSettings settings = {.fd = channel,
-                               .own_arguments = ranks_have_own_arguments(&server->config->launch)};
+                               .own_arguments = ranks_have_own_arguments(&server->config->launch),
+                               .unasked = server->is_offered,
+                               .job = server->signals->guardian};
+    FOR_EACH (fd, server->lookouts.fds)
+        numbers_add(&settings.sightings, fd);
     FOR_EACH (module, server->config->preload)
         LIST_ADD(settings.preload, text_new(module));
     size_t count = COUNT_OF(PER_RANK);
@@ -270,13 +311,17 @@ static int spawn_server(ForkServer *server, const char *hooks_folder) {
     AUTO(worker_command_release) WorkerCommand command = {0};
     launch_command(server->launch, &(Placement){.master_address = ""}, &command);
     set_environment(server, warm_folder, its_channel, library, &command.environment);
+    AUTO_NUMBERS Numbers kept = {0};
+    numbers_add(&kept, its_channel);
+    FOR_EACH (fd, server->lookouts.fds)
+        numbers_add(&kept, fd);
     SpawnRequest request = {
         .path = command.path,
         .arguments = command.arguments.items,
         .environment = command.environment.items,
         .streams = {0, its_output, its_output},
-        .keep_fds = &its_channel,
-        .keep_count = 1,
+        .keep_fds = kept.items,
+        .keep_count = kept.count,
         .cpus = command.cpus,
         .cpus_size = command.cpus_size,
     };
@@ -302,15 +347,67 @@ static const char *find_objection(const ForkServer *server, const char *hooks_fo
     return NULL;
 }
 
-void fork_server_start(ForkServer *server) {
-    if (!server->config->warm || server->standbys->count)
-        return;
+static char *find_hooks_folder(void) {
     AUTO_FREE char *executable = program_own_path();
-    AUTO_FREE char *hooks_folder = executable ? hooks_folder_find(executable) : NULL;
+    return executable ? hooks_folder_find(executable) : NULL;
+}
+
+static void start(ForkServer *server) {
+    AUTO_FREE char *hooks_folder = find_hooks_folder();
     const char *objection = find_objection(server, hooks_folder);
     int result = objection ? 0 : spawn_server(server, hooks_folder);
     if (objection || result < 0)
         go_cold(server, objection ? objection : strerror(-result));
     else
         ask_for_standbys(server);
+}
+
+void fork_server_start(ForkServer *server) {
+    if (server->config->warm && !server->config->launch.stays_cold && !server->standbys->count)
+        start(server);
+}
+
+static bool memory_can_spare(int64_t bytes) {
+    AUTO_MODEL MemoryGauge *gauge = oom_tightest_under("");
+    return gauge && gauge->limit - gauge->used - bytes >= MAX(LEAST_SPARE_MEMORY, gauge->limit / 10);
+}
+
+static void watch_memory(void *context) {
+    ForkServer *server = context;
+    if (memory_can_spare(0))
+        loop_set_timer(server->loop, &server->memory_timer, clock_now() + MEMORY_LOOK_GAP, watch_memory, server);
+    else
+        go_cold(server, "memory has become short");
+}
+
+static void on_sighted(void *context) {
+    ForkServer *server = context;
+    server->cold_start = clock_now() - server->attempt_began;
+    if (!memory_can_spare(SERVER_MEMORY + server->config->launch.workers * STANDBY_MEMORY)) {
+        go_cold(server, "memory is too short for a fork server");
+        return;
+    }
+    loop_set_timer(server->loop, &server->memory_timer, clock_now() + MEMORY_LOOK_GAP, watch_memory, server);
+    start(server);
+    set_in_background(server, true);
+}
+
+static void offer(ForkServer *server) {
+    const LaunchConfig *launch = &server->config->launch;
+    /* A fork keeps the server's command line, and what its libraries made of its CPUs. */
+    if (server->is_offered || server->config->warm || launch->stays_cold || launch->kind >= PROGRAM_EXECUTABLE ||
+        !launch->hooks || launch->numa_binding || ranks_have_own_arguments(launch))
+        return;
+    AUTO_FREE char *hooks_folder = find_hooks_folder();
+    if (find_objection(server, hooks_folder))
+        return;
+    server->is_offered = true;
+    server->lookouts = (Lookouts){.loop = server->loop, .sighted = on_sighted, .context = server};
+    lookouts_open(&server->lookouts);
+}
+
+void fork_server_note_attempt(ForkServer *server, bool may_serve_unasked) {
+    server->attempt_began = clock_now();
+    if (may_serve_unasked)
+        offer(server);
 }

@@ -8,7 +8,9 @@
 
 #define HOOKS_PATIENCE (30 * SECOND)
 
-void launcher_prepare(Launcher *launcher) {
+void launcher_prepare(Launcher *launcher, const StartOrder *order) {
+    /* A caller's function reaches its ranks pickled, where the server could not read it. */
+    fork_server_note_attempt(launcher->fork_server, order->restarts < order->max_restarts && !launcher->caller->pid);
     bool ranks_are_forked = launcher->fork_server->pid || launcher->standbys->count;
     if (!ranks_are_forked)
         program_gate_try(launcher->gate, launch_path(launcher->launch));
@@ -27,9 +29,10 @@ static int exit_code_for(int failure, bool exec_failed) {
     return failure == -ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN;
 }
 
-static int spawn_rank(Launcher *launcher, Rank *rank, const WorkerCommand *command,
+static int spawn_rank(Launcher *launcher, Rank *rank, WorkerCommand *command,
                       const RankStreams *streams, Error *error) {
-    pid_t forked = standbys_activate(launcher->standbys, command, streams);
+    ForkServer *server = launcher->fork_server;
+    pid_t forked = server->is_late ? 0 : standbys_activate(launcher->standbys, command, streams);
     if (forked > 0) {
         rank->pid = forked;
         return 0;
@@ -38,6 +41,7 @@ static int spawn_rank(Launcher *launcher, Rank *rank, const WorkerCommand *comma
         error_set(error, forked, "the fork for rank %d was lost before it could start: %m", rank->rank);
         return EXIT_SUPERVISOR;
     }
+    lookouts_post(&server->lookouts, &command->environment);
     const Surroundings *surroundings = &launcher->config->launch.surroundings;
     SpawnRequest request = {
         .path = command->path,
@@ -116,8 +120,11 @@ void launcher_note_started(Launcher *launcher, const Ranks *ranks) {
     FOR_EACH (rank, ranks->list)
         numbers_add(&pids, rank->pid);
     caller_tell(&launcher->caller->pids_fd, &Numbers_type, &pids);
-    if (ranks->order->restarts < ranks->order->max_restarts)
-        fork_server_prepare_next(launcher->fork_server);
+    fork_server_note_launched(launcher->fork_server, ranks->order->restarts < ranks->order->max_restarts);
+}
+
+void launcher_note_stepping(Launcher *launcher) {
+    lookouts_note_stepping(&launcher->fork_server->lookouts);
 }
 
 /* The hooks do the seeding. Until a wrapper or another program has ended, it may yet start a Python that has

@@ -21,7 +21,7 @@ typedef struct {
 } Launcher;
 
 /* Call as an attempt begins. */
-void launcher_prepare(Launcher *launcher);
+void launcher_prepare(Launcher *launcher, const StartOrder *order);
 
 /* If it is not, ask again when the gate or the fork server calls back, and at each tick. */
 bool launcher_is_ready(Launcher *launcher);
@@ -32,6 +32,9 @@ int launcher_start(Launcher *launcher, Rank *rank, const StartOrder *order, cons
 
 /* Call once all have started. */
 void launcher_note_started(Launcher *launcher, const Ranks *ranks);
+
+/* Call at each sample once the attempt has made a step. */
+void launcher_note_stepping(Launcher *launcher);
 
 /* Says so, once in the job, if --seed has not reached this rank. */
 void launcher_warn_if_unseeded(Launcher *launcher, const Rank *rank, Nanos started_at);
