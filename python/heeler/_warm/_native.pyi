@@ -20,9 +20,11 @@ def bracket(function: object, before: Callable[[str], Callable[[], None] | None]
 def prefault_like(model: int, /) -> None:
     """See src/worker/standby/prefault.h."""
 
-def version_of(names: dict[str, Any], /) -> int: ...
-def changed(copies: dict[str, tuple[dict[str, Any], dict[str, Any], int]], /) -> list[str]:
-    """The keys whose first dictionary has lost or replaced an item of the second, its copy at that version."""
+def changed(copies: dict[str, tuple[dict[str, Any], dict[str, Any]]], checked: bytearray, /) -> list[str]:
+    """The keys whose first dictionary has lost or replaced an item of the second, which is its copy.
+
+    It notes in `checked` what it need not compare again. Empty that before a first dictionary is freed.
+    """
 
 def environment() -> list[str]:
     """The C library's, which os.environ does not follow."""

@@ -68,9 +68,13 @@ class Preloader:
             step.hide()
 
     def has_scripts_variables(self) -> bool:
-        """Whether the script, and not only an earlier import, was seen to set any."""
+        """Whether the script, was seen to set any. Imports do too, and the hooks through putenv."""
         given = {name: value for step in self.steps for name, value in step.variables_set.items()}
-        return any(given.get(k) != v for step in self.steps for k, v in step.seen.variables.items())
+        return any(
+            given.get(name) != [own, native] and (own == native or step.reads(name))
+            for step in self.steps
+            for name, (own, native) in step.seen.variables.items()
+        )
 
     def load(self, name: str, seen: Surroundings, is_a_guess: bool = False) -> None:
         """Add a step. A guess is made only if a worker could import the module over again."""
@@ -150,6 +154,7 @@ class Preloader:
         step.modules = {name: sys.modules[name] for name in new if package_of(name) in self.packages}
         for name, module in step.modules.items():
             parent, _, child = name.rpartition(".")
+            (step.parts if parent else step.packages).append(name)
             if parent in before and namespace(sys.modules[parent]).get(child) is module:
                 step.bindings.append((namespace(sys.modules[parent]), child, MISSING, module))
 

@@ -142,7 +142,12 @@ class _Server:
             except Unfit as unfit:
                 self._do_without(unfit)
         self._check_own_code()
-        if self._is_unasked and len(self.preloader.steps) > count:
+        if len(self.preloader.steps) == count:
+            return
+        self.preloader.namespaces.add_missing()
+        self.preloader.namespaces.forget_changes()  # Each worker would otherwise compare them all.
+        self.last_standbys = []  # They used their memory otherwise than the next will.
+        if self._is_unasked:
             # Its workers unfreeze these. The collector must have counted them, or it would walk them at once.
             gc.unfreeze()
             gc.collect()

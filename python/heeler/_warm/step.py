@@ -8,7 +8,7 @@ import warnings
 from typing import Any
 
 from .readings import is_among
-from .surroundings import MISSING, Surroundings, namespace, package_of
+from .surroundings import MISSING, Surroundings, namespace
 from .variables import Variables
 
 # OpenMP's runtimes walk through the environment for these, and do not call getenv.
@@ -38,6 +38,8 @@ class Step:
         self.is_native = False
         # What it did.
         self.modules: dict[str, Any] = {}  # Those of the packages that are to be preloaded.
+        self.packages: list[str] = []  # Their names: those at the top, and the rest.
+        self.parts: list[str] = []
         self.bindings: list[tuple[dict[str, Any], str, object, object]] = []  # Where, name, old and new.
         self.patches: dict[str, str] = {}
         self.variables_set: Variables = {}
@@ -83,17 +85,15 @@ class Step:
         self._put_filters_first([])
         for names, name, old, new in self.bindings:
             _rebind(names, name, new, old)
-        for name in self.modules:
-            if name == package_of(name):
-                self._mark(name, True)
-            else:
-                sys.modules.pop(name, None)
+        for package in self.packages:
+            self._mark(package, True)
+        for name in self.parts:
+            sys.modules.pop(name, None)
 
     def show(self) -> None:
-        for name, module in self.modules.items():
-            sys.modules[name] = module
-            if name == package_of(name):
-                self._mark(name, False)
+        sys.modules.update(self.modules)
+        for package in self.packages:
+            self._mark(package, False)
         for names, name, old, new in self.bindings:
             _rebind(names, name, old, new)
         self._put_filters_first(self.filters)

@@ -97,28 +97,31 @@ class Namespaces:
 
     def __init__(self, follows_own_code: bool = True) -> None:
         self.follows_own_code = follows_own_code  # A copy keeps alive what the script has let go.
-        self._copies: dict[str, tuple[dict[str, Any], dict[str, Any], int]] = {}
+        self._copies: dict[str, tuple[dict[str, Any], dict[str, Any]]] = {}
+        self._checked = bytearray()
 
     def add(self, module: str) -> None:
         if not module.startswith(_NOT_FOLLOWED):
             self._copy(module, namespace(sys.modules.get(module)))
 
     def _copy(self, module: str, names: dict[str, Any]) -> None:
-        version = _native.version_of(names)
-        self._copies[module] = names, names.copy(), version
+        replaced = self._copies.get(module)  # It stays alive until `_checked` has let go of it.
+        self._copies[module] = names, names.copy()
+        if replaced and replaced[0] is not names:
+            self._checked.clear()
 
     def add_missing(self) -> None:
         for module in sys.modules.keys() - self._copies.keys():
             self.add(module)
 
     def forget_changes(self) -> None:
-        for module in _native.changed(self._copies):
+        for module in _native.changed(self._copies, self._checked):
             self._copy(module, self._copies[module][0])
 
     def take_changes(self) -> Iterator[tuple[str, dict[str, Any], str, object]]:
         """Each module, its globals, a name bound anew since the last call, and its old value."""
-        for module in _native.changed(self._copies):
-            names, before, _ = self._copies[module]
+        for module in _native.changed(self._copies, self._checked):
+            names, before = self._copies[module]
             self._copy(module, names)
             for name, old in before.items():
                 if (
@@ -203,7 +206,7 @@ class Witness:
     def _list_earlier(self) -> dict[str, tuple[str | None, list[str]]]:
         now = vars(os.environ)["_data"]
         earlier = {}
-        for module in set(sys.modules) - self._accounted:
+        for module in sys.modules.keys() - self._accounted:
             then = self._loaded_with.get(module, now)
             since = {name for name, _ in then.items() ^ now.items()} if then != now else ()
             earlier[module] = origin(module), [os.fsdecode(name) for name in since]

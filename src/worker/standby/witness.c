@@ -65,23 +65,40 @@ static bool has_versions(void) {
     return has_moved;
 }
 
-PyObject *witness_version_of(PyObject *Py_UNUSED(module), PyObject *names) {
-    if (!PyDict_Check(names))
-        return PyErr_Format(PyExc_TypeError, "only a dictionary has a version");
-    return PyLong_FromUnsignedLongLong(version_of(names));
+/* These lie side by side, so that a look at thousands of modules touches little more than their versions. */
+typedef struct {
+    PyObject *original; /* kept alive by its pair; NULL until it has been compared */
+    uint64_t version;
+} Checked;
+
+static Checked *make_room(PyObject *bytes, Py_ssize_t count) {
+    Py_ssize_t had = PyByteArray_Size(bytes), size = count * (Py_ssize_t)sizeof(Checked);
+    if (had < size) {
+        if (PyByteArray_Resize(bytes, size) < 0)
+            return NULL;
+        memset(PyByteArray_AsString(bytes) + had, 0, (size_t)(size - had));
+    }
+    return (void *)PyByteArray_AsString(bytes);
 }
 
-PyObject *witness_changed(PyObject *Py_UNUSED(module), PyObject *copies) {
+PyObject *witness_changed(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    PyObject *copies, *bytes, *name, *pair;
+    if (!PyArg_ParseTuple(arguments, "O!Y", &PyDict_Type, &copies, &bytes))
+        return NULL;
     bool trusts_versions = has_versions();
-    PyObject *changed = PyList_New(0), *name, *entry;
-    for (Py_ssize_t i = 0; changed && PyDict_Next(copies, &i, &name, &entry);) {
-        PyObject *names = PyTuple_GetItem(entry, 0);
-        if (trusts_versions && version_of(names) == PyLong_AsUnsignedLongLong(PyTuple_GetItem(entry, 2)))
+    PyObject *names = PyList_New(0);
+    Checked *checked = names ? make_room(bytes, PyDict_Size(copies)) : NULL;
+    if (!checked)
+        Py_CLEAR(names);
+    for (Py_ssize_t i = 0; names && PyDict_Next(copies, &i, &name, &pair); checked++) {
+        if (trusts_versions && checked->original && checked->version == version_of(checked->original))
             continue;
-        if (!has_same_items(PyTuple_GetItem(entry, 1), names) && PyList_Append(changed, name) < 0)
-            Py_CLEAR(changed);
+        PyObject *original = PyTuple_GetItem(pair, 0);
+        *checked = (Checked){original, version_of(original)};
+        if (!has_same_items(PyTuple_GetItem(pair, 1), original) && PyList_Append(names, name) < 0)
+            Py_CLEAR(names);
     }
-    return changed;
+    return names;
 }
 
 PyObject *witness_environment(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused)) {

@@ -6,7 +6,6 @@
 #include <Python.h>
 
 PyObject *witness_bracket(PyObject *module, PyObject *arguments);
-PyObject *witness_version_of(PyObject *module, PyObject *names);
-PyObject *witness_changed(PyObject *module, PyObject *copies);
+PyObject *witness_changed(PyObject *module, PyObject *arguments);
 PyObject *witness_environment(PyObject *module, PyObject *unused);
 PyObject *witness_take_notes(PyObject *module, PyObject *go_on);
