@@ -18,6 +18,7 @@ from bench.results import HEELER, PeerFailed, Row, Samples, Trials
 
 CONTENDERS = [HEELER, "torchrun", "ft_launcher"]
 SLEEPER = ["--no-python", "sh", "-c", f"{SAY_STARTED}; exec sleep 3600"]
+BARE = "SIGKILL alone"
 SIZES = [8, 80, 800]
 
 
@@ -96,12 +97,17 @@ def watch() -> list[Row]:
 def teardown() -> list[Row]:
     idle = Trials().run(5, {n: partial(hold_and_end, n, 8, WORKERS / "idle.py") for n in CONTENDERS})
     ending = {n: partial(hold_and_end, n, 8, WORKERS / "ddp.py", trains=True) for n in CONTENDERS[:2]}
-    ddp = Trials().run(3, {**ending, "SIGKILL alone": partial(kill_unsupervised, 8, WORKERS / "ddp.py")})
+    ddp = Trials().run(3, {**ending, BARE: partial(kill_unsupervised, 8, WORKERS / "ddp.py")})
     title = "A rank's death to an empty tree, 8 {} ranks, `--grace 0`, verdict included"
     return [
         Row(title.format("Python"), "s", idle.samples("end"), 10, chart_label="End 8 idle ranks"),
         Row(
-            title.format("DDP"), "s", ddp.samples("end"), 10, chart_label="End 8 DDP ranks", notes=idle.notes
+            title.format("DDP"),
+            "s",
+            ddp.samples("end"),
+            bound=1.1 * statistics.median(ddp.samples("end")[BARE]),
+            chart_label="End 8 DDP ranks",
+            notes=idle.notes,
         ),
         Row("Memory of the launcher's own processes, 8 ranks", "MB", ddp.samples("memory"), bound=5),
     ]

@@ -80,11 +80,11 @@ def restart() -> list[Row]:
             "A rank's death to the next step, 4 ranks, `--warm`",
             "s",
             trials.samples("restart", WARM),
-            25,
+            75,
             chart_label="Restart, --warm",
             notes=trials.notes,
         ),
-        Row("The same without `--warm`", "s", trials.samples("restart"), 1),
+        Row("The same without `--warm`", "s", trials.samples("restart"), 10),
         Row(
             "Launch to first step, `--warm`",
             "s",

@@ -125,6 +125,8 @@ class _Module:
             prefix = "." * node.level + (f"{node.module}." if node.module else "")
         for alias in node.names:
             self.imported.append(prefix + alias.name)
+            if alias.name == "*" and prefix in ("os.", "sys."):
+                self._aliases.update({name: prefix + name for name in dir(__import__(prefix[:-1]))})
             bound = alias.name if alias.asname else package_of(alias.name)
             self._aliases[alias.asname or bound] = prefix + bound
 

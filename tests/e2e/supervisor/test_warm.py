@@ -195,3 +195,9 @@ def test_a_signal_ends_a_server_that_is_still_importing(lab, light):
     job.signal(signal.SIGTERM)
     assert (job.wait().code, job.stdout) == (143, "")
     assert lab.processes() == []
+
+
+def test_cold_wins_over_warm(lab, light):
+    lab.write("packages/heavy.py", "")
+    job = lab.run("--preload", "heavy", "--cold", lab.write("job.py", IS_WARM), env=light)
+    assert (job.code, job.stdout, job.stderr) == (0, "cold ", "")
