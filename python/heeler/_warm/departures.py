@@ -156,7 +156,7 @@ class _Module:
         return all(map(self._is_steady, ast.iter_child_nodes(node)))
 
     def _is_read(self, node: ast.AST) -> bool:
-        """Whether its value goes into the statement, which then does more than to call it or store into it."""
+        """Whether the statement uses its value, and does not only call it or store into it."""
         user = self._parents[node]
         if isinstance(user, ast.Call):
             return user.func is not node or not isinstance(self._parents[user], ast.Expr)

@@ -116,7 +116,9 @@ class Preloader:
             given = read_variables()
             yield
             step.variables_set = changed_variables(given)
-            first = takewhile(lambda each: each not in filters, _without_earlier(warnings.filters, self.steps))
+            first = takewhile(
+                lambda each: each not in filters, _without_earlier(warnings.filters, self.steps)
+            )
             step.filters = list(first)
             step.paths_added = [entry for entry in sys.path if entry not in given_path]
         finally:

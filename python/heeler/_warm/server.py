@@ -83,7 +83,10 @@ class _Server:
         while self._explores and not self._is_complete and sum(os.times()[2:4]) < _MOST_SCOUTING_SECONDS:
             count = len(self.preloader.steps)
             scout.explore(
-                self.preloader, self.sightings.teller, self._settings["per_rank"], self._settings["own_arguments"]
+                self.preloader,
+                self.sightings.teller,
+                self._settings["per_rank"],
+                self._settings["own_arguments"],
             )
             self._learn()
             if len(self.preloader.steps) == count:
@@ -122,7 +125,11 @@ class _Server:
             is_wanted = not (self._is_complete or self.sightings.is_start_over)
             if self._is_unasked and (step or is_wanted):
                 self._own_code.read(seen)
-            if step.find_difference(seen) if step else is_wanted and package_of(name) in self.preloader.packages:
+            if (
+                step.find_difference(seen)
+                if step
+                else is_wanted and package_of(name) in self.preloader.packages
+            ):
                 self._unlearnt.append((name, seen))
         return bool(self._unlearnt)
 

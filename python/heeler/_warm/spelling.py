@@ -14,7 +14,7 @@ _MOST_TEXT = 1 << 20
 
 
 def list_fleeting(seen: Surroundings) -> list[str]:
-    """Variables, PATH and FOLDER, where they hold a word that is not in the job's code, command or settings."""
+    """The variables, PATH or FOLDER that hold a word which is not in the job's code or settings."""
     values = {PATH: " ".join(seen.path), FOLDER: seen.folder}
     values.update({name: native or "" for name, (_, native) in seen.variables.items()})
     words = {name: {word for word in _words(value) if len(word) > 3} for name, value in values.items()}

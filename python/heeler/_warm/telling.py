@@ -35,5 +35,5 @@ class Teller:
             if rings:
                 with open(os.open(self._bell, os.O_RDWR | os.O_NONBLOCK), "wb", buffering=0) as pipe:
                     pipe.write(b"!")
-        except OSError:
+        except (OSError, ValueError):
             return  # With no server, the next start is cold.

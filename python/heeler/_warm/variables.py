@@ -31,5 +31,3 @@ def set_variables(variables: Variables) -> None:
             os.unsetenv(name)
         else:
             os.putenv(name, native)
-
-

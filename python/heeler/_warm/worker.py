@@ -53,7 +53,9 @@ def become(
         os.execve(sys.executable, orders.arguments, orders.environment)
 
     # Tools that look from outside, `heeler stacks` among them, find ranks in /proc/PID/environ.
-    shown = [f"{name}={orders.environment[name]}\0" for name in settings["per_rank"] if name in orders.environment]
+    shown = [
+        f"{name}={orders.environment[name]}\0" for name in settings["per_rank"] if name in orders.environment
+    ]
     _native.overwrite_variable(_ROOM, os.fsencode("".join(shown)))
     standby.apply_environment(dict(os.environ), orders.environment)
     if len(sys.argv) > 1:

@@ -26,8 +26,13 @@ static bool is_agents_own(void *context, pid_t child) {
            (server && getsid(child) == server && !ranks_with_pid(children->ranks, child));
 }
 
+static bool is_dying_rank(void *context, pid_t pid) {
+    const Children *children = context;
+    return numbers_contain(&children->ranks->dying, pid);
+}
+
 Sweep children_new_sweep(Children *children) {
-    return (Sweep){.spares = is_agents_own, .context = children};
+    return (Sweep){.spares = is_agents_own, .overlooks = is_dying_rank, .context = children};
 }
 
 void children_list_job(Children *children, ProcessList *list) {

@@ -14,8 +14,8 @@ int ending_open(const ProcessInfo *process);
  * has taken it. `fd` is from ending_open(), and may be its error. */
 int ending_status(const ProcessInfo *process, int fd);
 
-/* Opens such descriptors for up to `most` of a child's threads, the oldest after the main one. Returns how many,
- * or a negative errno, as before Linux 6.9. */
+/* Opens such descriptors for up to `most` of a child's threads, the oldest after the main one. Returns how
+ * many, or a negative errno, as before Linux 6.9. */
 int ending_open_threads(pid_t child, int *fds, int most);
 
 /* Whether SIGKILL has struck this child, which may be far from gone. */

@@ -60,6 +60,13 @@ int sweep_list(const Sweep *sweep, ProcessList *list) {
     return MIN(children, descendants);
 }
 
+void sweep_count(Sweep *sweep, const ProcessList *list) {
+    size_t count = 0;
+    for (size_t i = 0; i < list->count; i++)
+        count += !sweep->overlooks || !sweep->overlooks(sweep->context, list->items[i].pid);
+    sweep->most_seen = MAX(sweep->most_seen, count);
+}
+
 void sweep_begin(Sweep *sweep, int signal, Nanos grace) {
     sweep->killing = false;
     sweep->waited = 0;
@@ -68,7 +75,7 @@ void sweep_begin(Sweep *sweep, int signal, Nanos grace) {
         return;
     AUTO(process_list_release) ProcessList list = {0};
     sweep_list(sweep, &list);
-    sweep->most_seen = MAX(sweep->most_seen, list.count);
+    sweep_count(sweep, &list);
     for (size_t i = 0; i < list.count; i++)
         process_signal(&list.items[i], signal);
     for (size_t i = 0; i < list.count; i++)
@@ -85,7 +92,7 @@ static void kill_round(Sweep *sweep) {
         if (!is_spared(sweep, list.items[i].group))
             process_kill_with_group(list.items[i].pid);
     drop_zombies(&list);
-    sweep->most_seen = MAX(sweep->most_seen, list.count);
+    sweep_count(sweep, &list);
     for (size_t i = 0; i < list.count; i++)
         process_signal(&list.items[i], SIGKILL);
 }

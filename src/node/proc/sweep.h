@@ -12,7 +12,8 @@
 typedef bool SweepSpares(void *context, pid_t child);
 
 typedef struct {
-    SweepSpares *spares; /* NULL spares no one */
+    SweepSpares *spares;    /* NULL spares no one */
+    SweepSpares *overlooks; /* those that `most_seen` leaves out; may be NULL */
     void *context;
     Nanos kill_at; /* when SIGKILL follows the first signal; may be brought forward */
     bool killing;
@@ -29,6 +30,7 @@ typedef enum {
 
 /* Lists the processes that the sweep covers, parents first, without zombies. */
 int sweep_list(const Sweep *sweep, ProcessList *list);
+void sweep_count(Sweep *sweep, const ProcessList *list);
 bool sweep_finds_nothing(const Sweep *sweep);
 
 /* Sends `signal` to all of them, and wakes those that are stopped. With no grace it sends nothing. */

@@ -70,7 +70,8 @@ void prefault_like(pid_t model) {
     char path[64];
     (void)snprintf(path, sizeof path, "/proc/%d/pagemap", model);
     AUTO_CLOSE int pagemap = open(path, O_RDONLY | O_CLOEXEC);
-    FILE *maps = pagemap < 0 || madvise(NULL, 0, MADV_POPULATE_READ) < 0 ? NULL : fopen("/proc/self/maps", "re");
+    FILE *maps =
+        pagemap < 0 || madvise(NULL, 0, MADV_POPULATE_READ) < 0 ? NULL : fopen("/proc/self/maps", "re");
     if (!maps)
         return;
     Follower follower = {.pagemap = pagemap, .page_size = (size_t)getpagesize()};

@@ -8,6 +8,7 @@ import time
 import pytest
 from cluster.network import require_namespaces
 from harness import HEELER, children_of
+
 from heeler._warm.departures import OwnCode
 from heeler._warm.step import Step
 from heeler._warm.surroundings import Surroundings
@@ -25,7 +26,8 @@ HEAVY = """
 LIBRARY = """
     import gc, os, sys, warnings
     def portrait():
-        varying = ("HEELER_PAGE", "MASTER_PORT", "NOTIFY_SOCKET", "TORCHELASTIC_RUN_ID", "TORCHELASTIC_ERROR_FILE")
+        varying = ("HEELER_PAGE", "MASTER_PORT", "NOTIFY_SOCKET",
+                   "TORCHELASTIC_RUN_ID", "TORCHELASTIC_ERROR_FILE")
         return [
             {name: name in varying or value for name, value in os.environ.items()},
             [name for name in sys.modules if name.startswith("sympy")], gc.get_freeze_count(), gc.isenabled(),

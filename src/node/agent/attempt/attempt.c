@@ -7,6 +7,7 @@
 #include "node/agent/secrets.h"
 #include "node/probe/probe.h"
 #include "node/proc/ending.h"
+#include "page/read/saves.h"
 #include "page/read/sections.h"
 
 #define OOM_READING_GAP (5 * SECOND)
@@ -151,11 +152,16 @@ static void note_worker_ended(Attempt *attempt, Rank *rank, int status) {
     host->callbacks->rank_ended(host->context, rank, badly);
 }
 
-/* The evidence is taken while the kernel clears up. The attempt still lasts until the rank has been reaped. */
+/* The evidence is taken while the kernel clears up. The attempt still lasts until the rank has been reaped.
+ */
 static void on_killed(void *context, Rank *rank) {
     Attempt *attempt = context;
-    if (attempt->phase != PHASE_RUNNING || attempt->ranks.has_roll)
+    /* A save counts as torn only once its writer has gone. */
+    bool was_saving = saves_view(rank->page).open || saves_may_go_on(rank->page);
+    if (attempt->phase != PHASE_RUNNING || attempt->ranks.has_roll || was_saving)
         return;
+    numbers_add(&attempt->ranks.dying, rank->pid);
+    numbers_sort(&attempt->ranks.dying);
     note_worker_ended(attempt, rank, SIGKILL);
     attempt_advance(attempt);
 }

@@ -106,6 +106,7 @@ void ranks_release(Ranks *ranks, Loop *loop) {
     FOR_EACH (rank, ranks->list)
         rank_free(rank, loop);
     free(ranks->list.items);
+    free(ranks->dying.items);
     model_unref(ranks->order);
 }
 

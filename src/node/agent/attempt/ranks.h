@@ -32,6 +32,7 @@ typedef struct {
     LIST_OF(Rank *) list; /* the workers by local rank, and then those that were announced */
     bool has_roll;        /* some have been */
     int round;            /* how often they have taken the place of ended ones */
+    Numbers dying;        /* the pids of those that count as ended before they can be reaped, ascending */
 } Ranks;
 
 static inline bool rank_is_running(const Rank *rank) {

@@ -126,7 +126,7 @@ static void list_heirs(Stopping *stopping) {
 
 static void list_and_count(Stopping *stopping, ProcessList *all) {
     sweep_list(&stopping->sweep, all);
-    stopping->sweep.most_seen = MAX(stopping->sweep.most_seen, all->count);
+    sweep_count(&stopping->sweep, all);
 }
 
 static void signal_the_rest(Stopping *stopping) {

@@ -43,7 +43,8 @@ static void lay(Tripwire *wire) {
 
 void tripwires_lay(Tripwires *tripwires) {
     FOR_EACH (wire, tripwires->wires)
-        if (!wire->is_laid && rank_is_running(wire->rank) && wire->rank->page->evidence.trainer == wire->rank->pid)
+        if (!wire->is_laid && rank_is_running(wire->rank) &&
+            wire->rank->page->evidence.trainer == wire->rank->pid)
             lay(wire);
 }
 

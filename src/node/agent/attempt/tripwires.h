@@ -1,6 +1,6 @@
-/* Learns that a rank has been killed while the kernel is still giving back its memory, which for a trainer takes
- * from tens of milliseconds to seconds. SIGCHLD comes only after that, but all its threads except one end at
- * once. Before Linux 6.9 it learns nothing. */
+/* Learns that a rank has been killed while the kernel is still giving back its memory, which for a trainer
+ * takes from tens of milliseconds to seconds. SIGCHLD comes only after that, but all its threads except one
+ * end at once. Before Linux 6.9 it learns nothing. */
 #pragma once
 
 #include "node/agent/attempt/ranks.h"

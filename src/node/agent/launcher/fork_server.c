@@ -39,9 +39,9 @@
 #define SERVER_SETTINGS_FIELDS(VALUE, LINK, _) \
     VALUE(_, Natural, fd, REQUIRED)            \
     VALUE(_, Flag, own_arguments, REQUIRED)    \
-    VALUE(_, Flag, unasked, REQUIRED) \
-    VALUE(_, Natural, job, REQUIRED) \
-    VALUE(_, Numbers, sightings, REQUIRED) \
+    VALUE(_, Flag, unasked, REQUIRED)          \
+    VALUE(_, Natural, job, REQUIRED)           \
+    VALUE(_, Numbers, sightings, REQUIRED)     \
     VALUE(_, NameList, preload, REQUIRED)      \
     VALUE(_, NameList, per_rank, REQUIRED)
 RECORD(ServerSettings, SERVER_SETTINGS_FIELDS);
@@ -224,7 +224,8 @@ bool fork_server_is_ready(ForkServer *server) {
     }
     if (server->is_offered && server->pid) {
         set_in_background(server, false);
-        loop_set_timer(server->loop, &server->waiting, server->attempt_began + server->cold_start, on_late, server);
+        loop_set_timer(server->loop, &server->waiting, server->attempt_began + server->cold_start, on_late,
+                       server);
     }
     server->expects_restart = false;
     ask_for_standbys(server);
@@ -375,7 +376,8 @@ static bool memory_can_spare(int64_t bytes) {
 static void watch_memory(void *context) {
     ForkServer *server = context;
     if (memory_can_spare(0))
-        loop_set_timer(server->loop, &server->memory_timer, clock_now() + MEMORY_LOOK_GAP, watch_memory, server);
+        loop_set_timer(server->loop, &server->memory_timer, clock_now() + MEMORY_LOOK_GAP, watch_memory,
+                       server);
     else
         go_cold(server, "memory has become short");
 }
@@ -395,8 +397,9 @@ static void on_sighted(void *context) {
 static void offer(ForkServer *server) {
     const LaunchConfig *launch = &server->config->launch;
     /* A fork keeps the server's command line, and what its libraries made of its CPUs. */
-    if (server->is_offered || server->config->warm || launch->stays_cold || launch->kind >= PROGRAM_EXECUTABLE ||
-        !launch->hooks || launch->numa_binding || ranks_have_own_arguments(launch))
+    if (server->is_offered || server->config->warm || launch->stays_cold ||
+        launch->kind >= PROGRAM_EXECUTABLE || !launch->hooks || launch->numa_binding ||
+        ranks_have_own_arguments(launch))
         return;
     AUTO_FREE char *hooks_folder = find_hooks_folder();
     if (find_objection(server, hooks_folder))

@@ -1,5 +1,6 @@
-/* The Python that imports the heavy modules once and forks standbys. With --warm it serves every attempt. Unasked,
- * it follows the first attempt's cold ranks in the background, and leaves in silence at any doubt. */
+/* The Python that imports the heavy modules once and forks standbys. With --warm it serves every attempt.
+ * Unasked, it follows the first attempt's cold ranks in the background, and leaves in silence at any doubt.
+ */
 #pragma once
 
 #include "node/agent/config.h"
@@ -40,7 +41,8 @@ typedef struct {
 /* Does nothing without --warm. Where there can be no server, it says why. */
 void fork_server_start(ForkServer *server);
 
-/* Call as an attempt begins. A server that serves unasked starts once the cold ranks have made a heavy import. */
+/* Call as an attempt begins. A server that serves unasked starts once the cold ranks have made a heavy
+ * import. */
 void fork_server_note_attempt(ForkServer *server, bool may_serve_unasked);
 
 /* Whether the ranks can start now, warm or cold. If not, `moved` is called when they can. */

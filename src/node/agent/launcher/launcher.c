@@ -10,7 +10,8 @@
 
 void launcher_prepare(Launcher *launcher, const StartOrder *order) {
     /* A caller's function reaches its ranks pickled, where the server could not read it. */
-    fork_server_note_attempt(launcher->fork_server, order->restarts < order->max_restarts && !launcher->caller->pid);
+    fork_server_note_attempt(launcher->fork_server,
+                             order->restarts < order->max_restarts && !launcher->caller->pid);
     bool ranks_are_forked = launcher->fork_server->pid || launcher->standbys->count;
     if (!ranks_are_forked)
         program_gate_try(launcher->gate, launch_path(launcher->launch));
@@ -29,8 +30,8 @@ static int exit_code_for(int failure, bool exec_failed) {
     return failure == -ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN;
 }
 
-static int spawn_rank(Launcher *launcher, Rank *rank, WorkerCommand *command,
-                      const RankStreams *streams, Error *error) {
+static int spawn_rank(Launcher *launcher, Rank *rank, WorkerCommand *command, const RankStreams *streams,
+                      Error *error) {
     ForkServer *server = launcher->fork_server;
     pid_t forked = server->is_late ? 0 : standbys_activate(launcher->standbys, command, streams);
     if (forked > 0) {

@@ -42,8 +42,8 @@ void lookouts_post(const Lookouts *lookouts, StringList *environment) {
     const int *fds = lookouts->fds.items;
     struct stat file;
     if (lookouts->fds.count && fstat(fds[FILE_FD], &file) == 0)
-        environment_set(environment, "HEELER_LOOKOUT", "%d %d %d %llu", getpid(), fds[FILE_FD], fds[RINGING_FD],
-                        (unsigned long long)file.st_ino);
+        environment_set(environment, "HEELER_LOOKOUT", "%d %d %d %llu", getpid(), fds[FILE_FD],
+                        fds[RINGING_FD], (unsigned long long)file.st_ino);
 }
 
 void lookouts_note_stepping(Lookouts *lookouts) {
