@@ -5,6 +5,8 @@
 #include <sys/wait.h>
 
 #define ROUND_GAP (20 * MILLISECOND)
+/* Their end raises SIGCHLD, and another round would only take a CPU from the kernel's clearing up. */
+#define GAP_WHILE_EXITING (100 * MILLISECOND)
 
 typedef struct {
     const Sweep *sweep;
@@ -83,7 +85,8 @@ void sweep_begin(Sweep *sweep, int signal, Nanos grace) {
             process_signal(&list.items[i], SIGCONT);
 }
 
-static void kill_round(Sweep *sweep) {
+/* Returns whether all had begun to exit before. */
+static bool kill_round(Sweep *sweep) {
     AUTO(process_list_release) ProcessList list = {0};
     list_children(sweep, &list);
     size_t child_count = list.count;
@@ -93,8 +96,12 @@ static void kill_round(Sweep *sweep) {
             process_kill_with_group(list.items[i].pid);
     drop_zombies(&list);
     sweep_count(sweep, &list);
-    for (size_t i = 0; i < list.count; i++)
+    bool are_exiting = list.count > 0;
+    for (size_t i = 0; i < list.count; i++) {
         process_signal(&list.items[i], SIGKILL);
+        are_exiting &= list.items[i].exiting;
+    }
+    return are_exiting;
 }
 
 SweepState sweep_step(Sweep *sweep) {
@@ -108,8 +115,7 @@ SweepState sweep_step(Sweep *sweep) {
     if (sweep->waited >= SWEEP_PATIENCE)
         return SWEEP_GAVE_UP;
     sweep->killing = true;
-    kill_round(sweep);
-    Nanos gap = MAX(ROUND_GAP, sweep->waited / 10);
+    Nanos gap = MAX(kill_round(sweep) ? GAP_WHILE_EXITING : ROUND_GAP, sweep->waited / 10);
     sweep->waited += gap;
     sweep->next_round = clock_now() + gap;
     return SWEEP_WAITING;
