@@ -30,6 +30,7 @@
 #define MOST_IN_A_REQUEST 64 /* each needs descriptors in the server */
 #define ROOM_FOR_VARIABLES 2048
 #define LONGEST_LINE 4096
+#define FIRST_IMPORTS_IN_A_START 3
 #define MEMORY_LOOK_GAP (2 * SECOND)
 #define LEAST_SPARE_MEMORY (1LL << 30)
 #define SERVER_MEMORY (1LL << 30) /* enough for a CUDA build of torch */
@@ -407,6 +408,14 @@ static void offer(ForkServer *server) {
     server->is_offered = true;
     server->lookouts = (Lookouts){.loop = server->loop, .sighted = on_sighted, .context = server};
     lookouts_open(&server->lookouts);
+}
+
+void fork_server_note_stepping(ForkServer *server) {
+    /* The first import is only a part of a cold start, but the way to the first step may hold much else. */
+    if (!server->lookouts.is_start_over)
+        server->cold_start =
+            MIN(clock_now() - server->attempt_began, FIRST_IMPORTS_IN_A_START * server->cold_start);
+    lookouts_note_stepping(&server->lookouts);
 }
 
 void fork_server_note_attempt(ForkServer *server, bool may_serve_unasked) {

@@ -45,6 +45,9 @@ void fork_server_start(ForkServer *server);
  * import. */
 void fork_server_note_attempt(ForkServer *server, bool may_serve_unasked);
 
+/* Call at each sample once the attempt has made a step. */
+void fork_server_note_stepping(ForkServer *server);
+
 /* Whether the ranks can start now, warm or cold. If not, `moved` is called when they can. */
 bool fork_server_is_ready(ForkServer *server);
 

@@ -125,7 +125,7 @@ void launcher_note_started(Launcher *launcher, const Ranks *ranks) {
 }
 
 void launcher_note_stepping(Launcher *launcher) {
-    lookouts_note_stepping(&launcher->fork_server->lookouts);
+    fork_server_note_stepping(launcher->fork_server);
 }
 
 /* The hooks do the seeding. Until a wrapper or another program has ended, it may yet start a Python that has
