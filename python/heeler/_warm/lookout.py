@@ -26,6 +26,7 @@ _WORTH_SECONDS = 0.05
 _WORTH_A_SERVER_SECONDS = 0.3
 # The first optimizer imports it, just before the first step. The server must not wait to see how that goes.
 _TOLD_AT_ONCE = "torch._dynamo"
+_RUN_AT_EACH_START = ("sitecustomize", "usercustomize")
 
 
 class Lookout:
@@ -103,6 +104,11 @@ class ColdLookout(Lookout):
         self._is_off = True
         self._teller.tell("", reason, rings=False)
 
+    def _check_customising(self, name: str) -> None:
+        file = surroundings.origin(name)
+        if file is not None and not surroundings.is_standard(file):
+            self._give_up(f"{file} has to run in each worker")
+
     def _surround(self, name: str) -> Callable[[], None]:
         began = time.thread_time()
         judge = self._writes.begin()
@@ -118,6 +124,8 @@ class ColdLookout(Lookout):
         if self._is_off or os.getpid() != self._pid:
             return None
         begin = super()._begin
+        if name in _RUN_AT_EACH_START:
+            return lambda: self._check_customising(name)
         end = self._guard(lambda: begin(name))
 
         def guarded_end() -> None:

@@ -149,6 +149,13 @@ def test_what_an_import_shows_only_under_the_scripts_filters_is_shown_again(lab)
     assert job.stderr.count("DeprecationWarning: old") >= 2
 
 
+def test_a_sitecustomize_runs_in_each_worker_and_nowhere_else(lab):
+    script = prepare(lab)
+    lab.write("site-packages/sitecustomize.py", "open('effects', 'a').write('customised ')")
+    was_warm, _, effects = finish(lab, lab.start("--max-restarts=1", script))
+    assert (was_warm, effects) == ([False, False], ["00", "10", "customised", "customised"])
+
+
 def test_an_edit_makes_the_restart_cold(lab):
     job = lab.start("--max-restarts=1", prepare(lab))
     await_standbys(job)

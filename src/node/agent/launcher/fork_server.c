@@ -236,7 +236,6 @@ bool fork_server_is_ready(ForkServer *server) {
 
 void fork_server_note_launched(ForkServer *server, bool may_restart) {
     loop_cancel_timer(server->loop, &server->waiting);
-    server->is_late = false;
     server->expects_restart = may_restart;
     set_in_background(server, true);
     if (!may_restart && server->is_offered)
@@ -420,6 +419,7 @@ void fork_server_note_stepping(ForkServer *server) {
 
 void fork_server_note_attempt(ForkServer *server, bool may_serve_unasked) {
     server->attempt_began = clock_now();
+    server->is_late = false;
     if (may_serve_unasked)
         offer(server);
 }
