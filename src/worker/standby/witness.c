@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 #include <stdatomic.h>
 #include <stdbool.h>
+#include <stdint.h>
 
 #include "worker/standby/notes.h"
 
@@ -45,12 +46,58 @@ static bool has_same_items(PyObject *one, PyObject *other) {
     return true;
 }
 
-PyObject *witness_changed(PyObject *Py_UNUSED(module), PyObject *copies) {
-    PyObject *names = PyList_New(0), *name, *pair;
-    for (Py_ssize_t i = 0; names && PyDict_Next(copies, &i, &name, &pair);)
-        if (!has_same_items(PyTuple_GetItem(pair, 1), PyTuple_GetItem(pair, 0)) &&
-            PyList_Append(names, name) < 0)
+/* How every dictionary begins. Up to Python 3.13, each change gives it a new version. */
+typedef struct {
+    PyObject head;
+    Py_ssize_t used;
+    uint64_t version;
+} DictHead;
+
+static uint64_t version_of(PyObject *dictionary) {
+    return ((const DictHead *)dictionary)->version;
+}
+
+static bool has_versions(void) {
+    PyObject *trial = Py_BuildValue("{OO}", Py_None, Py_False);
+    uint64_t before = trial ? version_of(trial) : 0;
+    bool has_moved = trial && PyDict_SetItem(trial, Py_None, Py_True) == 0 && version_of(trial) != before;
+    Py_DecRef(trial);
+    return has_moved;
+}
+
+/* These lie side by side, so that a look at thousands of modules touches little more than their versions. */
+typedef struct {
+    PyObject *original; /* kept alive by its pair; NULL until it has been compared */
+    uint64_t version;
+} Checked;
+
+static Checked *make_room(PyObject *bytes, Py_ssize_t count) {
+    Py_ssize_t had = PyByteArray_Size(bytes), size = count * (Py_ssize_t)sizeof(Checked);
+    if (had < size) {
+        if (PyByteArray_Resize(bytes, size) < 0)
+            return NULL;
+        memset(PyByteArray_AsString(bytes) + had, 0, (size_t)(size - had));
+    }
+    return (void *)PyByteArray_AsString(bytes);
+}
+
+PyObject *witness_changed(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    PyObject *copies, *bytes, *name, *pair;
+    if (!PyArg_ParseTuple(arguments, "O!Y", &PyDict_Type, &copies, &bytes))
+        return NULL;
+    bool trusts_versions = has_versions();
+    PyObject *names = PyList_New(0);
+    Checked *checked = names ? make_room(bytes, PyDict_Size(copies)) : NULL;
+    if (!checked)
+        Py_CLEAR(names);
+    for (Py_ssize_t i = 0; names && PyDict_Next(copies, &i, &name, &pair); checked++) {
+        if (trusts_versions && checked->original && checked->version == version_of(checked->original))
+            continue;
+        PyObject *original = PyTuple_GetItem(pair, 0);
+        *checked = (Checked){original, version_of(original)};
+        if (!has_same_items(PyTuple_GetItem(pair, 1), original) && PyList_Append(names, name) < 0)
             Py_CLEAR(names);
+    }
     return names;
 }
 
