@@ -5,6 +5,7 @@ parts += static_library(
     'flames.c',
     'holdup.c',
     'hotspot.c',
+    'lasting.c',
     'profile.c',
     'slowdown.c',
     'stragglers.c',

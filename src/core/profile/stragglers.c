@@ -1,10 +1,8 @@
 #include "core/profile/stragglers.h"
 
 #include "base/text.h"
-#include "core/profile/profile.h"
 
 #define LEAST_SHARE 0.15
-#define LEAST_MEAN_SHARE 0.2 /* over both profiles */
 #define FEWEST_STEPS 2
 #define LEAST_STEADINESS 0.65
 #define NOTICEABLE 0.04
@@ -75,22 +73,4 @@ Numbers stragglers_among(const Tally *tally, const Clue *clue, const Usage *typi
     }
     numbers_sort(&ranks);
     return ranks;
-}
-
-HoldupList profile_find_stragglers(const Profile *earlier, const Profile *later) {
-    HoldupList found = {0};
-    FOR_EACH (now, later->findings) {
-        AUTO_NUMBERS Numbers both = {0};
-        FOR_EACH (then, earlier->findings) {
-            if (!holdups_are_alike(then, now) || (then->share + now->share) / 2 < LEAST_MEAN_SHARE)
-                continue;
-            FOR_EACH (rank, now->steady)
-                if (numbers_contain(&then->steady, rank))
-                    numbers_add(&both, rank);
-        }
-        numbers_sort(&both);
-        if (both.count > 0)
-            LIST_ADD(found, holdup_narrow(now, &both));
-    }
-    return found;
 }

@@ -16,6 +16,7 @@
 
 typedef struct {
     int64_t from, last;
+    int64_t judged; /* tells who was late. By the last moment, some of the others may have been let go */
 } Stretch;
 
 typedef struct {
@@ -115,7 +116,10 @@ static bool find_stretches(Course *course) {
             length = 0;
         }
         length += is_held;
-        open.last = is_held ? moment : open.last;
+        if (is_held) {
+            open.judged = open.last;
+            open.last = moment;
+        }
     }
     return course->stretches.count >= FEWEST_HOLDS &&
            (double)in_long_holds >= LEAST_SHARE_IN_LONG_HOLDS * (double)held;
@@ -128,9 +132,9 @@ static Portion as_whole(const Portion *portion) {
 }
 
 static void add_stretch(const Course *course, const Stretch *stretch, Usage *late, Usage *waiting) {
-    Census census = census_at(course, stretch->last, stretch->last);
+    Census census = census_at(course, stretch->judged, stretch->judged);
     for (size_t rank = 0; rank < course->tally->ranks.count; rank++) {
-        Posture posture = posture_at(course, rank, stretch->last);
+        Posture posture = posture_at(course, rank, stretch->judged);
         bool is_late = posture == POSTURE_WORKS;
         for (int64_t moment = stretch->from; posture != POSTURE_UNKNOWN && moment <= stretch->last;
              moment++) {
@@ -162,14 +166,14 @@ static void find_members(const Course *course, Clue *clue) {
     double total = 0, most = 0;
     FOR_EACH (stretch, course->stretches) {
         double usual = 0, greatest = 0;
-        double waiting = (double)census_at(course, stretch.last, stretch.last).waiting;
+        double waiting = (double)census_at(course, stretch.judged, stretch.judged).waiting;
         for (size_t rank = 0; rank < ranks; rank++) {
             counts[rank] = (double)count_at_clue(course, rank, &stretch, clue);
-            usual += posture_at(course, rank, stretch.last) == POSTURE_WAITS ? counts[rank] / waiting : 0;
+            usual += posture_at(course, rank, stretch.judged) == POSTURE_WAITS ? counts[rank] / waiting : 0;
         }
         for (size_t rank = 0; rank < ranks; rank++) {
             double gain =
-                posture_at(course, rank, stretch.last) == POSTURE_WORKS ? MAX(counts[rank] - usual, 0) : 0;
+                posture_at(course, rank, stretch.judged) == POSTURE_WORKS ? MAX(counts[rank] - usual, 0) : 0;
             gains[rank] += gain;
             greatest = MAX(greatest, gain);
             most = MAX(most, gains[rank]);

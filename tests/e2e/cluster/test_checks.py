@@ -38,11 +38,7 @@ def test_a_node_that_fails_its_check_gives_way_to_a_spare(lab, stage):
     report = stage.finish([a, spare], attempt=1)
 
     runs = lines_of(lab, "checks")
-    assert [sorted(runs[:3]), runs[3], sorted(runs[4:])] == [
-        ["a", "b", "spare"],
-        "repair",
-        ["a", "b", "spare"],
-    ]
+    assert [sorted(runs[:3]), runs[3], sorted(runs[4:])] == [["a", "b", "spare"], "repair", ["a", "b", "spare"]]
     incident = json.loads((lab.folder / "incident.json").read_text())
     assert (incident["kind"], incident["exit_code"], incident["report"]) == ("crash", 7, str(a.report_path))
     assert left_out(report) == [(1, "its --node-check exited with 1")]
