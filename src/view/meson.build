@@ -20,6 +20,7 @@ parts += static_library(
   files(
     'exposition.c',
     'html.c',
+    'newest.c',
     'page.c',
     'raw_json.c',
     'report_text.c',
@@ -27,6 +28,7 @@ parts += static_library(
     'state_folder.c',
     'status_text.c',
     'text.c',
+    'time_uses.c',
     'trail.c',
   ),
   page_assets,

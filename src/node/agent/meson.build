@@ -25,6 +25,7 @@ parts += static_library(
     'attempt/capture.c',
     'attempt/datagram.c',
     'attempt/desk.c',
+    'attempt/gpu_watch.c',
     'attempt/injector.c',
     'attempt/leaks.c',
     'attempt/leftovers.c',
