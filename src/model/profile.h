@@ -23,7 +23,7 @@ INTEGER(RecordingRate, int, 0, RECORDING_RATE_MAX); /* samples of each rank in a
     WORD(USE_CHECKPOINT, "checkpoint")                                                  \
     WORD(USE_OTHER, "other") /* stopped, or not readable */
 ENUM(TimeUse, TIME_USE_WORDS);
-#define TIME_USES (USE_OTHER + 1)
+#define TIME_USE_COUNT (USE_OTHER + 1)
 
 /* A frame, and with its ancestors a stack. */
 #define STACK_NODE_FIELDS(VALUE, LINK, _)                                                         \

@@ -1,6 +1,8 @@
 #include "core/profile/compare.h"
 
 #define DEVIATIONS 3
+#define FEW_RANKS 8
+#define FOR_EACH_DOUBLING 1.4 /* 2 ln 2, which halves the chance for each rank */
 #define LEAST_RATIO 1.25
 #define LEADING_RANKS 8 /* whose lines are searched; the others are only measured at what that finds */
 #define LEAST_SPREAD_COST 0.2
@@ -18,10 +20,14 @@ static double variance(double share, double samples) {
     return MAX(share * (1 - share), 0.01) / MAX(samples, 1);
 }
 
-static bool is_sure(double mine, const Usage *of_mine, double theirs, const Usage *of_theirs) {
+/* Among more ranks, chance alone takes one further. */
+static bool is_sure(const Tally *tally, double mine, const Usage *of_mine, double theirs,
+                    const Usage *of_theirs) {
+    double squared_deviations = DEVIATIONS * DEVIATIONS;
+    for (size_t ranks = tally->ranks.count; ranks > FEW_RANKS; ranks /= 2)
+        squared_deviations += FOR_EACH_DOUBLING;
     double noise = variance(mine, of_mine->samples) + variance(theirs, of_theirs->samples);
-    return mine >= theirs * LEAST_RATIO &&
-           (mine - theirs) * (mine - theirs) >= DEVIATIONS * DEVIATIONS * noise;
+    return mine >= theirs * LEAST_RATIO && (mine - theirs) * (mine - theirs) >= squared_deviations * noise;
 }
 
 static double lagging_share(const Tally *tally) {
@@ -45,7 +51,8 @@ static double doubt_of_device(const Tally *tally, const Usage *mine, const Usage
 double compare_excess(const Tally *tally, const Usage *mine, const Usage *theirs, TimeUse use,
                       const bool *covered) {
     Time more = usage_within(mine, use, covered), less = usage_within(theirs, use, covered);
-    if (!is_sure(more.wall, mine, less.wall, theirs) || !is_sure(more.own, mine, less.own, theirs))
+    if (!is_sure(tally, more.wall, mine, less.wall, theirs) ||
+        !is_sure(tally, more.own, mine, less.own, theirs))
         return 0;
     double hidden = compare_hidden(tally, more.queued - less.queued);
     return more.wall - less.wall - (use == USE_DEVICE ? doubt_of_device(tally, mine, theirs) : hidden);
@@ -57,8 +64,9 @@ static const Usage *usage_of(const Comparison *comparison, const Candidate *cand
 
 static double denied_excess(const Comparison *comparison, const Candidate *candidate) {
     const Usage *mine = usage_of(comparison, candidate), *theirs = candidate->baseline;
-    double stopped =
-        is_sure(mine->stopped, mine, theirs->stopped, theirs) ? mine->stopped - theirs->stopped : 0;
+    double stopped = is_sure(comparison->tally, mine->stopped, mine, theirs->stopped, theirs)
+                         ? mine->stopped - theirs->stopped
+                         : 0;
     /* A rank that has more to do queues more, on the same terms. */
     double queued = mine->denied - mine->stopped;
     double fair = mine->running * (theirs->denied - theirs->stopped) / MAX(theirs->running, 0.01);
@@ -68,15 +76,23 @@ static double denied_excess(const Comparison *comparison, const Candidate *candi
     return stopped + (is_starved ? queued - fair : 0);
 }
 
-/* With `wide`, chance matters less, since another rank has shown that the thing is there. */
-static double cost_for(const Comparison *comparison, const Candidate *candidate, const Clue *clue,
-                       bool wide) {
+static double cost_for(const Comparison *comparison, const Candidate *candidate, const Clue *clue) {
     if (clue->use == USE_OTHER)
         return denied_excess(comparison, candidate);
-    Usage mine = *usage_of(comparison, candidate), theirs = *candidate->baseline;
-    mine.samples *= wide ? DEVIATIONS : 1;
-    theirs.samples *= wide ? DEVIATIONS : 1;
-    return compare_excess(comparison->tally, &mine, &theirs, clue->use, clue->hotspot.covered);
+    return compare_excess(comparison->tally, usage_of(comparison, candidate), candidate->baseline, clue->use,
+                          clue->hotspot.covered);
+}
+
+/* Once one rank has shown that the thing is there, another that has much of it needs no proof of its own. */
+static bool is_member(const Comparison *comparison, const Candidate *candidate, const Clue *clue) {
+    if (cost_for(comparison, candidate, clue) >= MAX(clue->cost / 3, LEAST_COST))
+        return true;
+    if (clue->use == USE_OTHER || clue->use == USE_DEVICE)
+        return false;
+    Time more = usage_within(usage_of(comparison, candidate), clue->use, clue->hotspot.covered);
+    Time less = usage_within(candidate->baseline, clue->use, clue->hotspot.covered);
+    return more.wall - less.wall >= MAX(clue->cost / 2, LEAST_COST) &&
+           more.own - less.own >= (more.wall - less.wall) / 2;
 }
 
 static double share_for(const Usage *usage, const Clue *clue) {
@@ -88,7 +104,7 @@ static double share_for(const Usage *usage, const Clue *clue) {
 static bool examine(const Comparison *comparison, Clue clue, double least) {
     clue.against = comparison->against;
     FOR_EACH (candidate, comparison->candidates) {
-        double cost = cost_for(comparison, &candidate, &clue, false);
+        double cost = cost_for(comparison, &candidate, &clue);
         if (cost > clue.cost) {
             clue.cost = cost;
             clue.mine = share_for(usage_of(comparison, &candidate), &clue);
@@ -98,7 +114,7 @@ static bool examine(const Comparison *comparison, Clue clue, double least) {
     if (clue.cost < least)
         return false;
     FOR_EACH (candidate, comparison->candidates)
-        if (cost_for(comparison, &candidate, &clue, true) >= MAX(clue.cost / 3, LEAST_COST))
+        if (is_member(comparison, &candidate, &clue))
             numbers_add(&clue.members, candidate.member);
     comparison->found(comparison, &clue);
     clue_release(&clue);

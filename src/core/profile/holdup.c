@@ -12,7 +12,7 @@ static const struct {
     HoldupKind kind;
     const char *one, *many;
     const char *doing; /* follows the share */
-} USES[TIME_USES] = {
+} USES[TIME_USE_COUNT] = {
     [USE_COMPUTE] = {HOLDUP_CODE, "spends", "spend", ""},
     [USE_DEVICE] = {HOLDUP_CODE, "spends", "spend", " waiting for the GPU's own work"},
     [USE_DATA] = {HOLDUP_DATA, "spends", "spend", " waiting for data"},

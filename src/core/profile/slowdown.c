@@ -9,8 +9,8 @@ static void add_holdup(const Comparison *comparison, const Clue *clue) {
 
 /* The same times, as shares of a step that is `growth` times as long. */
 static void shrink(Usage *usage, double growth) {
-    for (size_t i = 0; i < usage->portions.count + TIME_USES; i++) {
-        Time *time = i < TIME_USES ? &usage->totals[i] : &usage->portions.items[i - TIME_USES].time;
+    for (size_t i = 0; i < usage->portions.count + TIME_USE_COUNT; i++) {
+        Time *time = i < TIME_USE_COUNT ? &usage->totals[i] : &usage->portions.items[i - TIME_USE_COUNT].time;
         *time = (Time){time->wall / growth, time->own / growth, time->queued / growth};
     }
     usage->running /= growth;

@@ -85,15 +85,16 @@ const Portion *tally_portion_at(const RankTally *rank, int64_t moment) {
 }
 
 Usage usage_new_sum(const StackTree *lines) {
-    size_t count = lines->nodes.count * TIME_USES;
+    size_t count = lines->nodes.count * TIME_USE_COUNT;
     Usage sum = {.portions = {xcalloc(count, sizeof(Portion)), count, count}};
     for (size_t i = 0; i < count; i++)
-        sum.portions.items[i] = (Portion){.line = (int)(i / TIME_USES), .use = (TimeUse)(i % TIME_USES)};
+        sum.portions.items[i] =
+            (Portion){.line = (int)(i / TIME_USE_COUNT), .use = (TimeUse)(i % TIME_USE_COUNT)};
     return sum;
 }
 
 void usage_add_portion(Usage *sum, const Portion *portion, double weight) {
-    time_add(&sum->portions.items[(size_t)portion->line * TIME_USES + portion->use].time, &portion->time,
+    time_add(&sum->portions.items[(size_t)portion->line * TIME_USE_COUNT + portion->use].time, &portion->time,
              weight);
     time_add(&sum->totals[portion->use], &portion->time, weight);
 }

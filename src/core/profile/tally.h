@@ -20,7 +20,7 @@ typedef struct {
 
 typedef struct {
     LIST_OF(Portion) portions;
-    Time totals[TIME_USES];
+    Time totals[TIME_USE_COUNT];
     double samples; /* that it is based on */
     double running;
     double denied;

@@ -98,7 +98,7 @@ static Window find_whole_steps(const Track *track, MaybeSeconds *step_s) {
 static size_t index_of(Counting *counting, int node, TimeUse use, bool denied) {
     int key[] = {node, (int)use, denied};
     if (!map_find(&counting->indexes, KEY_OF(key)) &&
-        counting->list->count >= RECORDING_COUNTS_MAX - 2 * TIME_USES)
+        counting->list->count >= RECORDING_COUNTS_MAX - 2 * TIME_USE_COUNT)
         key[0] = 0;
     int *number = map_entry(&counting->indexes, KEY_OF(key));
     if (!*number) {

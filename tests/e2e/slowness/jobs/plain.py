@@ -1,4 +1,4 @@
-"""Ranks without torch that meet at a barrier in each step. The file `plan` says how they are slow just now."""
+"""Ranks without torch that meet at a barrier in each step. The file `plan` says how they are slow."""
 
 import ctypes
 import functools
