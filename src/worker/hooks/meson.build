@@ -15,6 +15,7 @@ if python.found()
       '../../page/faults_fire.c',
       '../../page/file_names.c',
       '../../page/page.c',
+      '../keep/finite.c',
       '../lib/announce.c',
       '../lib/saves_write.c',
       '../../core/secret/name.c',
@@ -34,6 +35,8 @@ if python.found()
       'mpi.c',
       'native_dump.c',
       'nccl_warning.c',
+      'nonfinite.c',
+      'numbering.c',
       'observer.c',
       'path.c',
       'pedometer.c',
@@ -50,6 +53,8 @@ if python.found()
     backend_files,
     include_directories: includes,
     dependencies: system_libraries,
+    # Caches are cold when a step reaches the hooks, and a call through the PLT is one more miss.
+    c_args: ['-fno-plt'],
     # The handler of fatal signals must not need the dynamic linker, and it outlives the interpreter.
     link_args: ['-Wl,-z,now', '-Wl,-z,nodelete'],
     limited_api: '3.9',

@@ -102,12 +102,17 @@ FUNCTION(read_into) {
     return none();
 }
 
+static void note_step(PulsePage *page, int64_t step) {
+    page->keep.answers.step = step;
+    pulse_number_step(&page->progress, NUMBERER_KEPT, step);
+}
+
 FUNCTION(start_from) {
     long long step;
     if (!PyArg_ParseTuple(args, "L", &step))
         return NULL;
     is_restore_over = true;
-    page->keep.answers.step = step;
+    note_step(page, step);
     copier_start_from(step);
     return none();
 }
@@ -116,7 +121,12 @@ FUNCTION(tell_step) {
     long long step;
     if (!PyArg_ParseTuple(args, "L", &step))
         return NULL;
-    page->keep.answers.step = step;
+    note_step(page, step);
+    return none();
+}
+
+FUNCTION(stop_numbering) {
+    pulse_stop_numbering(&page->progress, NUMBERER_KEPT);
     return none();
 }
 
@@ -229,26 +239,13 @@ FUNCTION(park) {
 #define ENTRY(name) {#name, name, METH_VARARGS, NULL}
 
 static PyMethodDef FUNCTIONS[] = {
-    ENTRY(enlist),
-    ENTRY(latest_call),
-    ENTRY(pieces_to_restore),
-    ENTRY(open_piece),
-    ENTRY(read_into),
-    ENTRY(start_from),
-    ENTRY(tell_step),
-    ENTRY(tell_resumed),
-    ENTRY(refuse),
-    ENTRY(is_due),
-    ENTRY(count_progress),
-    ENTRY(begin),
-    ENTRY(is_copying),
-    ENTRY(await_copy),
-    ENTRY(settle),
-    ENTRY(skip),
-    ENTRY(parks),
-    ENTRY(park),
-    ENTRY(sample),
-    {0},
+    ENTRY(enlist),     ENTRY(latest_call),    ENTRY(pieces_to_restore),
+    ENTRY(open_piece), ENTRY(read_into),      ENTRY(start_from),
+    ENTRY(tell_step),  ENTRY(stop_numbering), ENTRY(tell_resumed),
+    ENTRY(refuse),     ENTRY(is_due),         ENTRY(count_progress),
+    ENTRY(begin),      ENTRY(is_copying),     ENTRY(await_copy),
+    ENTRY(settle),     ENTRY(skip),           ENTRY(parks),
+    ENTRY(park),       ENTRY(sample),         {0},
 };
 
 static int set_new(PyObject *module, const char *name, PyObject *value) {
