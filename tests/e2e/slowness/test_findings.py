@@ -1,7 +1,6 @@
 """What `heeler profile` finds in live jobs."""
 
 import json
-import os
 import re
 import signal
 import sys
@@ -14,6 +13,16 @@ from slowness.planned import JOBS, Planned
 
 PLAIN = JOBS / "plain.py"
 PYTHONS = sorted(ROOT.glob(".pythons/3.*/bin/python"))
+# Priorities count only within a session, so the rank starts the hog itself.
+HOGGED = """
+import os
+if os.environ["RANK"] == "1":
+    os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
+    if os.fork() == 0:
+        while True:
+            pass
+    os.nice(10)
+"""
 
 
 def samplers(lab):
@@ -80,11 +89,7 @@ def test_a_rank_that_is_stopped_again_and_again(lab):
 
 def test_a_rank_that_shares_its_processor_with_a_hog(lab):
     script = PLAIN.read_text().replace("time.sleep(seconds)", "sum(range(1_000_000))")
-    job = Planned(lab, lab.write("busy.py", script), 2).start()
-    hog = lab.spawn(sys.executable, "-c", "while True: pass")
-    for pid in (hog.pid, job.pids[1]):
-        os.sched_setaffinity(pid, {min(os.sched_getaffinity(0))})
-    os.setpriority(os.PRIO_PROCESS, job.pids[1], os.getpriority(os.PRIO_PROCESS, 0) + 10)
+    job = Planned(lab, lab.write("busy.py", HOGGED + script), 2).start()
     profile = job.profile(seconds=2)
     assert [(found["kind"], found["ranks"]) for found in profile["findings"]] == [("cpu", [1])], profile
     assert profile["ranks"][1]["without_cpu"] > 0.3
