@@ -1,5 +1,7 @@
 #include "core/profile/time_use.h"
 
+#include <string.h>
+
 #include "core/backend/packages.h"
 #include "core/verdict/frames.h"
 #include "core/verdict/pattern.h"
@@ -60,8 +62,9 @@ Occupation occupation_read(const Stack *stack) {
         /* PyTorch's wrappers run Python of their own between their waits. */
         .may_poll = stack->doing != DOING_BACKWARD &&
                     !(stack->doing == DOING_PEER_CALL && stack->backend == &BACKEND_TORCH && stack->call),
-        .may_sync = contains_any(source, SYNCING_LINES, COUNT_OF(SYNCING_LINES)) ||
-                    has_any(stack, SYNCING, COUNT_OF(SYNCING)),
+        .may_sync =
+            (contains_any(source, SYNCING_LINES, COUNT_OF(SYNCING_LINES)) && !strstr(source, "sleep(")) ||
+            has_any(stack, SYNCING, COUNT_OF(SYNCING)),
         .loads = has_any(stack, LOADING, COUNT_OF(LOADING)) ||
                  (waits_inside && has_any(stack, QUEUES, COUNT_OF(QUEUES))),
         .saves = has_any(stack, SAVING, COUNT_OF(SAVING)),
@@ -70,13 +73,13 @@ Occupation occupation_read(const Stack *stack) {
     };
 }
 
-/* CUDA spins while it waits. Without a GPU, a line with .item() that is awake is computing. */
+/* CUDA may spin while it waits. Without a GPU, a line with .item() that is awake is computing. */
 static bool awaits_device(const Occupation *occupation, unsigned signs) {
     if (occupation->doing == DOING_DEVICE_WAIT)
-        return !(signs & SIGN_AWAKE) || signs & SIGN_SPINS;
+        return !(signs & SIGN_AWAKE) || signs & SIGN_OFF_GIL;
     if (occupation->doing != DOING_OWN_WORK || occupation->loads || !occupation->has_frames)
         return false;
-    return signs & SIGN_AWAITS_POOL || (occupation->may_sync && signs & SIGN_SPINS);
+    return signs & SIGN_AWAITS_POOL || (occupation->may_sync && signs & SIGN_OFF_GIL);
 }
 
 static TimeUse use_of_call(const Occupation *occupation, unsigned signs) {

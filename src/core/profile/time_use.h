@@ -11,7 +11,7 @@ typedef enum {
     SIGN_COLLECTING = 1 << 2,
     SIGN_SAVING = 1 << 3,
     SIGN_IN_MPI = 1 << 4,
-    SIGN_SPINS = 1 << 5,       /* it is awake and without the GIL, in a process that has a GPU */
+    SIGN_OFF_GIL = 1 << 5,     /* it is without the GIL, in a process that has a GPU */
     SIGN_QUEUED = 1 << 6,      /* its GPU has a collective to finish */
     SIGN_UNQUEUED = 1 << 7,    /* it is known to have none */
     SIGN_AWAITS_POOL = 1 << 8, /* it sleeps on a lock, in a process whose backend works on other threads */

@@ -131,8 +131,8 @@ static unsigned signs_of_state(char state) {
 static void add_interpreter_signs(const Track *track, Sample *sample) {
     if (lens_saw_collection(track->lens))
         sample->signs |= SIGN_COLLECTING;
-    if (track->has_gpu && sample->signs & SIGN_AWAKE && !lens_saw_gil_held(track->lens))
-        sample->signs |= SIGN_SPINS;
+    if (track->has_gpu && !lens_saw_gil_held(track->lens))
+        sample->signs |= SIGN_OFF_GIL;
 }
 
 /* A main thread that only waits for another one's end has its time spent by that one. */
