@@ -8,7 +8,7 @@ import time
 
 import torch
 import torch.distributed as dist
-from ddp import RANK, WIDTH, tell
+from ddp import RANK, WIDTH, tell  # type: ignore[import-not-found]
 
 PAUSE = 0.1  # stands for the wait for an accelerator
 
