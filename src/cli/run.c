@@ -65,5 +65,5 @@ int command_run(int argc, char **argv) {
         say("%s", error.text);
         return EXIT_USAGE;
     }
-    return result == RUN_OPTIONS_HELP_SHOWN ? 0 : command_run_job(&config);
+    return result == OPTIONS_ASK_FOR_HELP ? help_print(command_find("run"), argv) : command_run_job(&config);
 }

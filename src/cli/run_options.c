@@ -7,7 +7,6 @@
 #include "base/alloc.h"
 #include "base/duration.h"
 #include "base/text.h"
-#include "cli/commands.h"
 #include "cli/option_slips.h"
 #include "cli/option_value.h"
 #include "cli/run_settings.h"
@@ -124,11 +123,7 @@ int settings_parse(const OptionGroup *table, int argc, char **argv, Settings *se
 }
 
 int run_options_parse(int argc, char **argv, AgentConfig *config, Error *error) {
-    int result = settings_parse(RUN_OPTIONS, argc, argv, &(Settings){.config = config}, error);
-    if (result != OPTIONS_ASK_FOR_HELP)
-        return result;
-    help_print(command_find("run"), argv);
-    return RUN_OPTIONS_HELP_SHOWN;
+    return settings_parse(RUN_OPTIONS, argc, argv, &(Settings){.config = config}, error);
 }
 
 void run_options_release(AgentConfig *config) {

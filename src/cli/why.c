@@ -1,12 +1,8 @@
-#include <limits.h>
-
 #include "base/exit_code.h"
-#include "base/process.h"
 #include "base/say.h"
-#include "base/text.h"
 #include "cli/commands.h"
 #include "cli/jobs.h"
-#include "cli/outside.h"
+#include "cli/outside_choice.h"
 #include "cli/why_outside.h"
 #include "model/codec.h"
 #include "view/text.h"
@@ -15,37 +11,12 @@
 #define DEFAULT_WATCH (5 * SECOND)
 #define SHORTEST_WATCH (2 * SECOND) /* the verdict takes a shorter pause for progress */
 
-/* The live process that `name` is the number of, or 0. */
-static pid_t process_named(const char *name) {
-    int64_t id;
-    ProcessInfo info;
-    if (!name || text_parse_integer(name, 1, INT_MAX, &id) < 0 || !proc_is_ours())
-        return 0;
-    pid_t pid = outside_process_of((pid_t)id);
-    return process_read(pid, &info) == 0 && !process_is_zombie(&info) ? pid : 0;
-}
-
-static bool has_run_id(const JobStatusList *jobs, const char *name) {
-    FOR_EACH (job, *jobs)
-        if (text_equal(job->run_id, name))
-            return true;
-    return false;
-}
-
-static Incident *ask_chosen(const JobStatusList *jobs, const char *name, Error *error) {
-    const JobStatus *job = jobs_choose(jobs, name, error);
-    return job ? job_ask(job, "why", &Incident_type, PATIENCE, error) : NULL;
-}
-
 static Incident *diagnose(const char *name, Nanos watch, Error *error) {
-    pid_t pid = process_named(name);
-    AUTO(JobStatusList_release) JobStatusList around = pid ? jobs_around(pid) : (JobStatusList){0};
-    if (around.count > 0)
-        return ask_chosen(&around, NULL, error);
-    AUTO(JobStatusList_release) JobStatusList jobs = jobs_list(name);
-    /* A run id may be a number too, as Slurm's is. */
-    return pid && !has_run_id(&jobs, name) ? why_from_outside(pid, watch, error)
-                                           : ask_chosen(&jobs, name, error);
+    pid_t outsider;
+    AUTO_MODEL JobStatus *job = outside_choose(name, &outsider, error);
+    if (job)
+        return job_ask(job, "why", &Incident_type, PATIENCE, error);
+    return outsider ? why_from_outside(outsider, watch, error) : NULL;
 }
 
 static bool read_watch(const char *text, Nanos *watch) {

@@ -1,14 +1,10 @@
-/* The report goes into the page as data, and the scripts show it through textContent alone. The page's policy
- * lets nothing run or load but its own script and style. */
 #include "view/html.h"
-
-#include <sodium.h>
-#include <string.h>
 
 #include "base/text.h"
 #include "core/verdict/origin.h"
 #include "html_assets.h"
 #include "model/codec.h"
+#include "view/page.h"
 #include "view/report_text.h"
 
 #include "model/define.h"
@@ -65,7 +61,6 @@ static IncidentNotes notes_on(const Incident *incident) {
     return notes;
 }
 
-/* With no "<" in it, the data cannot end its element or open a comment. */
 static void append_data(Buffer *out, const Report *report) {
     AUTO(PageData_release) PageData data = {.report = model_copy(report)};
     IncidentList_release(&data.report->incidents);
@@ -75,59 +70,19 @@ static void append_data(Buffer *out, const Report *report) {
         LIST_ADD(data.report->incidents, shown);
         LIST_ADD(data.notes, notes_on(incident));
     }
-    AUTO_BUFFER Buffer text = {0};
-    value_encode(&text, &PageData_type, &data, LAYOUT_COMPACT);
-    for (const char *at = buffer_text(&text); *at;) {
-        size_t length = strcspn(at, "<");
-        buffer_append(out, at, length);
-        buffer_append_text(out, at[length] ? "\\u003c" : "");
-        at += length + (at[length] != '\0');
-    }
-}
-
-static void append_plain_verdict(Buffer *out, const Report *report) {
-    AUTO_BUFFER Buffer text = {0};
-    report_to_text(&text, report, false);
-    for (const char *at = buffer_text(&text); *at; at++)
-        buffer_printf(out, *at == '<' || *at == '&' ? "&#%d;" : "%c", *at);
-}
-
-static void append_hash(Buffer *out, const char *text) {
-    unsigned char hash[crypto_hash_sha256_BYTES];
-    char base64[sodium_base64_ENCODED_LEN(sizeof hash, sodium_base64_VARIANT_ORIGINAL)];
-    crypto_hash_sha256(hash, (const unsigned char *)text, strlen(text));
-    buffer_printf(
-        out, "'sha256-%s'",
-        sodium_bin2base64(base64, sizeof base64, hash, sizeof hash, sodium_base64_VARIANT_ORIGINAL));
-}
-
-static void fill_slot(Buffer *out, const char *slot, const Report *report) {
-    if (text_starts_with(slot, "{{style}}"))
-        buffer_append_text(out, (const char *)PAGE_STYLE);
-    else if (text_starts_with(slot, "{{style-hash}}"))
-        append_hash(out, (const char *)PAGE_STYLE);
-    else if (text_starts_with(slot, "{{script}}"))
-        buffer_append_text(out, (const char *)PAGE_SCRIPT);
-    else if (text_starts_with(slot, "{{script-hash}}"))
-        append_hash(out, (const char *)PAGE_SCRIPT);
-    else if (text_starts_with(slot, "{{text}}"))
-        append_plain_verdict(out, report);
-    else if (text_starts_with(slot, "{{data}}"))
-        append_data(out, report);
+    value_encode(out, &PageData_type, &data, LAYOUT_COMPACT);
 }
 
 void report_to_html(Buffer *out, const Report *report) {
-    const char *at = (const char *)PAGE_MARKUP;
-    for (const char *slot; (slot = strstr(at, "{{")); at = strstr(slot, "}}") + strlen("}}")) {
-        buffer_append(out, at, (size_t)(slot - at));
-        fill_slot(out, slot, report);
-    }
-    buffer_append_text(out, at);
+    AUTO_BUFFER Buffer data = {0};
+    AUTO_BUFFER Buffer text = {0};
+    append_data(&data, report);
+    report_to_text(&text, report, false);
+    page_fill(out, &(Page){(const char *)PAGE_MARKUP, (const char *)PAGE_STYLE, (const char *)PAGE_SCRIPT,
+                           buffer_text(&data), buffer_text(&text)});
 }
 
 bool report_page_may_replace(const Buffer *start, bool is_whole) {
     (void)is_whole;
-    const char *text = buffer_text(start);
-    return start->length == 0 ||
-           (text_starts_with(text, "<!doctype html>\n") && strstr(text, "\n<title>heeler report</title>\n"));
+    return page_may_replace(start, "heeler report");
 }

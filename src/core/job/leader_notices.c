@@ -72,14 +72,14 @@ void notices_hear_sample(Leader *leader, const Sample *sample) {
 
 static bool holds_counted(const Notices *notices, const Holdup *holdup) {
     FOR_EACH (straggler, notices->counted)
-        if (numbers_contain(&holdup->ranks, straggler->rank))
+        if (numbers_contain(&holdup->steady, straggler->rank))
             return true;
     return false;
 }
 
 static bool is_found_by(const Profile *profile, int rank) {
     FOR_EACH (holdup, profile->findings)
-        if (numbers_contain(&holdup->ranks, rank))
+        if (numbers_contain(&holdup->steady, rank))
             return true;
     return false;
 }
