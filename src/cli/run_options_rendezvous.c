@@ -169,5 +169,10 @@ int rendezvous_resolve(Settings *settings, Error *error) {
                          "port 0 picks a free port, which the other nodes could not know; name one");
     config->cluster.join_timeout = job->join_timeout;
     config->cluster.alone = job->max_nodes == 1;
+    const ClusterConfig *cluster = &config->cluster;
+    if (job->node_rank < 0 && !cluster->alone && cluster->port)
+        config->cluster.job_name =
+            settings_keep(settings, xformat("%s %d %d:%d %s", text_or(cluster->host, ""), cluster->port,
+                                            job->min_nodes, job->max_nodes, job->run_id));
     return result;
 }

@@ -8,6 +8,7 @@
 #include "model/model.h"
 #include "model/report.h"
 #include "model/status.h"
+#include "model/succession.h"
 
 #define PULSE_GAP_MAX (500 * MILLISECOND)
 
@@ -49,13 +50,19 @@ RECORD(NodeHistory, NODE_HISTORY_FIELDS);
     VALUE(_, PulseGap, pulse_gap, REQUIRED)                                       \
     VALUE(_, NameList, faults, OPTIONAL)                                          \
     LINK(_, NodeHistory, history, OPTIONAL)                                       \
+    VALUE(_, Nanos, asked, OPTIONAL) /* for a licence */                          \
+    VALUE(_, TcpPort, calls_from, OPTIONAL)                                       \
+    VALUE(_, Seat, seat, OPTIONAL)                                                \
+    LINK(_, Ballot, ballot, OPTIONAL)                                             \
     VALUE(_, MaybeReach, reach, OPTIONAL) /* from one that found a job under way, and has no history */
 RECORD(HelloMessage, HELLO_MESSAGE_FIELDS);
 
 #define HOLD_MESSAGE_FIELDS(VALUE, LINK, _) \
     VALUE(_, Name, run_id, REQUIRED)        \
     VALUE(_, Integer, instance, REQUIRED)   \
-    VALUE(_, Nanos, sent, REQUIRED)         \
+    VALUE(_, Nanos, asked, REQUIRED)        \
+    VALUE(_, Count, echo, OPTIONAL)         \
+    LINK(_, Ballot, ballot, OPTIONAL)       \
     VALUE(_, MaybeReach, stop_time, OPTIONAL) /* while it has processes */
 RECORD(HoldMessage, HOLD_MESSAGE_FIELDS);
 
@@ -75,6 +82,8 @@ RECORD(AttemptMessage, ATTEMPT_MESSAGE_FIELDS);
 #define PULSE_MESSAGE_FIELDS(VALUE, LINK, _)                                               \
     VALUE(_, AttemptOrNone, attempt, REQUIRED)                                             \
     VALUE(_, Nanos, sent, REQUIRED)                                                        \
+    VALUE(_, Nanos, asked, OPTIONAL)                                                       \
+    VALUE(_, Count, echo, OPTIONAL)                                                        \
     VALUE(_, SaveNeed, saving, OPTIONAL) /* also during a stop, when there is no sample */ \
     LINK(_, Sample, sample, OPTIONAL)
 RECORD(PulseMessage, PULSE_MESSAGE_FIELDS);
@@ -129,13 +138,17 @@ RECORD(RestartPolicy, RESTART_POLICY_FIELDS);
 RECORD(LimitSetting, LIMIT_SETTING_FIELDS);
 VALUE_LIST(LimitSettingList, LimitSetting);
 
-#define WELCOME_MESSAGE_FIELDS(VALUE, LINK, _)   \
-    VALUE(_, Reach, reach, REQUIRED)             \
-    LINK(_, RestartPolicy, restarts, REQUIRED)   \
-    VALUE(_, TimeLimit, node_timeout, REQUIRED)  \
-    VALUE(_, PulseGap, pulse_gap, REQUIRED)      \
-    VALUE(_, TimeLimit, grace, REQUIRED)         \
-    VALUE(_, LimitSettingList, limits, REQUIRED) \
+#define WELCOME_MESSAGE_FIELDS(VALUE, LINK, _)                            \
+    VALUE(_, Reach, reach, REQUIRED)                                      \
+    LINK(_, RestartPolicy, restarts, REQUIRED)                            \
+    VALUE(_, TimeLimit, node_timeout, REQUIRED)                           \
+    VALUE(_, PulseGap, pulse_gap, REQUIRED)                               \
+    VALUE(_, TimeLimit, grace, REQUIRED)                                  \
+    VALUE(_, LimitSettingList, limits, REQUIRED)                          \
+    VALUE(_, Integer, instance, OPTIONAL)                                 \
+    VALUE(_, Flag, is_direct, OPTIONAL) /* no proxy is between the two */ \
+    VALUE(_, Enrolment, enrolment, OPTIONAL)                              \
+    VALUE(_, Licence, licence, OPTIONAL)                                  \
     VALUE(_, Flag, under_way, REQUIRED)
 RECORD(WelcomeMessage, WELCOME_MESSAGE_FIELDS);
 
@@ -147,12 +160,15 @@ RECORD(RefuseMessage, REFUSE_MESSAGE_FIELDS);
 #define ACK_MESSAGE_FIELDS(VALUE, LINK, _) \
     VALUE(_, Reach, reach, REQUIRED)       \
     VALUE(_, Nanos, sent, REQUIRED)        \
+    VALUE(_, Licence, licence, OPTIONAL)   \
     LINK(_, MemoryGauge, memory, OPTIONAL) /* of the leader's node */
 RECORD(AckMessage, ACK_MESSAGE_FIELDS);
 
-#define START_MESSAGE_FIELDS(VALUE, LINK, _) \
-    VALUE(_, Reach, reach, REQUIRED)         \
-    LINK(_, StartOrder, order, REQUIRED)
+#define START_MESSAGE_FIELDS(VALUE, LINK, _)                                \
+    VALUE(_, Reach, reach, REQUIRED)                                        \
+    LINK(_, StartOrder, order, REQUIRED)                                    \
+    VALUE(_, Enrolment, enrolment, OPTIONAL) /* where the charter is new */ \
+    VALUE(_, Licence, licence, OPTIONAL)
 RECORD(StartMessage, START_MESSAGE_FIELDS);
 
 #define SPARE_MESSAGE_FIELDS(VALUE, LINK, _)   \
@@ -161,6 +177,7 @@ RECORD(StartMessage, START_MESSAGE_FIELDS);
     VALUE(_, NodeCount, node_count, REQUIRED)  \
     VALUE(_, SmallCount, blames, REQUIRED)     \
     VALUE(_, Flag, on_trial, REQUIRED)         \
+    VALUE(_, Enrolment, enrolment, OPTIONAL)   \
     VALUE(_, Flag, last_chance, REQUIRED) /* the loss of the leader would end the job */
 RECORD(SpareMessage, SPARE_MESSAGE_FIELDS);
 
@@ -205,7 +222,7 @@ RECORD(NoteMessage, NOTE_MESSAGE_FIELDS);
 RECORD(AnswerMessage, ANSWER_MESSAGE_FIELDS);
 
 #define HOLDING_MESSAGE_FIELDS(VALUE, LINK, _) \
-    VALUE(_, Nanos, sent, REQUIRED)            \
+    VALUE(_, Licence, licence, OPTIONAL)       \
     VALUE(_, AttemptOrNone, attempt, REQUIRED) \
     VALUE(_, Flag, running, REQUIRED)          \
     VALUE(_, Sequel, sequel, REQUIRED)
@@ -235,6 +252,12 @@ RECORD(PullMessage, PULL_MESSAGE_FIELDS);
     VALUE(_, Text, problem, OPTIONAL)        \
     VALUE(_, Flag, is_damaged, OPTIONAL) /* so that asking again is of no use */
 RECORD(PieceMessage, PIECE_MESSAGE_FIELDS);
+
+#define PLEDGE_MESSAGE_FIELDS(VALUE, LINK, _) VALUE(_, SmallCount, serial, REQUIRED) /* of the charter */
+RECORD(PledgeMessage, PLEDGE_MESSAGE_FIELDS);
+
+#define PARTING_MESSAGE_FIELDS(VALUE, LINK, _) VALUE(_, Flag, exits, OPTIONAL)
+RECORD(PartingMessage, PARTING_MESSAGE_FIELDS);
 
 #define MESSAGE_CASES(CASE, _)                                                                               \
     /* From a member. */                                                                                     \
@@ -268,6 +291,11 @@ RECORD(PieceMessage, PIECE_MESSAGE_FIELDS);
     CASE(_, MESSAGE_LOOKED, AttemptMessage, looked)   /* so watchdogs may act, and failed ranks end */       \
     CASE(_, MESSAGE_SAVING, SavingMessage, saving)    /* a save may need the others' ranks */                \
     CASE(_, MESSAGE_KEEP, KeepMessage, keep)          /* what to do about kept state */                      \
+    /* About who leads. */                                                                                   \
+    CASE(_, MESSAGE_PLEDGE, PledgeMessage, pledge) /* from the leader asks for one, and to it gives one */   \
+    CASE(_, MESSAGE_CLAIM, LeadClaim, claim)       /* from one leader to another, and back */                \
+    CASE(_, MESSAGE_REDIRECT, Seat, redirect)      /* from a node that does not lead: where its leader is */ \
+    CASE(_, MESSAGE_PARTING, PartingMessage, parting) /* the last on a link that its sender closes */        \
     /* From one node to another, on a link of their own. */                                                  \
     CASE(_, MESSAGE_PULL, PullMessage, pull)    /* asks for pieces of kept state */                          \
     CASE(_, MESSAGE_PIECE, PieceMessage, piece) /* before the bytes of each, and with a checksum after them  \

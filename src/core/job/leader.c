@@ -19,6 +19,14 @@ Leader *leader_new(const JobConfig *config, Nanos now) {
     return leader;
 }
 
+void leader_take_seat(Leader *leader, int64_t instance, int64_t reign, bool is_at_endpoint,
+                      RestartPolicy *policy) {
+    leader->mandate = (Mandate){
+        .has_seat = true, .reign = reign, .quorum = {.instance = instance, .is_at_endpoint = is_at_endpoint}};
+    if (policy)
+        MODEL_REPLACE(leader->restart_policy, model_ref(policy));
+}
+
 void leader_free(Leader *leader) {
     if (!leader)
         return;
@@ -31,6 +39,9 @@ void leader_free(Leader *leader) {
     launcher_forget(leader);
     model_unref(leader->restart_policy);
     free(leader->fences);
+    quorum_release(&leader->mandate.quorum);
+    Seat_release(&leader->mandate.seat);
+    Seat_release(&leader->mandate.rumour);
     free(leader);
 }
 
@@ -38,10 +49,14 @@ Nanos leader_next_due(const Leader *leader) {
     return leader->phase == PHASE_GATHERING ? leader->due : NEVER;
 }
 
-static void acknowledge(Leader *leader, const Node *node, const PulseMessage *pulse) {
+static void acknowledge(Leader *leader, Node *node, const PulseMessage *pulse) {
+    node->asked = pulse->asked;
+    mandate_hear_echo(leader, node->voter, pulse->echo);
+    mandate_check(leader);
     const Node *own = roster_find(&leader->roster, PEER_LOCAL);
     AckMessage ack = {.reach = leader->longest_reach,
                       .sent = pulse->sent,
+                      .licence = mandate_license(leader, node->asked, node->timeout),
                       .memory = own && !own->leaving ? model_ref(own->memory) : NULL};
     actions_send(leader->actions, node->peer, (Message){MESSAGE_ACK, .ack = ack});
 }
@@ -62,12 +77,14 @@ static void hear_question(Leader *leader, const Node *node, const QuestionMessag
 
 static void hear_node(Leader *leader, Node *node, const Message *message) {
     node->last_heard = leader->now;
-    if (message->type == MESSAGE_PULSE && node->peer != PEER_LOCAL)
+    if (message->type == MESSAGE_PULSE && (node->peer != PEER_LOCAL || leader->mandate.has_seat))
         acknowledge(leader, node, &message->pulse);
     if (message->type == MESSAGE_QUESTION)
         hear_question(leader, node, &message->question);
     else if (message->type == MESSAGE_KEPT)
         keep_hear(leader, node, &message->kept);
+    else if (message->type == MESSAGE_PLEDGE)
+        mandate_hear_pledge(leader, node, message->pledge.serial);
     else if (node->in_attempt)
         attempt_hear(leader, node, message);
     else if (message->type == MESSAGE_LEAVING)
@@ -81,7 +98,9 @@ static void hear(Leader *leader, const MessageEvent *received) {
     if (node)
         hear_node(leader, node, message);
     else if (message->type == MESSAGE_HELLO)
-        admit_node(leader, received->peer, received->is_unproven, &message->hello);
+        admit_node(leader, received);
+    else if (message->type == MESSAGE_CLAIM)
+        rivals_hear_claim(leader, received->peer, received->is_unproven, &message->claim);
     else if (message->type == MESSAGE_HOLD)
         fence_hear_hold(leader, received->peer, received->is_unproven, &message->hold);
     else
@@ -92,6 +111,10 @@ static void handle(Leader *leader, const JobEvent *event) {
     switch (event->type) {
     case EVENT_TICK:
         leader_lose_silent_nodes(leader);
+        rivals_call(leader);
+        break;
+    case EVENT_RUMOUR:
+        rivals_hear_rumour(leader, &event->rumour);
         break;
     case EVENT_MESSAGE:
         hear(leader, &event->received);
@@ -156,7 +179,12 @@ void leader_step(Leader *leader, Moment at, const JobEvent *event, JobActions *a
     leader->now = at.now;
     leader->actions = actions;
     timeline_advance(&leader->record.timeline, at);
+    leader->mandate.now = at.now + at.left_out;
     handle(leader, event);
+    if (leader->phase == PHASE_ENDED) /* it has resigned */
+        return;
+    mandate_check(leader);
+    mandate_note_gone(leader);
     inquiry_check(leader);
     judge_check(leader);
     keep_check(leader, event->type == EVENT_TICK);

@@ -135,12 +135,16 @@ static Node *add_node(Leader *leader, int peer, bool is_unproven, const HelloMes
         .unproven = is_unproven,
         .tried = peer == PEER_LOCAL,
         .last_heard = leader->now,
+        .asked = hello->asked,
+        .seat = seat_copy(&hello->seat),
     };
     value_assign(&NameList_type, &node.faults, &hello->faults);
     return roster_add(&leader->roster, &node);
 }
 
-void admit_node(Leader *leader, int peer, bool is_unproven, const HelloMessage *hello) {
+void admit_node(Leader *leader, const MessageEvent *received) {
+    int peer = received->peer;
+    const HelloMessage *hello = &received->message->hello;
     if (!supersede_link(leader, peer, hello))
         return;
     AUTO_FREE char *objection = find_objection(leader, hello);
@@ -148,11 +152,12 @@ void admit_node(Leader *leader, int peer, bool is_unproven, const HelloMessage *
         leader_refuse(leader, peer, objection, EXIT_SUPERVISOR);
         return;
     }
-    if (is_rank_in_dispute(leader, hello)) {
+    if (is_rank_in_dispute(leader, hello) || mandate_is_outdated_by(leader, hello->ballot)) {
         actions_drop(leader->actions, peer); /* it calls again */
         return;
     }
-    Node *node = add_node(leader, peer, is_unproven, hello);
+    Node *node = add_node(leader, peer, received->is_unproven, hello);
+    node->is_direct = hello->calls_from == received->origin_port;
     trust_review(leader, node);
     if (!roster_find(&leader->roster, peer))
         return;
@@ -160,6 +165,7 @@ void admit_node(Leader *leader, int peer, bool is_unproven, const HelloMessage *
     leader->longest_reach = MAX(leader->longest_reach, node->timeout + node->stop_time);
     /* A node comes back only once its tree is empty. */
     fence_lift(leader, node->instance);
+    mandate_admit(leader, node, hello);
     if (hello->history)
         learn_history(leader, node, hello->history);
     else if (leader->lineup.node_count == 0 && hello->reach.known)
@@ -173,8 +179,13 @@ void admit_node(Leader *leader, int peer, bool is_unproven, const HelloMessage *
         .grace = leader->config->grace,
         .limits = job_describe_limits(leader->config),
         .under_way = leader->attempt >= 0,
+        .instance = leader->mandate.quorum.instance,
+        .is_direct = node->is_direct,
+        .enrolment = mandate_enrol(leader, node),
+        .licence = mandate_license(leader, node->asked, node->timeout),
     };
     actions_send(leader->actions, peer, (Message){MESSAGE_WELCOME, .welcome = welcome});
+    mandate_follow_welcome(leader, node);
     if (!node->contender && leader->roster.available > leader->config->max_nodes)
         attempt_leave_out(leader, node);
 }

@@ -8,7 +8,7 @@
 /* A node that has lost its link calls several times within this. */
 #define TIME_TO_CALL (2 * SECOND)
 
-static void send_start(Leader *leader, Node *node, const PlannedInjectionList *faults) {
+static void send_start(Leader *leader, Node *node, const PlannedInjectionList *faults, bool has_new_charter) {
     node->finished = node->stopped = node->limited = node->overdue = false;
     node->progress = 0;
     MODEL_REPLACE(node->roll, NULL);
@@ -17,7 +17,7 @@ static void send_start(Leader *leader, Node *node, const PlannedInjectionList *f
     *order = (StartOrder){
         .attempt = leader->attempt,
         .restarts = leader->record.restarts,
-        .max_restarts = leader->config->max_restarts,
+        .max_restarts = leader->restart_policy->max_restarts,
         .blames = node->blames,
         .on_trial = !node->tried,
         .node_rank = node->node_rank,
@@ -30,8 +30,11 @@ static void send_start(Leader *leader, Node *node, const PlannedInjectionList *f
         .leader_workers = own->workers,
     };
     value_assign(&PlannedInjectionList_type, &order->faults, faults);
-    actions_send(leader->actions, node->peer,
-                 (Message){MESSAGE_START, .start = {leader->longest_reach, order}});
+    StartMessage start = {.reach = leader->longest_reach,
+                          .order = order,
+                          .enrolment = has_new_charter ? mandate_enrol(leader, node) : (Enrolment){0},
+                          .licence = mandate_license(leader, node->asked, node->timeout)};
+    actions_send(leader->actions, node->peer, (Message){MESSAGE_START, .start = start});
 }
 
 void attempt_leave_out(Leader *leader, const Node *spare) {
@@ -41,6 +44,7 @@ void attempt_leave_out(Leader *leader, const Node *spare) {
         .node_count = MAX(MAX(leader->lineup.node_count, leader->former_node_count), 1),
         .blames = spare->blames,
         .on_trial = !spare->tried,
+        .enrolment = leader->mandate.quorum.is_author ? mandate_enrol(leader, spare) : (Enrolment){0},
         .last_chance =
             !restart_is_allowed(leader->restart_policy, &leader->record, EXIT_SUPERVISOR, leader->warning),
     };
@@ -71,6 +75,7 @@ void attempt_start(Leader *leader) {
     LostNodeList_release(&leader->lost_nodes);
     keep_begin_attempt(leader);
     trust_note_lineup(leader);
+    bool has_new_charter = mandate_begin_attempt(leader);
     trial_begin_attempt(leader, is_first);
     record_begin_attempt(&leader->record, leader->attempt, leader->lineup.node_count,
                          leader->lineup.world_size);
@@ -88,7 +93,7 @@ void attempt_start(Leader *leader) {
     for (size_t i = leader->roster.count; i-- > 0;) {
         Node *node = leader->roster.nodes[i];
         if (node->in_attempt)
-            send_start(leader, node, &faults);
+            send_start(leader, node, &faults, has_new_charter);
         else if (!node->contender && !node->leaving)
             attempt_leave_out(leader, node);
     }
@@ -107,7 +112,7 @@ static void complete_incident(Leader *leader) {
         return;
     MODEL_REPLACE(incident->restart, MODEL_NEW(RestartCount));
     *incident->restart = (RestartCount){.number = leader->record.restarts,
-                                        .limit = leader->config->max_restarts,
+                                        .limit = leader->restart_policy->max_restarts,
                                         .delay_s = {true, nanos_to_seconds(restart_delay(leader))}};
 }
 

@@ -26,6 +26,8 @@ Nanos fence_end(const Leader *leader) {
     Nanos until = 0;
     for (size_t i = 0; i < leader->fence_count; i++)
         until = MAX(until, leader->fences[i].until);
+    if (leader->mandate.quorum.charter)
+        return MAX(until, leader->now + mandate_wait(leader) + FENCE_MARGIN);
     if (leader->lineup.node_count > 0 || leader->former_node_count == 0)
         return until;
     /* The lost leader's own ranks get its grace, and a node that is not back may still have its lease. */
@@ -35,13 +37,16 @@ Nanos fence_end(const Leader *leader) {
 }
 
 void fence_hear_hold(Leader *leader, int peer, bool is_unproven, const HoldMessage *hold) {
-    if (!job_has_id(leader->config, hold->run_id) || (is_unproven && leader->needs_proof)) {
+    if (!job_has_id(leader->config, hold->run_id) || (is_unproven && leader->needs_proof) ||
+        mandate_is_outdated_by(leader, hold->ballot)) {
         actions_drop(leader->actions, peer);
         return;
     }
     if (hold->stop_time.known)
         fence_raise(leader, hold->instance, hold->stop_time.value);
-    HoldingMessage holding = {.sent = hold->sent,
+    mandate_hear_echo(leader, mandate_take_ballot(leader, hold->instance, hold->ballot), hold->echo);
+    mandate_check(leader);
+    HoldingMessage holding = {.licence = mandate_license(leader, hold->asked, 0),
                               .attempt = leader->lineup.node_count > 0 ? leader->launched : -1,
                               .running = leader->phase == PHASE_RUNNING};
     if (leader->phase == PHASE_STOPPING)

@@ -19,8 +19,18 @@ static void wait_for_nodes(Leader *leader) {
         return;
     AUTO_BUFFER Buffer missing = {0};
     AUTO_BUFFER Buffer present = {0};
-    roster_describe_missing(&leader->roster, &missing);
-    roster_describe_present(&leader->roster, roster_nodes_needed(&leader->roster), &present);
+    if (rivals_have_job(leader)) {
+        buffer_append_text(&missing, "an answer from the node that has taken over as leader");
+        buffer_printf(&present, "at %s, port %d", text_or(leader->mandate.rumour.host, "this host"),
+                      leader->mandate.rumour.port);
+    } else if (mandate_has_quorum(leader)) {
+        roster_describe_missing(&leader->roster, &missing);
+        roster_describe_present(&leader->roster, roster_nodes_needed(&leader->roster), &present);
+    } else {
+        buffer_append_text(
+            &missing, "a majority of the last attempt's nodes, since the others may go on without these");
+        roster_describe_present(&leader->roster, leader->mandate.quorum.charter->voters, &present);
+    }
     if (!timed_out) {
         leader_note(leader, "waiting for %s (%s)", missing.data, present.data);
         return;
@@ -37,8 +47,10 @@ static void wait_for_nodes(Leader *leader) {
 /* After a failure there is no last call: a node that comes late costs no restart. */
 static Nanos last_call_until(const Leader *leader) {
     bool has_room = leader->lineup.node_count == 0 && leader->roster.available < leader->config->max_nodes;
+    const Quorum *quorum = &leader->mandate.quorum;
+    bool is_heir = quorum->charter && !quorum_stands_in(quorum);
     bool is_as_before =
-        leader->former_node_count > 0 && leader->roster.available >= leader->former_node_count;
+        is_heir || (leader->former_node_count > 0 && leader->roster.available >= leader->former_node_count);
     return has_room && !is_as_before ? leader->enough_since + leader->config->last_call : 0;
 }
 
@@ -70,19 +82,23 @@ static void start_when_ready(Leader *leader) {
     leader->due = NEVER;
     if (!own || own->leaving)
         return;
-    if (leader->roster.available < roster_nodes_needed(&leader->roster)) {
+    if (leader->roster.available < roster_nodes_needed(&leader->roster) || !mandate_has_quorum(leader) ||
+        rivals_have_job(leader)) {
         wait_for_nodes(leader);
         return;
     }
     leader->enough_since = MIN(leader->enough_since, leader->now);
     Nanos fence = fence_end(leader);
     Nanos proof = leader->enough_since + trust_patience(leader);
-    Nanos last_call = last_call_until(leader);
+    Nanos last_call = MAX(last_call_until(leader), rivals_awaited_until(leader));
     leader->due = MAX(leader->not_before, MAX(proof, MAX(fence, last_call)));
     if (leader->now < leader->due) {
         explain_delay(leader, fence, last_call, proof);
         return;
     }
+    leader->due = NEVER;
+    if (!mandate_secure(leader))
+        return;
     leader->fence_count = 0;
     leader->enough_since = NEVER;
     attempt_start(leader);

@@ -40,6 +40,7 @@ void leader_lose_node(Leader *leader, Node *node, const char *reason, Nanos fenc
     if (node->in_attempt)
         take_from_attempt(leader, node, reason);
     leader->accounted -= node->accounted;
+    mandate_lose_node(leader, node, false);
     roster_remove(&leader->roster, node);
 }
 
@@ -61,7 +62,7 @@ void leader_lose_silent_nodes(Leader *leader) {
     }
 }
 
-/* If it is alive, it finds the link closed by its next pulse. */
+/* A reset may have reached this end alone, and then the node runs on for as long as its licence lasts. */
 void leader_lose_link(Leader *leader, const LinkClosedEvent *closed) {
     Node *node = roster_find(&leader->roster, closed->peer);
     if (!node)
@@ -70,7 +71,12 @@ void leader_lose_link(Leader *leader, const LinkClosedEvent *closed) {
                              : node->signal == SIGKILL
                                  ? xstrdup("heeler was killed there")
                                  : xformat("told to stop by %s", signal_name(node->signal).text);
-    leader_lose_node(leader, node, reason, node->stop_time);
+    Departure departure =
+        closed->departure == DEPARTURE_DIED && !node->is_direct ? DEPARTURE_UNKNOWN : closed->departure;
+    Nanos licensed_for =
+        departure == DEPARTURE_UNKNOWN ? MAX(node->last_heard + node->timeout - leader->now, 0) : 0;
+    mandate_lose_node(leader, node, departure >= DEPARTURE_DIED);
+    leader_lose_node(leader, node, reason, licensed_for + node->stop_time);
 }
 
 void leader_turn_away(Leader *leader, Node *node, const char *reason, int exit_code) {

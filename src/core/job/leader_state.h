@@ -3,6 +3,7 @@
 
 #include "core/job/keeping.h"
 #include "core/job/pace.h"
+#include "core/job/quorum.h"
 #include "core/job/record.h"
 #include "core/job/roster.h"
 #include "core/job/straggler.h"
@@ -60,6 +61,26 @@ typedef struct {
     Nanos until;
 } Fence;
 
+/* Its times include those for which the node was suspended, except those of calls and rumours. */
+typedef struct {
+    bool has_seat; /* false where nobody can take over */
+    int64_t reign;
+    Seat seat;
+    Seat rumour;
+    Nanos rumour_until; /* a leader is taken to be there */
+    Nanos next_call;
+
+    Quorum quorum;
+    Nanos now;
+    Nanos round_began;
+    Nanos until;        /* for which no other leader starts, less the time that ranks need to stop */
+    Nanos others_until; /* ranks that another leader has licensed may run until then */
+    Nanos learnt_at;    /* another's charter */
+    Nanos last_gone_at; /* when `electors` last changed */
+    int electors;
+    bool asks_for_pledges;
+} Mandate;
+
 /* What follows once the attempt has stopped. */
 typedef struct {
     Sequel sequel;
@@ -113,6 +134,7 @@ struct Leader {
     Fence *fences;
     size_t fence_count;
     size_t fence_capacity;
+    Mandate mandate;
 
     bool needs_proof; /* of the home folder's secret, from every node */
     bool has_used_unproven;
@@ -165,6 +187,34 @@ void leader_notify(Leader *leader, const Incident *incident);
 /* Sends the report so far. `show` puts its last incident on each console. */
 void leader_publish(Leader *leader, JobOutcome outcome, int exit_code, bool show);
 void leader_report_only(Leader *leader, Incident *incident); /* one that is no failure of the job */
+
+/* leader_mandate.c */
+void mandate_check(Leader *leader);
+void mandate_note_gone(Leader *leader);
+bool mandate_is_held(const Leader *leader);
+Licence mandate_license(const Leader *leader, Nanos asked, Nanos longest);
+Enrolment mandate_enrol(const Leader *leader, const Node *node);
+void mandate_learn_charter(Leader *leader, Charter *charter);
+bool mandate_is_outdated_by(const Leader *leader, const Ballot *ballot);
+int mandate_take_ballot(Leader *leader, int64_t instance, const Ballot *ballot); /* returns the voter, or 0 */
+void mandate_admit(Leader *leader, Node *node, const HelloMessage *hello);
+void mandate_follow_welcome(Leader *leader, const Node *node);
+void mandate_hear_echo(Leader *leader, int voter, int64_t round);
+void mandate_hear_pledge(Leader *leader, const Node *node, int serial);
+void mandate_lose_node(Leader *leader, const Node *node, bool is_for_good);
+
+/* What an attempt needs, in this order. */
+bool mandate_has_quorum(const Leader *leader);
+Nanos mandate_wait(const Leader *leader);   /* for another leader's ranks, under a charter; may be negative */
+bool mandate_secure(Leader *leader);        /* ask again until it is so */
+bool mandate_begin_attempt(Leader *leader); /* returns whether it has a new charter */
+
+/* leader_rivals.c */
+void rivals_hear_claim(Leader *leader, int peer, bool is_unproven, const LeadClaim *claim);
+void rivals_call(Leader *leader);
+void rivals_hear_rumour(Leader *leader, const Seat *seat);
+bool rivals_have_job(const Leader *leader);
+Nanos rivals_awaited_until(const Leader *leader);
 
 /* leader_fence.c */
 void fence_raise(Leader *leader, int64_t instance, Nanos time);
@@ -270,5 +320,5 @@ void attempt_check(Leader *leader, bool is_tick);
 void gather_check(Leader *leader);
 
 /* leader_admit.c */
-void admit_node(Leader *leader, int peer, bool is_unproven, const HelloMessage *hello);
+void admit_node(Leader *leader, const MessageEvent *received);
 void admit_check_rival(Leader *leader, Node *holder);

@@ -109,8 +109,12 @@ bool trial_absorb_failure(Leader *leader, Incident *incident, int exit_code, boo
 void trial_send_away(Leader *leader) {
     for (size_t i = leader->roster.count; i-- > 0;) {
         Node *node = leader->roster.nodes[i];
-        if (node->dismissal)
-            leader_turn_away(leader, node, "the job failed with this node in it, and goes on without it",
-                             node->dismissal);
+        if (!node->dismissal)
+            continue;
+        /* The link is left open for its farewell, after which no quorum needs its vote. */
+        RefuseMessage refusal = {text_new("the job failed with this node in it, and goes on without it"), node->dismissal};
+        actions_send(leader->actions, node->peer, (Message){MESSAGE_REFUSE, .refuse = refusal});
+        roster_mark_leaving(&leader->roster, node, node->signal);
+        node->dismissal = 0;
     }
 }

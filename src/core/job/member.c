@@ -17,10 +17,12 @@ Member *member_new(const JobConfig *config, int64_t instance, Nanos now) {
         .attempt = -1,
         .report_failure_at = NEVER,
         .leave_at = NEVER,
+        .real_now = now,
     };
     record_init(&member->record);
     member->record.config = config;
     member_begin_waiting(member);
+    search_begin(member);
     return member;
 }
 
@@ -32,8 +34,19 @@ void member_free(Member *member) {
     model_unref(member->leaders_memory);
     model_unref(member->undecided_loss);
     model_unref(member->own_snapshot);
+    model_unref(member->vote.charter);
+    search_release(&member->search);
+    JobActions_release(&member->withheld);
     record_release(&member->record);
     free(member);
+}
+
+Nanos member_deadline(const Member *member) {
+    return licence_deadline(member);
+}
+
+RestartPolicy *member_restart_policy(const Member *member) {
+    return member->restart_policy;
 }
 
 /* Nodes that were told to stop by different signals each report their own. */
@@ -92,8 +105,10 @@ static void hear(Member *member, const Message *message, bool is_unproven) {
         uplink_stand_by(member, &message->spare);
         break;
     case MESSAGE_START:
-        member->longest_reach = MAX(member->longest_reach, message->start.reach);
-        tree_obey_start(member, message->start.order);
+        uplink_take_start(member, &message->start);
+        break;
+    case MESSAGE_PLEDGE:
+        vote_pledge(member, &message->pledge);
         break;
     case MESSAGE_CAPTURE:
         if (member->tree != TREE_RUNNING)
@@ -156,30 +171,53 @@ static void pass_on_firing(Member *member, Fired *fired) {
     member_tell(member, (Message){MESSAGE_FIRED, .fired = {member->attempt, model_ref(fired)}});
 }
 
+static void follow_redirect(Member *member, const MessageEvent *received) {
+    if (!received->is_unproven && (member->holding || (member->linked && !member->welcomed)))
+        uplink_turn_to(member, &received->message->redirect, "it leads no longer");
+}
+
+static void take_link(Member *member, const LinkUpEvent *link) {
+    if (!link) {
+        member->search.has_endpoint |= !member->search.stands;
+        member->search.stands = true;
+    }
+    if (alone_is_holding_back(member))
+        alone_link_changed(member, true);
+    else
+        uplink_say_hello(member, link);
+}
+
 static void handle(Member *member, const JobEvent *event) {
     switch (event->type) {
     case EVENT_TICK:
         record_note_own_sample(&member->record, event->tick);
         uplink_tick(member, event->tick);
         break;
+    case EVENT_RUMOUR:
+        search_hear_rumour(member, &event->rumour);
+        break;
+    case EVENT_RESIGNED:
+        uplink_turn_to(member, &event->resigned, "another node leads the job");
+        break;
     case EVENT_MESSAGE:
-        if (member->linked)
+        if (event->received.message->type == MESSAGE_REDIRECT)
+            follow_redirect(member, &event->received);
+        else if (member->linked)
             hear(member, event->received.message, event->received.is_unproven);
         else if (member->holding && event->received.message->type == MESSAGE_HOLDING)
             alone_hear(member, &event->received.message->holding);
         break;
     case EVENT_LINK_UP:
     case EVENT_LEADS:
-        if (alone_is_holding_back(member))
-            alone_link_changed(member, true);
-        else
-            uplink_say_hello(member, event->type == EVENT_LEADS);
+        take_link(member, event->type == EVENT_LINK_UP ? &event->link_up : NULL);
         break;
     case EVENT_LINK_CLOSED:
-        if (member->linked)
+        if (member->linked) {
+            vote_note_departure(member, event->link_closed.departure);
             alone_begin(member, event->link_closed.reason, false);
-        else if (member->holding)
+        } else if (member->holding) {
             alone_link_changed(member, false);
+        }
         break;
     case EVENT_LINK_PROBLEM:
         uplink_bear_problem(member, &event->link_problem);
@@ -228,10 +266,12 @@ static void handle(Member *member, const JobEvent *event) {
 void member_step(Member *member, Moment at, const JobEvent *event, JobActions *actions) {
     if (member->exited)
         return;
+    licence_advance(member, at);
     member->now = at.now;
     member->actions = actions;
     timeline_advance(&member->record.timeline, at);
     handle(member, event);
+    tree_heed_licence(member);
     tree_report_failure(member);
     /* On a tick, so that a leader in this process has had its turn to end the job for all. */
     if (!member->exited && event->type == EVENT_TICK && member->tree == TREE_EMPTY &&

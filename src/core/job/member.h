@@ -10,3 +10,10 @@ typedef struct Member Member;
 Member *member_new(const JobConfig *config, int64_t instance, Nanos now);
 void member_free(Member *member);
 void member_step(Member *member, Moment at, const JobEvent *event, JobActions *actions);
+
+/* Past this its ranks must stand still, since another attempt may begin. It is a Moment's `now` and
+ * `left_out` together, or NEVER. Obey it before the step's actions. */
+Nanos member_deadline(const Member *member);
+
+/* That of its last leader, or NULL. */
+RestartPolicy *member_restart_policy(const Member *member);

@@ -1,8 +1,8 @@
 /* A member that has lost the leader. It ends its ranks, and then rejoins or exits.
  *
- * Until then it keeps calling the leader's address with "hold". Each answer, and each refused connection,
- * shows that no other attempt starts for one more grace, so a save that is under way can finish. Where its
- * ranks had all succeeded, the answers also tell it how the job ended. */
+ * Until then it keeps calling with "hold". Each answer from a leader with a mandate shows that no other
+ * attempt starts for one more grace, so a save that is under way can finish. Where its ranks had all
+ * succeeded, the answers also tell it how the job ended. */
 #include "core/job/hearing.h"
 #include "core/job/lost_node.h"
 #include "core/job/member_state.h"
@@ -66,7 +66,7 @@ void alone_go_on(Member *member) {
         /* A leader that hangs up without a welcome must not keep this node waiting for ever. */
         if (member->welcomed)
             member_begin_waiting(member);
-        member_act(member, (JobAction){ACTION_DIAL, .dial.may_lead = !member->start && !member->is_spare});
+        search_dial(member);
     }
 }
 
@@ -101,20 +101,24 @@ void alone_begin(Member *member, const char *reason, bool was_silent) {
     bool has_succeeded = member->tree == TREE_RUNNING && member->running_ranks == 0 && !member->failed;
     member->linked = false;
     member->leader_was_silent = was_silent;
+    member->leader_has_gone &= !was_silent;
     if (is_undecided && has_succeeded)
         wait_for_outcome(member, reason);
     else if (is_undecided)
         decide_alone(member, describe_lost_leader(member, reason));
     else if (member->welcomed && !member->signal)
         actions_say(member->actions, "lost the leader: %s", reason);
+    if (member->welcomed && !member->leads)
+        search_begin(member);
+    member->leads = false;
 
     if (member->tree == TREE_EMPTY) {
         alone_go_on(member);
         return;
     }
-    member->hold_from = member->now;
-    member->hold_ran_out = false;
-    member_act(member, (JobAction){.type = ACTION_DIAL});
+    if (!member->node_timeout)
+        member->licensed_until = member->real_now;
+    search_dial(member);
     if (member->tree == TREE_RUNNING)
         tree_kill(member);
 }
@@ -124,8 +128,11 @@ bool alone_is_holding_back(const Member *member) {
 }
 
 static void send_hold(Member *member) {
-    HoldMessage hold = {
-        .run_id = text_new(member->config->run_id), .instance = member->instance, .sent = member->now};
+    HoldMessage hold = {.run_id = text_new(member->config->run_id),
+                        .instance = member->instance,
+                        .asked = member->real_now,
+                        .echo = member->vote.round,
+                        .ballot = vote_describe(member)};
     if (member->tree != TREE_EMPTY)
         SET_KNOWN(hold.stop_time, member->config->grace + job_pulse_gap(member->config));
     actions_send(member->actions, PEER_LOCAL, (Message){MESSAGE_HOLD, .hold = hold});
@@ -133,14 +140,16 @@ static void send_hold(Member *member) {
 
 void alone_link_changed(Member *member, bool is_up) {
     member->holding = is_up;
+    member->vote.round = 0;
     if (is_up)
         send_hold(member);
     else
-        member_act(member, (JobAction){.type = ACTION_DIAL});
+        search_dial(member);
 }
 
 void alone_hear(Member *member, const HoldingMessage *answer) {
-    member->hold_from = MIN(MAX(answer->sent, member->hold_from), member->now);
+    licence_take(member, &answer->licence);
+    search_linger(member);
     if (!member->undecided_loss)
         return;
     JobOutcome outcome = answer->sequel.outcome;
@@ -158,28 +167,17 @@ void alone_hear(Member *member, const HoldingMessage *answer) {
 }
 
 void alone_bear_problem(Member *member, bool nobody_listens, bool is_hopeless) {
-    if (nobody_listens)
-        member->hold_from = member->now;
-    if (member->undecided_loss && (nobody_listens || is_hopeless))
+    /* A firewall can refuse a call too, so that counts only of a leader that was seen to go, and had no heir.
+     */
+    if (nobody_listens && member->leader_has_gone && OR_EMPTY(member->vote.charter)->heirs.count == 0)
+        member->licensed_until = MAX(member->licensed_until, member->real_now);
+    if (member->undecided_loss && (nobody_listens || is_hopeless || member->leader_has_gone))
         settle(member, NULL);
-}
-
-/* What successful ranks left at work, such as an upload, is not cut short for a restart that may never come.
- */
-static bool must_make_way(const Member *member) {
-    return !member->undecided_loss && member->sequel.outcome == JOB_NONE &&
-           (member->is_decided || !restarts_are_used_up(member->restart_policy, &member->record) ||
-            member->config->min_nodes < member->config->max_nodes);
 }
 
 void alone_tick(Member *member) {
     if (member->holding)
         send_hold(member);
-    if (member->tree == TREE_EMPTY || member->hold_ran_out || !must_make_way(member) ||
-        member->now - member->hold_from < member->config->grace)
-        return;
-    member->hold_ran_out = true;
-    tree_kill_now(member);
 }
 
 /* The others get no word of it, as when a machine dies. */

@@ -28,11 +28,13 @@ static NodeHistory *describe_history(const Member *member) {
     return history;
 }
 
-void uplink_say_hello(Member *member, bool leads) {
+void uplink_say_hello(Member *member, const LinkUpEvent *link) {
     const JobConfig *config = member->config;
     member->linked = true;
     member->welcomed = false;
-    member->leads = leads;
+    member->leads = !link;
+    member->leader_has_gone = false;
+    member->vote.round = 0;
     member->lease_from = member->next_pulse = member->now;
     member->node_timeout = config->node_timeout;
     member->pulse_gap = job_pulse_gap(config);
@@ -48,6 +50,10 @@ void uplink_say_hello(Member *member, bool leads) {
         .max_nodes = config->max_nodes,
         .grace = config->grace,
         .pulse_gap = member->pulse_gap,
+        .asked = member->real_now,
+        .calls_from = OR_EMPTY(link)->calls_from,
+        .seat = seat_copy(&OR_EMPTY(link)->own_seat),
+        .ballot = vote_describe(member),
     };
     for (size_t i = 0; i < config->faults.count; i++)
         LIST_ADD(hello.faults, text_new(config->faults.items[i]));
@@ -78,22 +84,54 @@ void uplink_take_welcome(Member *member, const WelcomeMessage *welcome) {
     member->pulse_gap = welcome->pulse_gap;
     member->longest_reach = MAX(member->longest_reach, welcome->reach);
     member->leaders_grace = MAX(member->leaders_grace, welcome->grace);
+    member->leaders_instance = welcome->instance;
+    member->is_direct = welcome->is_direct;
+    member->licensed_until = 0; /* another leader's licence is no good under this one */
+    vote_enrol(member, &welcome->enrolment, false);
+    licence_take(member, &welcome->licence);
+}
+
+/* The order may have been on its way for so long that the job has gone on without this node. */
+void uplink_take_start(Member *member, const StartMessage *start) {
+    member->longest_reach = MAX(member->longest_reach, start->reach);
+    vote_enrol(member, &start->enrolment, true);
+    licence_take(member, &start->licence);
+    if (member->leads || !member->node_timeout ||
+        member->real_now < member->licensed_until + member->config->grace) {
+        tree_obey_start(member, start->order);
+        return;
+    }
+    member_act(member, (JobAction){.type = ACTION_DROP});
+    alone_begin(member, "its order to start came too late", true);
+}
+
+void uplink_turn_to(Member *member, const Seat *seat, const char *reason) {
+    search_turn_to(member, seat);
+    if (member->linked) {
+        alone_begin(member, reason, true);
+    } else {
+        member->leads = false;
+        search_dial(member);
+    }
 }
 
 void uplink_take_ack(Member *member, const AckMessage *ack) {
     member->longest_reach = MAX(member->longest_reach, ack->reach);
+    licence_take(member, &ack->licence);
     member->lease_from = MIN(MAX(ack->sent, member->lease_from), member->now);
     MODEL_REPLACE(member->leaders_memory, model_ref(ack->memory));
 }
 
 void uplink_stand_by(Member *member, const SpareMessage *order) {
     member->longest_reach = MAX(member->longest_reach, order->reach);
+    vote_enrol(member, &order->enrolment, true);
     if (member->tree != TREE_EMPTY)
         return;
     if (!member->is_spare)
         actions_say(member->actions, "the job has all its nodes; this one waits as a spare");
     member->is_spare = true;
     member->standby = *order;
+    member->standby.enrolment = (Enrolment){0};
 }
 
 void uplink_take_refusal(Member *member, const RefuseMessage *refusal) {
@@ -120,8 +158,11 @@ static void send_pulse(Member *member, const Sample *sample) {
     if (!member->leads && member->now < member->next_pulse)
         return;
     member->next_pulse = member->now + member->pulse_gap * 3 / 4; /* ticks are not exact */
-    PulseMessage pulse = {
-        .attempt = member->attempt, .sent = member->now, .saving = OR_EMPTY(sample)->saving};
+    PulseMessage pulse = {.attempt = member->attempt,
+                          .sent = member->now,
+                          .asked = member->real_now,
+                          .echo = member->vote.round,
+                          .saving = OR_EMPTY(sample)->saving};
     if (sample && member->tree == TREE_RUNNING)
         pulse.sample = since_last_pulse(member, sample);
     member->held = false;
@@ -131,6 +172,7 @@ static void send_pulse(Member *member, const Sample *sample) {
 void uplink_tick(Member *member, const Sample *sample) {
     if (alone_is_holding_back(member))
         alone_tick(member);
+    search_tick(member);
     if (!member->linked)
         return;
     if (member->leads || !member->node_timeout || member->now - member->lease_from < member->node_timeout) {
@@ -146,11 +188,14 @@ void uplink_tick(Member *member, const Sample *sample) {
 void uplink_bear_problem(Member *member, const LinkProblemEvent *problem) {
     Nanos waited = member->now - member->unlinked_since;
     bool timed_out = member->config->join_timeout && waited >= member->config->join_timeout;
+    bool is_final = problem->is_final && !search_has_choice(member);
+    bool is_leaders_seat =
+        value_equal(&Seat_type, &member->search.seat, &OR_EMPTY(member->vote.charter)->leader.seat);
     if (member->linked)
         return;
     if (alone_is_holding_back(member)) {
-        alone_bear_problem(member, problem->nobody_listens, problem->is_final || timed_out);
-    } else if (problem->is_final) {
+        alone_bear_problem(member, problem->nobody_listens && is_leaders_seat, is_final || timed_out);
+    } else if (is_final) {
         actions_say(member->actions, "%s", problem->text);
         member_exit_alone(member, JOB_FAILED, EXIT_SUPERVISOR);
     } else if (timed_out) {

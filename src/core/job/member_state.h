@@ -12,6 +12,28 @@ typedef enum {
     TREE_KILLED,  /* it has the grace at most */
 } TreeState;
 
+/* Its times include those for which the node was suspended. */
+typedef struct {
+    Charter *charter; /* NULL before any */
+    int voter;
+    MaybeInteger pledged_to;
+    int gone;
+    Departure departure; /* of the charter's leader */
+    int64_t backed;      /* the reign that it last heard from */
+    Nanos backed_at;
+    Nanos others_at; /* when it last heard from any other */
+    int64_t round;   /* to echo over this link */
+} Vote;
+
+typedef struct {
+    Seat seat;   /* that it calls, or has reached */
+    bool stands; /* that is its own */
+    int turn;
+    Nanos until;
+    Seat rumour;
+    bool has_endpoint; /* its port is this node's */
+} Search;
+
 struct Member {
     const JobConfig *config;
     int64_t instance;
@@ -40,11 +62,20 @@ struct Member {
     bool found_job_under_way;    /* so ranks may be running, even if this node never had a place */
     MemoryGauge *leaders_memory; /* as it last told it, or NULL */
 
-    bool leader_was_silent; /* when it was lost */
-    bool holding;           /* a link is up that carries holds alone */
-    Nanos hold_from;        /* no other attempt starts until the grace has passed since then */
-    bool hold_ran_out;
+    bool leader_was_silent;   /* when it was lost */
+    bool holding;             /* a link is up that carries holds alone */
+    bool leader_has_gone;     /* for certain */
     LostNode *undecided_loss; /* the lost leader, while this node waits to hear whether the job succeeded */
+
+    Nanos real_now;       /* with the time for which this node was suspended */
+    Nanos woke_at;        /* from the last such time */
+    Nanos licensed_until; /* on that clock; no other attempt starts until the grace has passed since then */
+    bool was_cut_short;   /* for that reason, in this attempt */
+    JobActions withheld;  /* ways to stop that would wake ranks whose licence has lapsed */
+    int64_t leaders_instance;
+    bool is_direct;
+    Vote vote;
+    Search search;
 
     TreeState tree;
     bool is_unproven;       /* to the leader, which then sends only a guarded report */
@@ -83,6 +114,26 @@ void member_show_alone(Member *member, bool restart);
 /* Ends with a report of its own. A signal that told it to stop outranks the arguments. */
 void member_exit_alone(Member *member, JobOutcome outcome, int code);
 
+/* member_licence.c */
+void licence_advance(Member *member, Moment at);
+void licence_take(Member *member, const Licence *licence);
+Nanos licence_deadline(const Member *member);
+bool licence_has_lapsed(const Member *member);
+void vote_enrol(Member *member, const Enrolment *enrolment, bool is_order);
+void vote_pledge(Member *member, const PledgeMessage *request);
+void vote_note_departure(Member *member, Departure departure);
+Ballot *vote_describe(const Member *member); /* NULL before any charter */
+
+/* member_search.c */
+void search_begin(Member *member);
+void search_turn_to(Member *member, const Seat *seat);
+void search_linger(Member *member); /* since a leader answers at this seat */
+void search_dial(Member *member);
+void search_tick(Member *member);
+void search_hear_rumour(Member *member, const Seat *seat);
+bool search_has_choice(const Member *member);
+void search_release(Search *search);
+
 /* member_tree.c */
 void tree_obey_start(Member *member, StartOrder *start);
 void tree_obey_stop(Member *member, StopWay way, Sequel sequel);
@@ -93,6 +144,7 @@ void tree_kill_now(Member *member);
 void tree_note_rank_ended(Member *member, const RankEndedEvent *ended);
 void tree_note_stopped(Member *member, Stopped *stopped);
 void tree_report_failure(Member *member);
+void tree_heed_licence(Member *member);
 
 /* member_alone.c */
 void alone_begin(Member *member, const char *reason, bool was_silent);
@@ -109,7 +161,9 @@ void alone_bear_problem(Member *member, bool nobody_listens, bool is_hopeless);
 void alone_tick(Member *member);
 
 /* member_link.c */
-void uplink_say_hello(Member *member, bool leads);
+void uplink_say_hello(Member *member, const LinkUpEvent *link); /* NULL for a leader in this process */
+void uplink_take_start(Member *member, const StartMessage *start);
+void uplink_turn_to(Member *member, const Seat *seat, const char *reason);
 void uplink_take_welcome(Member *member, const WelcomeMessage *welcome);
 void uplink_take_ack(Member *member, const AckMessage *ack);
 void uplink_stand_by(Member *member, const SpareMessage *order);

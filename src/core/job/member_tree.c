@@ -13,7 +13,7 @@ static void stop_tree(Member *member, TreeState state, JobAction how) {
         return;
     member->tree = state;
     member->report_failure_at = NEVER;
-    member_act(member, how);
+    actions_add(licence_has_lapsed(member) ? &member->withheld : member->actions, how);
 }
 
 static void ask_to_stop(Member *member, int signal) {
@@ -27,7 +27,26 @@ void tree_kill(Member *member) {
 
 void tree_kill_now(Member *member) {
     member->tree = TREE_KILLED;
+    JobActions_release(&member->withheld);
     member_act(member, (JobAction){.type = ACTION_KILL_NOW});
+}
+
+/* Ranks whose licence has lapsed stand still. Where the whole job was suspended, it is renewed in a moment.
+ */
+void tree_heed_licence(Member *member) {
+    if (!licence_has_lapsed(member)) {
+        FOR_EACH (action, member->withheld)
+            member_act(member, action);
+        member->withheld.count = 0;
+        return;
+    }
+    bool may_be_renewed =
+        member->linked && (member->tree == TREE_RUNNING ||
+                           (member->woke_at && member->now - member->woke_at < member->node_timeout));
+    if (may_be_renewed || member->was_cut_short)
+        return;
+    member->was_cut_short = true;
+    tree_kill_now(member);
 }
 
 void tree_obey_start(Member *member, StartOrder *start) {
@@ -40,6 +59,7 @@ void tree_obey_start(Member *member, StartOrder *start) {
     member->way = WAY_KILL;
     member->sequel = (Sequel){0};
     member->warning = 0;
+    member->was_cut_short = false;
     if (member->signal) {
         member_tell(member, (Message){MESSAGE_STOPPED, .stopped = {member->attempt, MODEL_NEW(Stopped)}});
         return;
@@ -139,6 +159,7 @@ void tree_report_failure(Member *member) {
 
 void tree_note_stopped(Member *member, Stopped *stopped) {
     member->tree = TREE_EMPTY;
+    JobActions_release(&member->withheld);
     record_add_stop(&member->record, stopped);
     member_tell(member, (Message){MESSAGE_STOPPED, .stopped = {member->attempt, model_ref(stopped)}});
 }

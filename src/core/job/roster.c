@@ -17,6 +17,7 @@ void roster_init(Roster *roster, const JobConfig *config) {
 
 static void node_free(Node *node) {
     free(node->host);
+    Seat_release(&node->seat);
     NameList_release(&node->faults);
     model_unref(node->memory);
     model_unref(node->roll);

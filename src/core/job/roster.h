@@ -21,6 +21,10 @@ typedef struct {
     Roll *roll; /* in place of those two, once another launcher has started ranks in this attempt */
     int blames;
     Nanos last_heard;
+    Nanos asked; /* for a licence, on its own clock */
+    Seat seat;
+    int voter;             /* its number under the leader's charter, or 0 */
+    bool is_direct;        /* no proxy is between, so an end of its link is its kernel's word */
     int rival_peer;        /* a newcomer that asked for this node's rank, or 0 */
     Nanos refuse_rival_at; /* if this node is heard then or later; 0 until it is heard at all */
     int signal;            /* that told it to leave */

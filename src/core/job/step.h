@@ -10,12 +10,14 @@
 
 /* The leader's name for the member on its own node. Other members have numbers from 1 up. */
 enum {
-    PEER_LOCAL = 0
+    PEER_LOCAL = 0,
+    PEER_ENVOY = -2 /* whoever answers ACTION_CALL */
 };
 
 typedef struct {
-    Nanos now;   /* leaves out the time for which this node was suspended */
-    double wall; /* seconds since the epoch, for the report alone */
+    Nanos now;      /* leaves out the time for which this node was suspended */
+    double wall;    /* seconds since the epoch, for the report alone */
+    Nanos left_out; /* of `now`; licences run on the sum */
 } Moment;
 
 #define NOTHING_FIELDS(VALUE, LINK, _)
@@ -38,13 +40,20 @@ SHARED(SharedStopped, Stopped);
 #define MESSAGE_EVENT_FIELDS(VALUE, LINK, _)                                  \
     VALUE(_, Int, peer, REQUIRED)                                             \
     VALUE(_, Flag, is_unproven, REQUIRED) /* the peer has proved no secret */ \
-    LINK(_, Message, message, REQUIRED)
+    LINK(_, Message, message, REQUIRED)                                       \
+    VALUE(_, TcpPort, origin_port, OPTIONAL) /* of a hello */
 RECORD(MessageEvent, MESSAGE_EVENT_FIELDS);
 
 #define LINK_CLOSED_EVENT_FIELDS(VALUE, LINK, _) \
     VALUE(_, Int, peer, REQUIRED)                \
-    VALUE(_, Text, reason, REQUIRED)
+    VALUE(_, Text, reason, REQUIRED)             \
+    VALUE(_, Departure, departure, OPTIONAL)
 RECORD(LinkClosedEvent, LINK_CLOSED_EVENT_FIELDS);
+
+#define LINK_UP_EVENT_FIELDS(VALUE, LINK, _)                             \
+    VALUE(_, Seat, own_seat, OPTIONAL) /* with no port if it has none */ \
+    VALUE(_, TcpPort, calls_from, OPTIONAL)
+RECORD(LinkUpEvent, LINK_UP_EVENT_FIELDS);
 
 #define STORE_EVENT_FIELDS(VALUE, LINK, _) \
     VALUE(_, Natural, port, REQUIRED)      \
@@ -88,12 +97,14 @@ RECORD(SignalEvent, SIGNAL_EVENT_FIELDS);
     CASE(_, EVENT_TICK, SharedSample, tick) /* a member's has a sample, if its ranks run */              \
     CASE(_, EVENT_MESSAGE, MessageEvent, received)                                                       \
     CASE(_, EVENT_LINK_CLOSED, LinkClosedEvent, link_closed)                                             \
+    CASE(_, EVENT_RUMOUR, Seat, rumour) /* a leader may be there */                                      \
     /* For the leader alone. */                                                                          \
     CASE(_, EVENT_STORE, StoreEvent, store)       /* where the workers meet */                           \
     CASE(_, EVENT_VERDICT, VerdictEvent, verdict) /* answers ACTION_DECIDE */                            \
     /* For the member alone. */                                                                          \
-    CASE(_, EVENT_LINK_UP, Nothing, link_up) /* the leader can be reached */                             \
-    CASE(_, EVENT_LEADS, Nothing, leads)     /* the leader is in this process */                         \
+    CASE(_, EVENT_RESIGNED, Seat, resigned)      /* the leader in this process has, for the one there */ \
+    CASE(_, EVENT_LINK_UP, LinkUpEvent, link_up) /* the leader can be reached */                         \
+    CASE(_, EVENT_LEADS, Nothing, leads)         /* the leader is in this process */                     \
     CASE(_, EVENT_LINK_PROBLEM, LinkProblemEvent, link_problem)                                          \
     CASE(_, EVENT_RANK_ENDED, RankEndedEvent, rank_ended)                                                \
     CASE(_, EVENT_RANK_FELL, Flag, rank_fell) /* another launcher's; whether it surely failed */         \
@@ -123,7 +134,14 @@ RECORD(SendAction, SEND_ACTION_FIELDS);
 RECORD(Hearing, HEARING_FIELDS);
 SHARED(SharedHearing, Hearing);
 
-#define DIAL_ACTION_FIELDS(VALUE, LINK, _) \
+#define CALL_ACTION_FIELDS(VALUE, LINK, _) \
+    VALUE(_, SeatList, seats, REQUIRED)    \
+    LINK(_, Message, claim, REQUIRED)
+RECORD(CallAction, CALL_ACTION_FIELDS);
+
+#define DIAL_ACTION_FIELDS(VALUE, LINK, _)                                                 \
+    VALUE(_, Seat, seat, REQUIRED)                                                         \
+    VALUE(_, Flag, stands, REQUIRED)   /* the seat is its own, so a leader is made here */ \
     VALUE(_, Flag, may_lead, REQUIRED) /* instead, if the port comes free */
 RECORD(DialAction, DIAL_ACTION_FIELDS);
 
@@ -140,6 +158,9 @@ RECORD(KillAction, KILL_ACTION_FIELDS);
     /* From the leader alone. */                                                                            \
     CASE(_, ACTION_RESET_STORE, Nothing, reset_store)                                                       \
     CASE(_, ACTION_DECIDE, SharedHearing, decide)                                                           \
+    CASE(_, ACTION_CALL, CallAction, call)     /* other leaders; it lapses unless it is repeated */         \
+    CASE(_, ACTION_POST_SEAT, Seat, post_seat) /* its own, for nodes that know only the endpoint */         \
+    CASE(_, ACTION_RESIGN, Seat, resign)       /* close its links, free it, and tell the member */          \
     /* From the member alone. */                                                                            \
     CASE(_, ACTION_DIAL, DialAction, dial)                                                                  \
     CASE(_, ACTION_START, SharedStartOrder, start)                                                          \

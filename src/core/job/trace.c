@@ -10,9 +10,10 @@ static bool is_heartbeat(const Message *message) {
 
 static bool is_routine(const JobEvent *event, const JobActions *actions) {
     FOR_EACH (action, *actions)
-        if (action.type != ACTION_SEND || !is_heartbeat(action.send.message))
+        if (action.type != ACTION_CALL && (action.type != ACTION_SEND || !is_heartbeat(action.send.message)))
             return false;
     return event->type == EVENT_TICK || event->type == EVENT_LINK_PROBLEM || event->type == EVENT_KEPT ||
+           event->type == EVENT_RUMOUR ||
            (event->type == EVENT_MESSAGE && is_heartbeat(event->received.message));
 }
 

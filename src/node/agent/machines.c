@@ -10,6 +10,7 @@
 #include "core/job/member.h"
 #include "core/job/trace.h"
 #include "core/job/wire_report.h"
+#include "node/agent/tether.h"
 #include "node/store/store.h"
 
 /* For the leader's own part of a snapshot, which passes no link. */
@@ -26,6 +27,7 @@ struct QueuedEvent {
 /* The task's thread touches nothing but the hearing and the incident, so the agent may exit under it. */
 typedef struct {
     Machines *machines;
+    int reign;
     Hearing *hearing;
     Incident *incident;
 } Deliberation;
@@ -37,6 +39,9 @@ struct Machines {
     const MachinesCallbacks *callbacks;
     void *context;
 
+    int64_t instance;
+    bool has_succession;
+    int reigns; /* of leaders in this process, so far */
     Member *member;
     Leader *leader;   /* NULL on the other nodes */
     Cluster *cluster; /* these two are NULL once closed */
@@ -88,13 +93,17 @@ static void deliberate(void *context) {
 static void on_decided(void *context) {
     AUTO_FREE Deliberation *deliberation = context;
     AUTO_MODEL Hearing *hearing = deliberation->hearing;
-    leader_post(deliberation->machines,
-                (JobEvent){EVENT_VERDICT, .verdict = {hearing->id, deliberation->incident}});
+    if (deliberation->reign == deliberation->machines->reigns)
+        leader_post(deliberation->machines,
+                    (JobEvent){EVENT_VERDICT, .verdict = {hearing->id, deliberation->incident}});
+    else
+        model_unref(deliberation->incident);
 }
 
 static void begin_deciding(Machines *machines, Hearing *hearing) {
     Deliberation *deliberation = xmalloc(sizeof *deliberation);
-    *deliberation = (Deliberation){.machines = machines, .hearing = model_ref(hearing)};
+    *deliberation =
+        (Deliberation){.machines = machines, .reign = machines->reigns, .hearing = model_ref(hearing)};
     task_start(machines->loop, deliberate, on_decided, deliberation);
 }
 
@@ -102,6 +111,26 @@ static void pass_on_directive(Machines *machines, const KeepDirective *directive
     AUTO_FREE char *own_host = cluster_own_host(machines->cluster);
     machines->callbacks->keep(machines->context, directive, cluster_master_address(machines->cluster),
                               own_host);
+}
+
+static void begin_leading(Machines *machines);
+
+static void dial(Machines *machines, const DialAction *order) {
+    if (order->stands) {
+        cluster_stand(machines->cluster, &order->seat);
+        begin_leading(machines);
+        return;
+    }
+    cluster_turn_to(machines->cluster, &order->seat);
+    (order->may_lead ? cluster_dial_or_lead : cluster_dial)(machines->cluster);
+}
+
+static void resign(Machines *machines, const Seat *successor) {
+    leader_free(machines->leader);
+    machines->leader = NULL;
+    cluster_resign(machines->cluster);
+    store_reset(machines->store);
+    member_post(machines, (JobEvent){EVENT_RESIGNED, .resigned = seat_copy(successor)});
 }
 
 static void carry_out(Machines *machines, const JobAction *action, bool from_leader) {
@@ -124,7 +153,16 @@ static void carry_out(Machines *machines, const JobAction *action, bool from_lea
         begin_deciding(machines, action->decide);
         break;
     case ACTION_DIAL:
-        (action->dial.may_lead ? cluster_dial_or_lead : cluster_dial)(machines->cluster);
+        dial(machines, &action->dial);
+        break;
+    case ACTION_CALL:
+        cluster_call(machines->cluster, &action->call.seats, action->call.claim);
+        break;
+    case ACTION_POST_SEAT:
+        cluster_post_seat(machines->cluster, &action->post_seat);
+        break;
+    case ACTION_RESIGN:
+        resign(machines, &action->resign);
         break;
     case ACTION_START:
         callbacks->start(context, action->start, cluster_master_address(machines->cluster));
@@ -191,11 +229,14 @@ static void trace(const QueuedEvent *queued, const JobActions *actions) {
 
 static void step(Machines *machines, const QueuedEvent *queued) {
     AUTO(JobActions_release) JobActions actions = {0};
-    Moment at = {job_clock_now(machines->clock), clock_wall_seconds()};
+    Nanos now = job_clock_now(machines->clock);
+    Moment at = {now, clock_wall_seconds(), tether_clock() - now};
     if (queued->for_leader)
         leader_step(machines->leader, at, &queued->event, &actions);
     else
         member_step(machines->member, at, &queued->event, &actions);
+    if (!queued->for_leader && !machines->clock->suspended && tether_set(member_deadline(machines->member)))
+        machines->callbacks->renew_limits(machines->context);
     if (debug_is_on())
         trace(queued, &actions);
     for (size_t i = 0; i < actions.count; i++)
@@ -311,13 +352,15 @@ static void on_cluster_failed(void *context, const char *reason) {
     tell_link_problem(context, reason, true, false);
 }
 
-static void on_cluster_ready(void *context, bool leads) {
-    Machines *machines = context;
-    if (!leads) {
-        cluster_dial_or_lead(machines->cluster);
+static void begin_leading(Machines *machines) {
+    if (machines->leader) {
+        member_post(machines, (JobEvent){.type = EVENT_LEADS});
         return;
     }
     machines->leader = leader_new(machines->config, job_clock_now(machines->clock));
+    if (machines->has_succession)
+        leader_take_seat(machines->leader, machines->instance, machines->instance ^ ++machines->reigns,
+                         cluster_has_endpoint(machines->cluster), member_restart_policy(machines->member));
     int port = announce_store(machines);
     if (port > 0) {
         member_post(machines, (JobEvent){.type = EVENT_LEADS});
@@ -328,23 +371,41 @@ static void on_cluster_ready(void *context, bool leads) {
     on_cluster_failed(machines, error.text);
 }
 
+static void on_cluster_ready(void *context, bool leads) {
+    Machines *machines = context;
+    if (leads)
+        begin_leading(machines);
+    else
+        cluster_dial_or_lead(machines->cluster);
+}
+
 static void on_store_client(void *context, int fd) {
     store_adopt(((Machines *)context)->store, fd);
 }
 
 static void on_connected(void *context) {
-    member_post(context, (JobEvent){.type = EVENT_LINK_UP});
+    const Cluster *cluster = ((Machines *)context)->cluster;
+    member_post(context, (JobEvent){EVENT_LINK_UP, .link_up = {cluster_own_seat(cluster),
+                                                               cluster_members_port(cluster, PEER_LEADER)}});
 }
 
 static void on_received(void *context, int peer, Message *message) {
     Machines *machines = context;
-    post(machines, peer != PEER_LEADER,
-         event_of_message(peer, !cluster_is_proven(machines->cluster, peer), message));
+    JobEvent event = event_of_message(peer == PEER_CALLED ? PEER_ENVOY : peer,
+                                      !cluster_is_proven(machines->cluster, peer), message);
+    if (message->type == MESSAGE_HELLO)
+        event.received.origin_port = cluster_members_port(machines->cluster, peer);
+    post(machines, peer != PEER_LEADER, event);
 }
 
-static void on_closed(void *context, int peer, const char *reason) {
+static void on_closed(void *context, int peer, const char *reason, Departure departure) {
     post(context, peer != PEER_LEADER,
-         (JobEvent){EVENT_LINK_CLOSED, .link_closed = {peer, text_new(reason)}});
+         (JobEvent){EVENT_LINK_CLOSED, .link_closed = {peer, text_new(reason), departure}});
+}
+
+static void on_rumour(void *context, const Seat *seat) {
+    member_post(context, (JobEvent){EVENT_RUMOUR, .rumour = seat_copy(seat)});
+    leader_post(context, (JobEvent){EVENT_RUMOUR, .rumour = seat_copy(seat)});
 }
 
 static const ClusterCallbacks CLUSTER_CALLBACKS = {
@@ -354,6 +415,7 @@ static const ClusterCallbacks CLUSTER_CALLBACKS = {
     .connected = on_connected,
     .received = on_received,
     .closed = on_closed,
+    .rumour = on_rumour,
 };
 
 static int64_t random_instance(void) {
@@ -364,6 +426,7 @@ static int64_t random_instance(void) {
 
 Machines *machines_open(Loop *loop, JobClock *clock, const JobConfig *job, const ClusterConfig *cluster,
                         const MachinesCallbacks *callbacks, void *context) {
+    int64_t instance = random_instance();
     Machines *machines = xmalloc(sizeof *machines);
     *machines = (Machines){
         .loop = loop,
@@ -371,7 +434,9 @@ Machines *machines_open(Loop *loop, JobClock *clock, const JobConfig *job, const
         .clock = clock,
         .callbacks = callbacks,
         .context = context,
-        .member = member_new(job, random_instance(), job_clock_now(clock)),
+        .instance = instance,
+        .has_succession = cluster->job_name != NULL,
+        .member = member_new(job, instance, job_clock_now(clock)),
         .store = store_new(loop),
         .agent_store = cluster->agent_store,
     };

@@ -18,6 +18,7 @@ parts += static_library(
     'signals.c',
     'status.c',
     'suspension.c',
+    'tether.c',
     'attempt/admission.c',
     'attempt/announced.c',
     'attempt/attempt.c',

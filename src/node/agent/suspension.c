@@ -1,5 +1,7 @@
 #include "node/agent/suspension.h"
 
+#include "node/agent/tether.h"
+
 /* Further rounds catch what was forked meanwhile. */
 #define ROUNDS 8
 
@@ -23,7 +25,7 @@ void suspension_end(Suspension *suspension) {
     ranks_note_resumed(suspension->ranks, suspension->clock->suspended ? clock_now() : 0);
     job_clock_now(suspension->clock);
     suspension->clock->suspended = false;
-    for (size_t i = stopped->count; i-- > 0;)
+    for (size_t i = tether_holds() ? 0 : stopped->count; i-- > 0;)
         process_signal(&stopped->items[i], SIGCONT);
     process_list_release(stopped);
 }

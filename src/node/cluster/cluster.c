@@ -6,8 +6,11 @@
 #include "base/alloc.h"
 #include "base/say.h"
 #include "node/cluster/dialer.h"
+#include "node/cluster/envoys.h"
 #include "node/cluster/listener.h"
+#include "node/cluster/parting.h"
 #include "node/cluster/role.h"
+#include "node/cluster/signpost.h"
 
 #define LOOKUP_RETRY_DELAY (500 * MILLISECOND)
 /* A leader that was killed holds its port until it has ended its ranks. */
@@ -20,7 +23,10 @@ struct Cluster {
     const ClusterCallbacks *callbacks;
     void *context;
     Links links;
-    Role role;
+    Role role; /* as it was at the start */
+    bool leads;
+    Seat seat;           /* the leader's */
+    bool has_met_leader; /* that proved the secret */
 
     Nanos opened;
     Timer timer;
@@ -29,6 +35,10 @@ struct Cluster {
     Error unresolved;      /* empty until a lookup of it has failed */
 
     Listener *listener;
+    int port; /* on which that listens */
+    Envoys *envoys;
+    Signpost *signpost;
+
     Link **members; /* by ascending peer number */
     size_t member_count;
     size_t member_capacity;
@@ -37,8 +47,13 @@ struct Cluster {
 
     Dialer *dialer;
     Link *leader;
-    bool may_lead;
+ bool is_led; /* a leader has spoken over that */
+ bool may_lead;
 };
+
+static const char *endpoint_host(const Cluster *cluster) {
+    return text_or(cluster->config->host, "127.0.0.1");
+}
 
 static int compare_peer(const void *peer, const void *member) {
     int wanted = *(const int *)peer;
@@ -66,22 +81,42 @@ static void forget_link(Cluster *cluster, const Link *link) {
         memmove(member, member + 1,
                 (size_t)(cluster->members + cluster->member_count - member) * sizeof(Link *));
     }
-    if (link == cluster->leader)
-        cluster->leader = NULL;
+    if (link == cluster->leader) {
+ cluster->leader = NULL;
+ cluster->is_led = false;
+}
 }
 
 static void on_foreign(void *context, int fd) {
     const Cluster *cluster = context;
-    cluster->callbacks->store_client(cluster->context, fd);
+    if (cluster->leads)
+        cluster->callbacks->store_client(cluster->context, fd);
+    else
+        close(fd);
+}
+
+static void send_on(Cluster *cluster, Link *link) {
+    if (cluster->is_led && link->handshake.receiving.keyed) {
+        Payload *payload = payload_new(&(Message){MESSAGE_REDIRECT, .redirect = cluster->seat});
+        link_send(link, payload);
+        payload_release(payload);
+    }
+    parting_say(link, false);
 }
 
 static void on_opened(void *context, Link *link) {
     Cluster *cluster = context;
     if (link == cluster->leader) {
         link->peer = PEER_LEADER;
-        cluster->links.credentials.has_met_leader |= link->handshake.receiving.keyed;
+        cluster->has_met_leader |= link->handshake.receiving.keyed;
+        cluster->links.credentials.has_met_leader = cluster->has_met_leader;
+        signpost_rest(cluster->signpost);
         dialer_stop(cluster->dialer);
         cluster->callbacks->connected(cluster->context);
+        return;
+    }
+    if (!cluster->leads) {
+        send_on(cluster, link);
         return;
     }
     link->peer = ++cluster->last_peer;
@@ -91,8 +126,27 @@ static void on_opened(void *context, Link *link) {
 }
 
 static void on_received(void *context, Link *link, Message *message) {
-    const Cluster *cluster = context;
-    cluster->callbacks->received(cluster->context, link->peer, message);
+    Cluster *cluster = context;
+    if (message->type == MESSAGE_PARTING) {
+        forget_link(cluster, link);
+        link_drop(link);
+        cluster->callbacks->closed(cluster->context, link->peer, "its connection closed",
+                                   message->parting.exits ? DEPARTURE_FAREWELL : DEPARTURE_GAVE_UP);
+        return;
+    }
+
+    cluster->is_led |= link == cluster->leader && message->type != MESSAGE_REDIRECT;
+cluster->callbacks->received(cluster->context, link->peer, message);
+}
+
+static void on_answered(void *context, Message *answer) {
+    Cluster *cluster = context;
+    if (cluster->config->token_is_exposed)
+        return;
+    if (answer->type == MESSAGE_REDIRECT)
+        cluster->callbacks->rumour(cluster->context, &answer->redirect);
+    else if (answer->type == MESSAGE_CLAIM)
+        cluster->callbacks->received(cluster->context, PEER_CALLED, answer);
 }
 
 /* Once for each cause, so that callers cannot flood the console. */
@@ -114,10 +168,10 @@ static void on_ended(void *context, Link *link, const char *reason) {
     Cluster *cluster = context;
     forget_link(cluster, link);
     if (link->peer != 0)
-        cluster->callbacks->closed(cluster->context, link->peer, reason);
-    else if (cluster->role.leads)
+        cluster->callbacks->closed(cluster->context, link->peer, reason, parting_read_end(link));
+    else if (link->accepted && cluster->leads)
         tell_of_refusal(cluster, link);
-    else
+    else if (!link->accepted)
         dialer_rebuffed(cluster->dialer, link);
 }
 
@@ -133,8 +187,15 @@ static void fail(void *context, const char *reason) {
 
 static void announce_role(Cluster *cluster) {
     const ClusterConfig *config = cluster->config;
-    if (cluster->role.fd >= 0)
+    cluster->leads = cluster->role.leads;
+    if (!cluster->leads && config->job_name)
+        cluster->role.fd = address_listen(NULL, 0);
+    cluster->port =
+        cluster->leads || cluster->role.fd < 0 ? cluster->role.port : socket_port(cluster->role.fd);
+    if (cluster->role.fd >= 0) {
+        listener_free(cluster->listener);
         cluster->listener = listener_new(&cluster->links, fd_take(&cluster->role.fd));
+    }
     if (cluster->role.leads && config->token_is_optional && !config->token_is_exposed)
         say("this job was given no token, so its nodes know each other by ~/.heeler/token where they share "
             "it");
@@ -161,7 +222,7 @@ static void take_role(void *context) {
 static bool on_unanswered(void *context) {
     Cluster *cluster = context;
     Error error;
-    if (!cluster->may_lead || !cluster->role.found_port_taken ||
+    if (!cluster->may_lead || !seat_is_endpoint(&cluster->seat) || !cluster->role.found_port_taken ||
         role_take(cluster->config, &cluster->addresses, &cluster->role, &error) < 0 || !cluster->role.leads)
         return true;
     announce_role(cluster);
@@ -227,15 +288,69 @@ Cluster *cluster_open(Loop *loop, const ClusterConfig *config, const ClusterCall
     *cluster = (Cluster){.loop = loop, .config = config, .callbacks = callbacks, .context = context};
     cluster->opened = clock_now();
     links_init(&cluster->links, loop, &link_callbacks, cluster);
+    if (config->job_name)
+        cluster->signpost = signpost_open(loop, config->job_name, callbacks->rumour, context);
     loop_set_timer(loop, &cluster->timer, 0, begin, cluster);
     return cluster;
+}
+
+void cluster_turn_to(Cluster *cluster, const Seat *seat) {
+    if (value_equal(&Seat_type, &cluster->seat, seat))
+        return;
+    cluster_drop(cluster, PEER_LEADER);
+    dialer_free(cluster->dialer);
+    cluster->dialer = NULL;
+    value_assign(&Seat_type, &cluster->seat, seat);
+}
+
+void cluster_stand(Cluster *cluster, const Seat *seat) {
+    cluster_drop(cluster, PEER_LEADER);
+    cluster_turn_to(cluster, cluster->role.leads ? &(Seat){0} : seat);
+    cluster->leads = true;
+    cluster->links.credentials.has_met_leader = false; /* which is no demand on its own members */
+}
+
+void cluster_resign(Cluster *cluster) {
+    while (cluster->member_count > 0)
+        cluster_drop(cluster, cluster->members[cluster->member_count - 1]->peer);
+    cluster->leads = false;
+    cluster->links.credentials.has_met_leader = cluster->has_met_leader = true;
+}
+
+bool cluster_has_endpoint(const Cluster *cluster) {
+    return cluster->role.leads;
+}
+
+Seat cluster_own_seat(const Cluster *cluster) {
+    return cluster->config->job_name ? (Seat){cluster_own_host(cluster), MAX(cluster->port, 0)} : (Seat){0};
+}
+
+int cluster_members_port(const Cluster *cluster, int peer) {
+    const Link *link = find_link(cluster, peer);
+    return !link ? 0 : link->accepted ? ntohs(link->origin.v4.sin_port) : MAX(socket_port(link->fd), 0);
+}
+
+void cluster_call(Cluster *cluster, const SeatList *seats, Message *message) {
+    if (!cluster->envoys)
+        cluster->envoys = envoys_new(cluster->loop, &cluster->links.credentials, endpoint_host(cluster),
+                                     cluster->config->port, on_answered, cluster);
+    envoys_send(cluster->envoys, seats, message);
+}
+
+void cluster_post_seat(Cluster *cluster, const Seat *seat) {
+    if (seat_is_endpoint(seat))
+        signpost_rest(cluster->signpost);
+    else
+        signpost_write(cluster->signpost, seat);
 }
 
 void cluster_dial(Cluster *cluster) {
     static const DialerCallbacks callbacks = {on_dialed, on_unanswered, fail};
     if (!cluster->dialer)
-        cluster->dialer = dialer_new(cluster->loop, cluster->role.master_address, cluster->config->port,
-                                     &callbacks, cluster);
+        cluster->dialer =
+            dialer_new(cluster->loop, text_or(cluster->seat.host, endpoint_host(cluster)),
+                       cluster->seat.port ? cluster->seat.port : cluster->config->port, &callbacks, cluster);
+    signpost_read(cluster->signpost);
     cluster_drop(cluster, PEER_LEADER);
     cluster->may_lead = false;
     dialer_start(cluster->dialer);
@@ -257,6 +372,8 @@ bool cluster_found_no_leader(Cluster *cluster) {
 }
 
 bool cluster_is_proven(const Cluster *cluster, int peer) {
+    if (peer == PEER_CALLED) /* no other answer is passed on */
+        return true;
     const Link *link = find_link(cluster, peer);
     return link && link->handshake.receiving.keyed && !cluster->config->token_is_exposed;
 }
@@ -285,11 +402,13 @@ void cluster_drop(Cluster *cluster, int peer) {
     if (!link)
         return;
     forget_link(cluster, link);
-    link_drop(link);
+    parting_say(link, false);
 }
 
 const char *cluster_master_address(const Cluster *cluster) {
-    return cluster->role.master_address;
+    if (cluster->leads && cluster->role.leads)
+        return cluster->role.master_address;
+    return text_or(cluster->seat.host, endpoint_host(cluster));
 }
 
 char *cluster_own_host(const Cluster *cluster) {
@@ -304,7 +423,7 @@ char *cluster_own_host(const Cluster *cluster) {
 
 int cluster_store_port(Cluster *cluster, bool agent_store) {
     if (agent_store || (!cluster->listener && cluster->config->port != 0))
-        return cluster->role.port;
+        return cluster->port;
     AUTO_CLOSE int fd = address_listen(NULL, 0);
     return fd < 0 ? fd : socket_port(fd);
 }
@@ -316,7 +435,14 @@ void cluster_close(Cluster *cluster) {
     lookup_cancel(cluster->lookup);
     dialer_free(cluster->dialer);
     listener_free(cluster->listener);
+    for (size_t i = 0; i < cluster->member_count; i++)
+        parting_say(cluster->members[i], true);
+    if (cluster->leader)
+        parting_say(cluster->leader, true);
+    signpost_close(cluster->signpost);
     links_close(&cluster->links);
+    envoys_free(cluster->envoys);
+    Seat_release(&cluster->seat);
     free(cluster->members);
     free(cluster);
 }

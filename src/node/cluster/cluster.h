@@ -7,7 +7,8 @@
 
 /* On the leader, each link that is let in gets a new peer number from 1 up. Elsewhere the one peer is: */
 enum {
-    PEER_LEADER = -1
+    PEER_LEADER = -1,
+    PEER_CALLED = -2 /* whoever answers cluster_call() */
 };
 
 /* These run from the loop, never from inside a cluster_ call. */
@@ -17,7 +18,9 @@ typedef struct {
     void (*store_client)(void *context, int fd);
     void (*connected)(void *context); /* cluster_dial() reached the leader */
     void (*received)(void *context, int peer, Message *message);
-    void (*closed)(void *context, int peer, const char *reason); /* not after cluster_drop() */
+    /* Not after cluster_drop(). */
+    void (*closed)(void *context, int peer, const char *reason, Departure departure);
+    void (*rumour)(void *context, const Seat *seat); /* a leader may be there */
 } ClusterCallbacks;
 
 typedef struct Cluster Cluster;
@@ -25,6 +28,29 @@ typedef struct Cluster Cluster;
 /* Finds out whether this node leads, and if so listens. `config` and `callbacks` outlive the result. */
 Cluster *cluster_open(Loop *loop, const ClusterConfig *config, const ClusterCallbacks *callbacks,
                       void *context);
+
+/* Where the leader is called from now on. That begins as the endpoint. */
+void cluster_turn_to(Cluster *cluster, const Seat *seat);
+
+/* Leads at its own port, which others know as that seat. */
+void cluster_stand(Cluster *cluster, const Seat *seat);
+
+/* Closes the members' links. Callers are then sent on to this node's leader. */
+void cluster_resign(Cluster *cluster);
+
+bool cluster_has_endpoint(const Cluster *cluster);
+
+/* Where this node would lead, to release. It has no port if it cannot. */
+Seat cluster_own_seat(const Cluster *cluster);
+
+/* The port at the member's end of a link, as this end sees it. A proxy changes it. */
+int cluster_members_port(const Cluster *cluster, int peer);
+
+/* See envoys_send(). */
+void cluster_call(Cluster *cluster, const SeatList *seats, Message *message);
+
+/* Keeps this leader's seat in the home folder, unless it is the endpoint. */
+void cluster_post_seat(Cluster *cluster, const Seat *seat);
 
 /* Keeps trying to reach the leader until it does. */
 void cluster_dial(Cluster *cluster);

@@ -17,6 +17,7 @@ typedef struct {
     int port;                  /* 0 picks a free one */
     const char *local_address; /* --local-addr, or NULL */
     Leadership leadership;     /* IF_LOCAL: lead where `host` is this machine and the port is free */
+    const char *job_name;      /* the same on all nodes, where any can take over as leader; otherwise NULL */
     bool agent_store;          /* false where rank 0 hosts the store */
     const char *token;         /* NULL for none */
     bool token_is_optional;    /* it is the home folder's, which other nodes may not have */

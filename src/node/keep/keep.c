@@ -181,7 +181,12 @@ static void on_fetched(void *context, int64_t id, const char *problem, bool is_f
 static void open_door(Keep *keep, const char *own_host) {
     const ClusterConfig *cluster = keep->host.cluster;
     Credentials *credentials = &keep->fetcher.credentials;
-    if (cluster->alone || keep->server.door)
+    Door *door = model_copy(keep->server.door);
+    if (door) {
+        text_set(&door->host, own_host); /* the leader may have moved */
+        MODEL_REPLACE(keep->server.door, door);
+    }
+    if (cluster->alone || door)
         return;
     int result = sodium_init() < 0 ? -EIO : credentials_init(credentials, cluster->token, false);
     credentials->is_optional = cluster->token_is_optional;

@@ -74,6 +74,23 @@ class Host(Namespace):
         """Drop this host's packets silently, as a broken switch does."""
         self.switch.shell(f"ip link set {self.port} nomaster")
 
+    def block(self, others, rule, ways=("input", "output")):
+        """Have this host's firewall apply a rule to the TCP packets from and to those hosts."""
+        if not shutil.which("nft"):
+            pytest.skip("nft is not installed")
+        addresses = ", ".join(other.address for other in others)
+        # The resets that the firewall itself sends must get out.
+        sides = {"input": "saddr", "output": "daddr"}
+        chains = "".join(
+            f"chain {way} {{ type filter hook {way} priority 0\n"
+            f"ip {sides[way]} {{ {addresses} }} tcp flags & rst == 0 {rule}\n}}\n"
+            for way in ways
+        )
+        self.shell(f"echo 'table ip cut {{\n{chains}}}' | nft -f -")
+
+    def unblock(self):
+        self.shell("nft delete table ip cut")
+
     def mend(self):
         self.switch.shell(f"ip link set {self.port} master switch")
 

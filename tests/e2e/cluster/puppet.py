@@ -23,6 +23,15 @@ def is_locked(path):
     return False
 
 
+def is_running(path):
+    """One that heeler holds still can do nothing."""
+    try:
+        status = Path(f"/proc/{json.loads(path.read_text())['pid']}/stat").read_text()
+    except OSError:
+        return False
+    return is_locked(path) and status.rpartition(") ")[2][0] != "T"
+
+
 def note(name):
     with (FOLDER / name).open("a") as file:
         file.write(RANK + "\n")
@@ -37,7 +46,7 @@ def announce():
     own = FOLDER / f"{time.monotonic_ns():020}.{ATTEMPT}.new"
     file = own.open("w")
     fcntl.flock(file, fcntl.LOCK_EX)
-    if any(is_locked(other) for other in FOLDER.glob("*.json") if other.suffixes[0] != f".{ATTEMPT}"):
+    if any(is_running(other) for other in FOLDER.glob("*.json") if other.suffixes[0] != f".{ATTEMPT}"):
         note("overlap")
     json.dump({**os.environ, "pid": os.getpid(), "host": socket.gethostname()}, file)
     file.flush()

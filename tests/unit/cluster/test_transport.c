@@ -56,15 +56,16 @@ static void on_received(void *context, int peer, Message *message) {
     LIST_ADD(end->notes, text_new(message->note.text));
 }
 
-static void on_closed(void *context, int peer, const char *reason) {
+static void on_closed(void *context, int peer, const char *reason, Departure departure) {
+    (void)departure;
     End *end = context;
     end->peer = peer;
     error_set(&end->closed, 0, "%s", reason);
 }
 
 static void open_end(End *end, int port) {
-    static const ClusterCallbacks callbacks = {on_ready,     on_failed,   on_store_client,
-                                               on_connected, on_received, on_closed};
+    static const ClusterCallbacks callbacks = {
+        on_ready, on_failed, on_store_client, on_connected, on_received, on_closed, NULL};
     *end = (End){.config = {.host = "127.0.0.1", .port = port, .agent_store = true, .token = "secret"}};
     end->cluster = cluster_open(loop, &end->config, &callbacks, end);
     RUN_UNTIL(end->ready)

@@ -16,17 +16,20 @@ void require(const World *world, bool condition, const char *what) {
 }
 
 static const Agent *leader_of(const World *world, const Agent *agent) {
-    return agent->leader ? agent : agent->wire ? world->wires[agent->wire].leader : NULL;
+    return agent->wire ? world->wires[agent->wire].leader : agent;
 }
 
-static Attempt *find_attempt(World *world, const Agent *leader, const StartOrder *start) {
+static Attempt *find_attempt(World *world, const Agent *agent, const StartOrder *start) {
+    const Agent *leader = leader_of(world, agent);
+    int reign = agent->wire ? world->wires[agent->wire].reign : agent->reigns;
     int number = start->attempt;
     for (int i = 0; i < world->attempt_count; i++)
-        if (world->attempts[i].leader == leader && world->attempts[i].number == number)
+        if (world->attempts[i].leader == leader && world->attempts[i].reign == reign && world->attempts[i].number == number)
             return &world->attempts[i];
     require(world, world->attempt_count < MAX_ATTEMPTS, "the number of attempts is bounded");
     world->attempts[world->attempt_count] = (Attempt){
         .leader = leader,
+        .reign = reign,
         .number = number,
         .restarts = start->restarts,
         .node_count = start->node_count,
@@ -34,17 +37,15 @@ static Attempt *find_attempt(World *world, const Agent *leader, const StartOrder
     return &world->attempts[world->attempt_count++];
 }
 
-/* A frozen host runs nothing, and can learn that it was given up only after it has woken. */
-static void check_alone(const World *world, const Agent *starter, const Attempt *attempt) {
-    for (int i = 0; i < world->agent_count; i++) {
+void check_alone(const World *world, const Agent *agent) {
+    for (int i = 0; world_runs_ranks(world, agent) && i < world->agent_count; i++) {
         const Agent *other = &world->agents[i];
-        /* A leader whose nodes are all new cannot know of a save that an old one is still finishing. */
-        if (other->attempt && other->saves_until && attempt->number == 0)
+        if (!world_runs_ranks(world, other) || other->attempt == agent->attempt)
             continue;
-        require(world,
-                !other->attempt || other->attempt == attempt || other->ranks_succeeded || other->froze ||
-                    starter->froze,
-                "two attempts never run at once");
+        /* A leader whose nodes are all new cannot know of a save that an old one is still finishing. */
+        const Agent *newer = other->attempt > agent->attempt ? other : agent;
+        const Agent *older = newer == other ? agent : other;
+        require(world, older->saves_until && newer->attempt->number == 0, "two attempts never run at once");
     }
 }
 
@@ -52,7 +53,7 @@ static void check_continuity(const World *world, const Agent *agent, const Attem
     const Attempt *last = agent->last_attempt;
     if (!last)
         return;
-    bool same_leader = last->leader == attempt->leader;
+    bool same_leader = last->leader == attempt->leader && last->reign == attempt->reign;
     bool is_next = attempt->number == last->number + 1;
     if (same_leader)
         require(world,
@@ -68,7 +69,7 @@ static void check_continuity(const World *world, const Agent *agent, const Attem
 
 Attempt *check_start(World *world, Agent *agent, const StartOrder *start) {
     const JobConfig *config = &agent->config;
-    Attempt *attempt = find_attempt(world, leader_of(world, agent), start);
+    Attempt *attempt = find_attempt(world, agent, start);
     int node_rank = start->node_rank;
     require(world, !agent->attempt, "a node runs one attempt at a time");
     require(world, start->restarts == attempt->restarts, "there is one restart count");
@@ -79,7 +80,7 @@ Attempt *check_start(World *world, Agent *agent, const StartOrder *start) {
             node_rank >= 0 && node_rank < attempt->node_count && !(attempt->ranks_taken >> node_rank & 1),
             "each node has a rank of its own");
     require(world, config->node_rank < 0 || config->node_rank == node_rank, "a fixed rank is kept");
-    check_alone(world, agent, attempt);
+
     check_continuity(world, agent, attempt, node_rank);
     attempt->ranks_taken |= 1U << MAX(node_rank, 0);
     agent->last_attempt = attempt;

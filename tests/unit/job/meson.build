@@ -1,2 +1,2 @@
-names = ['deciding', 'simulation', 'wire_report']
-helpers = files('invariants.c', 'keeping.c', 'world.c')
+names = ['deciding', 'simulation', 'succession', 'wire_report']
+helpers = files('invariants.c', 'keeping.c', 'network.c', 'world.c')

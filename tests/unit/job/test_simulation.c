@@ -7,7 +7,6 @@
 #include "base/exit_code.h"
 #include "world.h"
 
-#define SIGNAL_BIT(number) (UINT64_C(1) << ((number) - 1))
 #define LONGEST_JOB (10 * MINUTE)
 
 enum {
@@ -24,8 +23,8 @@ static void replace(World *world, const Agent *lost, Nanos soonest) {
     if (world_random(world, 4) == 0)
         return;
     world_run(world, world->now + soonest + world_random(world, 3 * SECOND));
-    if (!lost->leader || !world->leader->alive)
-        world_start_agent(world, lost->config.node_rank, lost->leader != NULL);
+    if (!lost->has_endpoint || !world->endpoint->alive)
+        world_start_agent(world, lost->config.node_rank, lost->has_endpoint);
 }
 
 static void crash_rank(World *world, Agent *victim) {
@@ -38,12 +37,12 @@ static Nanos leader_absence(const World *world, const Agent *lost) {
     for (int i = 0; i < world->agent_count; i++)
         all_reachable &= world->agents[i].cut_until <= world->now - SECOND || !world->agents[i].cut_until;
     bool meets_a_survivor = all_reachable && world->config.min_nodes == world->config.max_nodes;
-    return !lost->leader || meets_a_survivor ? 0 : SIM_NODE_TIMEOUT + SIM_GRACE + SECOND;
+    return !lost->has_endpoint || meets_a_survivor ? 0 : SIM_NODE_TIMEOUT + SIM_GRACE + SECOND;
 }
 
 static void kill_agent(World *world, Agent *victim) {
     victim->disturbed = true;
-    world_end_agent(world, victim);
+    world_end_agent(world, victim, DEPARTURE_DIED);
     replace(world, victim, leader_absence(world, victim));
 }
 
@@ -65,10 +64,7 @@ static void reset_link(World *world, Agent *victim) {
 }
 
 static void freeze(World *world, Agent *victim) {
-    Nanos length = world_random(world, 4 * SIM_NODE_TIMEOUT);
-    victim->disturbed = victim->froze = true;
-    victim->frozen_until = world->now + length;
-    victim->time_frozen += length;
+    world_freeze(world, victim, world_random(world, 4 * SIM_NODE_TIMEOUT));
 }
 
 static void send_term(World *world, Agent *agent) {
@@ -134,26 +130,14 @@ static const struct {
 };
 
 static void start_job(World *world, uint64_t seed) {
-    *world = (World){.seed = seed, .random = seed * 0x9E3779B97F4A7C15U, .verbose = getenv("SEED") != NULL};
+    world_begin(world, seed);
     bool fixed = world_random(world, 3) == 0;
     int most = 2 + (int)world_random(world, 3);
     int least = fixed ? most : 1 + (int)world_random(world, most);
-    world->longest_delay = world_random(world, 2) ? MILLISECOND : 300 * MILLISECOND;
     world->longest_verdict = world_random(world, 2) ? MILLISECOND : 3 * SECOND;
-    world->encodes = seed % 16 == 0;
     world->keeps = seed % 3 == 0;
-    world->config = (JobConfig){
-        .run_id = "simulated",
-        .host = "host",
-        .workers = 1,
-        .min_nodes = least,
-        .max_nodes = most,
-        .join_timeout = 20 * SECOND,
-        .last_call = SECOND,
-        .stop_signal = SIGTERM,
-        .handled_signals = SIGNAL_BIT(SIGTERM),
-        .warning_signals = SIGNAL_BIT(SIGUSR1),
-    };
+    world->config.min_nodes = least;
+    world->config.max_nodes = most;
     world->config.keep_every = (int)(seed / 3 % 3);
     world->config.max_restarts = (int)world_random(world, 4);
     world->config.restart_backoff = world_random(world, 2) * SECOND;
@@ -181,11 +165,6 @@ static void strike_at_random(World *world) {
 static void finish_job(World *world) {
     world_run(world, LONGEST_JOB);
     check_ending(world);
-}
-
-static uint64_t number_from(const char *variable, uint64_t fallback) {
-    const char *text = getenv(variable);
-    return text ? strtoull(text, NULL, 10) : fallback;
 }
 
 TEST(the_invariants_hold_whatever_goes_wrong) {
@@ -301,7 +280,7 @@ TEST(a_replacement_gets_the_place_for_which_a_dead_one_waits) {
         for (int dead = 0; dead < 2; dead++) {
             victim->cut_until = NEVER;
             victim->disturbed = true;
-            world_end_agent(&world, victim);
+            world_end_agent(&world, victim, DEPARTURE_DIED);
             victim = world_start_agent(&world, victim->config.node_rank, false);
             world_run(&world, world.now + SECOND / 2);
         }

@@ -1,23 +1,41 @@
 #include "world.h"
 
+#include <signal.h>
 #include <stdio.h>
 
 #include "base/alloc.h"
 #include "core/job/hearing.h"
 #include "core/job/trace.h"
-#include "model/codec.h"
 
 #define TICK (250 * MILLISECOND)
-#define WORK (4 * SECOND)
-
-enum {
-    AT_MEMBER,
-    AT_LEADER
-};
+#define GUARDIANS_LAG (250 * MILLISECOND)
+#define SIGNAL_BIT(number) (UINT64_C(1) << ((number) - 1))
 
 int64_t world_random(World *world, int64_t below) {
     world->random = world->random * 6364136223846793005U + 1442695040888963407U;
     return below > 0 ? (int64_t)((world->random >> 16) % (uint64_t)below) : 0;
+}
+
+uint64_t number_from(const char *variable, uint64_t fallback) {
+    const char *text = getenv(variable);
+    return text ? strtoull(text, NULL, 10) : fallback;
+}
+
+void world_begin(World *world, uint64_t seed) {
+    *world = (World){.seed = seed, .random = seed * 0x9E3779B97F4A7C15U, .verbose = getenv("SEED") != NULL};
+    world->longest_delay = world_random(world, 2) ? MILLISECOND : 300 * MILLISECOND;
+    world->encodes = seed % 16 == 0;
+    world->work = 4 * SECOND;
+    world->config = (JobConfig){
+        .run_id = "simulated",
+        .host = "host",
+        .workers = 1,
+        .join_timeout = 20 * SECOND,
+        .last_call = SECOND,
+        .stop_signal = SIGTERM,
+        .handled_signals = SIGNAL_BIT(SIGTERM),
+        .warning_signals = SIGNAL_BIT(SIGUSR1),
+    };
 }
 
 static void enqueue(World *world, Happening happening) {
@@ -32,7 +50,7 @@ static void enqueue(World *world, Happening happening) {
     world->queue[at] = happening;
 }
 
-static void schedule(World *world, Agent *agent, Nanos delay, Happening happening) {
+void world_schedule(World *world, Agent *agent, Nanos delay, Happening happening) {
     happening.agent = agent;
     happening.at = world->now + delay;
     happening.order = world->next_order++;
@@ -40,60 +58,25 @@ static void schedule(World *world, Agent *agent, Nanos delay, Happening happenin
 }
 
 void world_call_later(World *world, Agent *agent, Nanos delay, AgentFunction *call) {
-    schedule(world, agent, delay, (Happening){.kind = HAPPENS_CALL, .attempt = agent->attempt, .call = call});
+    world_schedule(world, agent, delay,
+                   (Happening){.kind = HAPPENS_CALL, .attempt = agent->attempt, .call = call});
 }
 
-static void transmit(World *world, int number, int end, JobEvent event) {
-    Wire *wire = &world->wires[number];
-    Nanos healed = MAX(wire->member->cut_until, wire->leader->cut_until);
-    if (healed == NEVER) {
-        JobEvent_release(&event);
-        return;
-    }
-    /* After a break, each connection waits for its own next retransmission. */
-    Nanos leaves = healed > world->now ? healed + world_random(world, SECOND) : world->now;
-    Nanos arrival = leaves + world_random(world, world->longest_delay);
-    wire->arrival[end] = MAX(wire->arrival[end], arrival);
-    HappeningKind kind = end == AT_LEADER ? HAPPENS_TO_LEADER : HAPPENS_TO_MEMBER;
-    schedule(world, end == AT_LEADER ? wire->leader : wire->member, wire->arrival[end] - world->now,
-             (Happening){.kind = kind, .wire = number, .event = event});
+/* Each host's clock starts somewhere else, and stands still while its agent is frozen. */
+static Moment moment_of(const World *world, const Agent *agent) {
+    return (Moment){.now = world->now - agent->time_frozen + (1 + (agent - world->agents) * 7 % 5) * HOUR,
+                    .left_out = agent->time_frozen};
 }
 
-static void send_close(World *world, int number, int end) {
-    transmit(world, number, end,
-             (JobEvent){EVENT_LINK_CLOSED, .link_closed = {number, text_new("its connection closed")}});
+void world_freeze(World *world, Agent *agent, Nanos length) {
+    agent->disturbed = true;
+    agent->frozen_until = world->now + length;
+    agent->time_frozen += length;
 }
 
-static void close_end(World *world, int number, int end) {
-    if (number == 0 || !world->wires[number].open[end])
-        return;
-    world->wires[number].open[end] = false;
-    send_close(world, number, !end);
-}
-
-void world_reset_wire(World *world, int number) {
-    send_close(world, number, AT_LEADER);
-    send_close(world, number, AT_MEMBER);
-}
-
-static Message *through_codec(const World *world, const Message *message) {
-    AUTO_BUFFER Buffer bytes = {0};
-    model_encode(&bytes, message, LAYOUT_WIRE);
-    Message *decoded = MODEL_DECODE(Message, bytes.data, bytes.length, NULL);
-    require(world, value_equal(&Message_link, &decoded, &message), "a message arrives as it was sent");
-    return decoded;
-}
-
-static void send_message(World *world, Agent *from, int number, int end, Message *message) {
-    JobEvent event = {EVENT_MESSAGE, .received.peer = number};
-    if (number != PEER_LOCAL && world->wires[number].open[!end]) {
-        event.received.message = world->encodes ? through_codec(world, message) : model_ref(message);
-        transmit(world, number, end, event);
-    } else if (number == PEER_LOCAL && from->leader) {
-        event.received.message = model_ref(message);
-        HappeningKind kind = end == AT_LEADER ? HAPPENS_TO_LEADER : HAPPENS_TO_MEMBER;
-        schedule(world, from, 0, (Happening){.kind = kind, .event = event});
-    }
+bool world_runs_ranks(const World *world, const Agent *agent) {
+    return agent->attempt && !agent->ranks_succeeded &&
+           (agent->woke_ranks || world->now - GUARDIANS_LAG < agent->deadline);
 }
 
 static void empty_tree(Agent *agent) {
@@ -107,10 +90,11 @@ static void stop_ranks(World *world, Agent *agent, Nanos limit) {
     require(world, agent->attempt, "only a tree that exists is stopped");
     Nanos delay = world_random(world, 2) ? limit : world_random(world, limit / 8);
     delay = MAX(delay, agent->saves_until - world->now);
-    schedule(world, agent, delay, (Happening){.kind = HAPPENS_TREE_EMPTY, .attempt = agent->attempt});
+    world_schedule(world, agent, delay, (Happening){.kind = HAPPENS_TREE_EMPTY, .attempt = agent->attempt});
 }
 
 static void stop_ranks_gently(World *world, Agent *agent, Nanos limit) {
+    agent->woke_ranks |= world->now >= agent->deadline;
     if (world->has_saves && agent->saves_until <= world->now && world_random(world, 2))
         agent->saves_until = world->now + world_random(world, SIM_SAVE);
     stop_ranks(world, agent, limit);
@@ -119,48 +103,78 @@ static void stop_ranks_gently(World *world, Agent *agent, Nanos limit) {
 static void kill_ranks(World *world, Agent *agent) {
     world->saves_cut_short += agent->saves_until > world->now;
     agent->saves_until = 0;
+    agent->woke_ranks = false;
     stop_ranks(world, agent, 0);
 }
 
-void world_end_agent(World *world, Agent *agent) {
+void world_end_agent(World *world, Agent *agent, Departure departure) {
     agent->alive = false;
     agent->saves_until = 0;
     if (agent->attempt) /* its guardian ends the tree */
-        stop_ranks(world, agent, agent->config.grace);
-    close_end(world, agent->wire, AT_MEMBER);
-    for (size_t i = 1; i < world->wire_count; i++)
-        if (world->wires[i].leader == agent)
-            close_end(world, (int)i, AT_LEADER);
+        stop_ranks(world, agent, MIN(agent->config.grace, MAX(agent->deadline - world->now, 0)));
+    network_close(world, agent->wire, AT_MEMBER, departure);
+    network_close_members(world, agent, departure);
+}
+
+static void begin_leading(World *world, Agent *agent) {
+    agent->wire = PEER_LOCAL;
+    if (!agent->leader) {
+        int64_t instance = agent - world->agents + 1;
+        world->turning_points++;
+        agent->reigns++;
+        agent->leader = leader_new(&agent->config, moment_of(world, agent).now);
+        if (agent->config.node_rank < 0)
+            leader_take_seat(agent->leader, instance, instance << 32 | agent->reigns, agent->has_endpoint,
+                             member_restart_policy(agent->member));
+    }
+    world_schedule(world, agent, 0, (Happening){.kind = HAPPENS_TO_MEMBER, .event.type = EVENT_LEADS});
+}
+
+static void resign(World *world, Agent *agent, const Seat *successor) {
+    leader_free(agent->leader);
+    agent->leader = NULL;
+    network_close_members(world, agent, DEPARTURE_GAVE_UP);
+    world_schedule(
+        world, agent, 0,
+        (Happening){.kind = HAPPENS_TO_MEMBER, .event = {EVENT_RESIGNED, .resigned = seat_copy(successor)}});
 }
 
 static void start_ranks(World *world, Agent *agent, const StartOrder *start) {
     agent->attempt = check_start(world, agent, start);
     agent->attempt->nodes_running++;
-    agent->ranks_ended = agent->ranks_succeeded = false;
+    agent->ranks_ended = agent->ranks_succeeded = agent->woke_ranks = false;
+    if (agent->leader)
+        world->leader = agent;
     if (world->keeps)
         keep_start_ranks(world, agent, start);
     if (agent->flaw)
-        schedule(world, agent, world_random(world, SECOND),
-                 (Happening){.kind = HAPPENS_FLAW, .attempt = agent->attempt});
-    schedule(world, agent, WORK + world_random(world, SECOND),
-             (Happening){.kind = HAPPENS_WORK_DONE, .attempt = agent->attempt});
+        world_schedule(world, agent, world_random(world, SECOND),
+                       (Happening){.kind = HAPPENS_FLAW, .attempt = agent->attempt});
+    world_schedule(world, agent, world->work + world_random(world, SECOND),
+                   (Happening){.kind = HAPPENS_WORK_DONE, .attempt = agent->attempt});
 }
 
 static void capture(World *world, Agent *agent, int id) {
     JobEvent answer = {EVENT_CAPTURED, .captured = {.id = id, .snapshot = MODEL_NEW(Snapshot)}};
-    schedule(world, agent, world_random(world, TICK),
-             (Happening){.kind = HAPPENS_TO_MEMBER, .event = answer});
+    world_schedule(world, agent, world_random(world, TICK),
+                   (Happening){.kind = HAPPENS_TO_MEMBER, .event = answer});
 }
 
 static void act_for_member(World *world, Agent *agent, const JobAction *action) {
     switch (action->type) {
     case ACTION_SEND:
-        send_message(world, agent, agent->wire, AT_LEADER, action->send.message);
+        network_send(world, agent, agent->wire, AT_LEADER, action->send.message);
         break;
     case ACTION_DROP:
     case ACTION_DIAL:
-        close_end(world, agent->wire, AT_MEMBER);
-        agent->dialing = action->type == ACTION_DIAL;
+        network_close(world, agent->wire, AT_MEMBER, DEPARTURE_GAVE_UP);
+        agent->dialing = action->type == ACTION_DIAL && !action->dial.stands;
+        if (agent->dialing) {
+            require(world, !agent->leader, "a node that leads calls no other leader");
+            agent->calls = action->dial.seat.port;
+        } else if (action->type == ACTION_DIAL) {
+            begin_leading(world, agent);
+        }
         break;
     case ACTION_START:
         start_ranks(world, agent, action->start);
@@ -187,7 +201,7 @@ static void act_for_member(World *world, Agent *agent, const JobAction *action) 
     case ACTION_EXIT:
         require(world, !agent->attempt, "no process is left behind");
         agent->exit_code = action->exit;
-        world_end_agent(world, agent);
+        world_end_agent(world, agent, DEPARTURE_FAREWELL);
         break;
     default:
         break;
@@ -205,69 +219,57 @@ static void trace(const World *world, const Agent *agent, const char *machine, c
     printf("%s", buffer_text(&lines));
 }
 
-/* Each host's clock starts somewhere else, and stands still while the host is frozen. */
-static Nanos clock_of(const World *world, const Agent *agent) {
-    return world->now - agent->time_frozen + (agent - world->agents) * 7 % 5 * HOUR;
-}
-
 void world_tell_member(World *world, Agent *agent, JobEvent event) {
     AUTO(JobActions_release) JobActions actions = {0};
-    member_step(agent->member, (Moment){.now = clock_of(world, agent)}, &event, &actions);
+    Moment at = moment_of(world, agent);
+    member_step(agent->member, at, &event, &actions);
+    Nanos deadline = member_deadline(agent->member);
+    agent->deadline = deadline == NEVER ? NEVER : deadline - at.now - at.left_out + world->now;
     trace(world, agent, "member", &event, &actions);
     JobEvent_release(&event);
     FOR_EACH (action, actions)
         act_for_member(world, agent, &action);
+    check_alone(world, agent);
 }
 
 static void act_for_leader(World *world, Agent *agent, const JobAction *action) {
     if (action->type == ACTION_SEND) {
+        MessageType type = action->send.message->type;
+        world->turning_points += type == MESSAGE_START || type == MESSAGE_PLEDGE;
         FOR_EACH (peer, action->send.peers) {
-            if (action->send.message->type == MESSAGE_REFUSE)
+            if (type == MESSAGE_REFUSE)
                 check_refusal(world, world->wires[peer].member, agent);
-            send_message(world, agent, peer, AT_MEMBER, action->send.message);
+            network_send(world, agent, peer, AT_MEMBER, action->send.message);
         }
     } else if (action->type == ACTION_DROP) {
-        close_end(world, action->drop, AT_LEADER);
+        network_close(world, action->drop, AT_LEADER, DEPARTURE_GAVE_UP);
+    } else if (action->type == ACTION_CALL) {
+        network_call(world, agent, &action->call);
+    } else if (action->type == ACTION_RESIGN) {
+        resign(world, agent, &action->resign);
     } else if (action->type == ACTION_DECIDE) {
         JobEvent verdict = {EVENT_VERDICT, .verdict = {action->decide->id, hearing_decide(action->decide)}};
-        schedule(world, agent, world_random(world, world->longest_verdict),
-                 (Happening){.kind = HAPPENS_TO_LEADER, .event = verdict});
+        world_schedule(world, agent, world_random(world, world->longest_verdict),
+                       (Happening){.kind = HAPPENS_TO_LEADER, .reign = agent->reigns, .event = verdict});
     }
 }
 
 static void tell_leader(World *world, Agent *agent, JobEvent event) {
+    if (!agent->leader) {
+        JobEvent_release(&event);
+        return;
+    }
     AUTO(JobActions_release) JobActions actions = {0};
-    Nanos now = clock_of(world, agent);
-    leader_step(agent->leader, (Moment){.now = now}, &event, &actions);
+    Nanos now = moment_of(world, agent).now;
+    leader_step(agent->leader, moment_of(world, agent), &event, &actions);
     trace(world, agent, "leader", &event, &actions);
     JobEvent_release(&event);
     FOR_EACH (action, actions)
         act_for_leader(world, agent, &action);
-    Nanos due = leader_next_due(agent->leader);
+    Nanos due = agent->leader ? leader_next_due(agent->leader) : NEVER;
     if (due != NEVER && due != agent->leader_due)
-        schedule(world, agent, MAX(due - now, 0), (Happening){.kind = HAPPENS_LEADER_DUE});
+        world_schedule(world, agent, MAX(due - now, 0), (Happening){.kind = HAPPENS_LEADER_DUE});
     agent->leader_due = due;
-}
-
-static void tell_of_no_answer(World *world, Agent *agent, bool nobody_listens) {
-    LinkProblemEvent problem = {.text = text_new("no answer"), .nobody_listens = nobody_listens};
-    world_tell_member(world, agent, (JobEvent){EVENT_LINK_PROBLEM, .link_problem = problem});
-}
-
-static void dial(World *world, Agent *agent) {
-    Agent *leader = world->leader;
-    /* The kernel takes connections for a process that is frozen. */
-    bool is_reachable = leader && MAX(agent->cut_until, leader->cut_until) <= world->now;
-    if (!is_reachable || !leader->alive) {
-        tell_of_no_answer(world, agent, is_reachable);
-        return;
-    }
-    world->wire_count = MAX(world->wire_count, 1U);
-    world->wires = xgrow(world->wires, &world->wire_capacity, world->wire_count + 1, sizeof(Wire));
-    agent->wire = (int)world->wire_count++;
-    world->wires[agent->wire] = (Wire){.member = agent, .leader = leader, .open = {true, true}};
-    agent->dialing = false;
-    world_tell_member(world, agent, (JobEvent){.type = EVENT_LINK_UP});
 }
 
 Agent *world_start_agent(World *world, int node_rank, bool leads) {
@@ -279,13 +281,15 @@ Agent *world_start_agent(World *world, int node_rank, bool leads) {
     agent->config.node_timeout = SIM_NODE_TIMEOUT / (1 + world_random(world, 2));
     agent->config.shutdown_timeout = world_random(world, 2 * SIM_GRACE);
     agent->config.no_restart_on[EXIT_SUPERVISOR] = !leads && world_random(world, 2);
-    agent->member = member_new(&agent->config, world->agent_count, clock_of(world, agent));
+    agent->member = member_new(&agent->config, world->agent_count, moment_of(world, agent).now);
     if (leads) {
-        world->leader = agent;
-        agent->leader = leader_new(&agent->config, clock_of(world, agent));
-        world_tell_member(world, agent, (JobEvent){.type = EVENT_LEADS});
+        if (!world->leader || !world->leader->alive)
+            world->leader = agent;
+        world->endpoint = agent;
+        agent->has_endpoint = true;
+        begin_leading(world, agent);
     }
-    schedule(world, agent, world_random(world, TICK), (Happening){.kind = HAPPENS_TICK});
+    world_schedule(world, agent, world_random(world, TICK), (Happening){.kind = HAPPENS_TICK});
     return agent;
 }
 
@@ -293,11 +297,11 @@ static void tick(World *world, Agent *agent) {
     if (agent->leader)
         tell_leader(world, agent, (JobEvent){.type = EVENT_TICK});
     if (agent->dialing)
-        dial(world, agent);
+        network_dial(world, agent);
     else if (!agent->leader) /* as the agent does, which cannot tell whether the member is content */
-        tell_of_no_answer(world, agent, false);
+        network_tell_of_no_answer(world, agent, false);
     world_tell_member(world, agent, (JobEvent){.type = EVENT_TICK});
-    schedule(world, agent, TICK, (Happening){.kind = HAPPENS_TICK});
+    world_schedule(world, agent, TICK, (Happening){.kind = HAPPENS_TICK});
 }
 
 /* With `signal` 0 it exits with an error. */
@@ -314,7 +318,7 @@ static void show_flaw(World *world, Agent *agent) {
         world_end_rank(world, agent, 0);
     } else if (agent->flaw == FLAW_DIES) {
         agent->attempt->broken = true;
-        world_end_agent(world, agent);
+        world_end_agent(world, agent, DEPARTURE_DIED);
     } else {
         agent->attempt->broken = true;
         world_tell_member(world, agent,
@@ -335,13 +339,28 @@ static void finish_work(World *world, Agent *agent) {
     }
 }
 
+static void hear_envoy(World *world, Agent *agent, Message *answer) {
+    if (answer->type == MESSAGE_REDIRECT)
+        tell_leader(world, agent, (JobEvent){EVENT_RUMOUR, .rumour = seat_copy(&answer->redirect)});
+    else
+        tell_leader(world, agent,
+                    (JobEvent){EVENT_MESSAGE, .received = {PEER_ENVOY, .message = model_ref(answer)}});
+}
+
 static void deliver(World *world, Happening *happening) {
+    if (happening->reign && happening->reign != happening->agent->reigns)
+        return;
     int end = happening->kind == HAPPENS_TO_LEADER ? AT_LEADER : AT_MEMBER;
     if (happening->wire) {
         bool *open = &world->wires[happening->wire].open[end];
         if (!*open)
             return;
         *open = happening->event.type != EVENT_LINK_CLOSED;
+    }
+    if (end == AT_MEMBER && happening->wire && world->wires[happening->wire].is_envoys) {
+        if (happening->event.type == EVENT_MESSAGE)
+            hear_envoy(world, happening->agent, happening->event.received.message);
+        return;
     }
     JobEvent event = happening->event;
     happening->event = (JobEvent){0};

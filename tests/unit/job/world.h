@@ -13,7 +13,12 @@
 
 enum {
     MAX_AGENTS = 16,
-    MAX_ATTEMPTS = 64
+    MAX_ATTEMPTS = 128
+};
+
+enum {
+    AT_MEMBER,
+    AT_LEADER
 };
 
 typedef struct Agent Agent;
@@ -32,9 +37,20 @@ typedef enum {
 typedef struct {
     Agent *member;
     Agent *leader;
+    int reign;      /* of that leader */
+    bool is_envoys; /* the caller is a leader too */
+    bool is_severed;
+ bool is_led; /* a leader has spoken over it */
     bool open[2];     /* at the member, and at the leader */
     Nanos arrival[2]; /* of the last thing sent to that end */
 } Wire;
+
+/* From one host to another. */
+typedef struct {
+    Nanos cut_until;
+    Nanos slow_until;
+    Nanos spacing; /* of messages until then */
+} Lane;
 
 /* What a piece's memory has in it. */
 typedef struct {
@@ -62,6 +78,7 @@ typedef struct {
 
 struct Attempt {
     const Agent *leader;
+    int reign;
     int number;
     int restarts;
     int node_count;
@@ -79,19 +96,25 @@ struct Agent {
     Member *member;
     bool alive;
     bool disturbed; /* a fault has struck it, so it may have dropped out of the job */
-    bool froze;
+    bool has_endpoint;
+    bool is_behind_proxy;
+    int reigns;
     bool was_refused;
     Flaw flaw;  /* which shows whenever it starts its ranks */
     int signal; /* that told it to stop, or 0 */
 
+    Lane routes[MAX_AGENTS];
     Nanos cut_until;
-    Nanos frozen_until;
+    Nanos frozen_until; /* its agent, at least: its ranks may run on */
     Nanos time_frozen;
     Nanos leader_due;
     bool dialing;
-    int wire; /* 0 for none */
+    int calls; /* a seat's port */
+    int wire;  /* 0 for none */
 
     Attempt *attempt; /* that has processes here */
+    Nanos deadline;   /* past which they are held still, on the world's clock */
+    bool woke_ranks;  /* by a signal to stop, in spite of that */
     bool ranks_ended;
     bool ranks_succeeded;
     Nanos saves_until; /* its tree will not end sooner, unless it is killed at once */
@@ -124,6 +147,7 @@ typedef struct {
     HappeningKind kind;
     Agent *agent;
     int wire;
+    int reign;              /* unless 0, it is void for any other leader */
     const Attempt *attempt; /* it is void unless that still runs there */
     JobEvent event;
     AgentFunction *call;
@@ -138,7 +162,11 @@ struct World {
     Nanos longest_verdict;
     bool encodes; /* each message, as a real link does; that is slow */
     JobConfig config;
-    bool has_saves; /* a stop may find a node in the middle of a long one */
+    Nanos work;            /* that an attempt needs */
+    bool firewall_refuses; /* calls, where a route is cut */
+    Nanos calm_from;
+    int turning_points; /* orders to start, requests for pledges and new leaders */
+    bool has_saves;     /* a stop may find a node in the middle of a long one */
     int saves_cut_short;
     bool keeps; /* the ranks keep their state */
     int64_t committed_step;
@@ -147,7 +175,8 @@ struct World {
 
     Agent agents[MAX_AGENTS];
     int agent_count;
-    Agent *leader; /* the last to have had the job's address */
+    Agent *endpoint; /* the last to have had the job's address */
+    Agent *leader;   /* that, or a later one to have started an attempt */
     Wire *wires;
     size_t wire_count;
     size_t wire_capacity;
@@ -162,20 +191,34 @@ struct World {
 
 /* world.c */
 int64_t world_random(World *world, int64_t below);
+uint64_t number_from(const char *variable, uint64_t fallback);
+void world_begin(World *world, uint64_t seed);
 void world_release(World *world);
 Agent *world_start_agent(World *world, int node_rank, bool leads);
 
 /* Takes over what the event owns. */
 void world_tell_member(World *world, Agent *agent, JobEvent event);
 void world_end_rank(World *world, Agent *agent, int signal);
-void world_end_agent(World *world, Agent *agent);
-void world_reset_wire(World *world, int number);
+void world_end_agent(World *world, Agent *agent, Departure departure);
+void world_freeze(World *world, Agent *agent, Nanos length);
+bool world_runs_ranks(const World *world, const Agent *agent);
+void world_schedule(World *world, Agent *agent, Nanos delay, Happening happening);
 
 /* It is void once the agent's ranks have gone. */
 void world_call_later(World *world, Agent *agent, Nanos delay, AgentFunction *call);
 
 /* Runs up to `until`. */
 void world_run(World *world, Nanos until);
+
+/* network.c */
+void world_reset_wire(World *world, int number);
+void network_sever(World *world, int number, int end); /* only that end hears of it */
+void network_close(World *world, int number, int end, Departure departure);
+void network_close_members(World *world, const Agent *leader, Departure departure);
+void network_send(World *world, Agent *from, int number, int end, Message *message);
+void network_dial(World *world, Agent *agent);
+void network_call(World *world, Agent *caller, const CallAction *call);
+void network_tell_of_no_answer(World *world, Agent *agent, bool nobody_listens);
 
 /* keeping.c */
 void keep_start_ranks(World *world, Agent *agent, const StartOrder *start);
@@ -184,5 +227,6 @@ void keep_obey(World *world, Agent *agent, const KeepDirective *directive);
 /* invariants.c */
 void require(const World *world, bool condition, const char *what);
 Attempt *check_start(World *world, Agent *agent, const StartOrder *start);
+void check_alone(const World *world, const Agent *agent);
 void check_refusal(const World *world, Agent *agent, const Agent *leader);
 void check_ending(const World *world);

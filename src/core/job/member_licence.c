@@ -1,0 +1,101 @@
+/* For how long this node's ranks may run, and the vote that it carries from one leader to the next. */
+#include "core/job/member_state.h"
+#include "core/job/restart.h"
+
+/* The two clocks are read one after the other, so their difference wavers. */
+#define SHORTEST_SLEEP (100 * MILLISECOND)
+
+void licence_advance(Member *member, Moment at) {
+    if (at.left_out - (member->real_now - member->now) > SHORTEST_SLEEP)
+        member->woke_at = at.now;
+    member->real_now = at.now + at.left_out;
+}
+
+void licence_take(Member *member, const Licence *licence) {
+    Vote *vote = &member->vote;
+    if (licence->reign != vote->backed)
+        vote->others_at = vote->backed_at;
+    vote->backed = licence->reign;
+    vote->backed_at = member->real_now;
+    vote->round = licence->round;
+    if (licence->span.known)
+        member->licensed_until =
+            MAX(member->licensed_until, MIN(licence->asked, member->real_now) + licence->span.value);
+    if (member->linked && vote->charter && vote->charter->leader.instance == member->leaders_instance)
+        vote->gone = MAX(vote->gone, licence->gone);
+}
+
+/* What successful ranks left at work, such as an upload, is not cut short for a restart that may never come.
+ */
+static bool must_make_way(const Member *member) {
+    bool has_succeeded = member->tree == TREE_RUNNING && member->running_ranks == 0 && !member->failed;
+    return !member->undecided_loss && !has_succeeded && member->sequel.outcome == JOB_NONE &&
+           (member->is_decided || !restarts_are_used_up(member->restart_policy, &member->record) ||
+            member->config->min_nodes < member->config->max_nodes);
+}
+
+Nanos licence_deadline(const Member *member) {
+    bool is_unrivalled = member->leads && OR_EMPTY(member->vote.charter)->heirs.count == 0;
+    if (member->tree == TREE_EMPTY || !must_make_way(member) ||
+        (member->linked && (is_unrivalled || !member->node_timeout)))
+        return NEVER;
+    return member->licensed_until + member->config->grace;
+}
+
+bool licence_has_lapsed(const Member *member) {
+    return member->real_now >= licence_deadline(member);
+}
+
+void vote_enrol(Member *member, const Enrolment *enrolment, bool is_order) {
+    Vote *vote = &member->vote;
+    Charter *charter = enrolment->charter;
+    if (!charter || charter_is(charter, vote->charter) ||
+        (!is_order && charter->serial <= OR_EMPTY(vote->charter)->serial))
+        return;
+    MODEL_REPLACE(vote->charter, model_ref(charter));
+    vote->voter = enrolment->voter;
+    vote->pledged_to = (MaybeInteger){0};
+    vote->gone = 0;
+    vote->departure = DEPARTURE_UNKNOWN;
+}
+
+void vote_pledge(Member *member, const PledgeMessage *request) {
+    Vote *vote = &member->vote;
+    if (request->serial != OR_EMPTY(vote->charter)->serial ||
+        KNOWN_OR(vote->pledged_to, member->leaders_instance) != member->leaders_instance)
+        return;
+    SET_KNOWN(vote->pledged_to, member->leaders_instance);
+    member_tell(member, (Message){MESSAGE_PLEDGE, .pledge = *request});
+}
+
+void vote_note_departure(Member *member, Departure departure) {
+    Vote *vote = &member->vote;
+    bool is_sure = departure == DEPARTURE_FAREWELL || (departure == DEPARTURE_DIED && member->is_direct);
+    member->leader_has_gone = member->welcomed && is_sure;
+    if (!member->leader_has_gone || !vote->charter ||
+        vote->charter->leader.instance != member->leaders_instance)
+        return;
+    vote->departure = departure;
+    vote->backed_at = member->real_now; /* it may have licensed others until now */
+}
+
+static Nanos time_since(const Member *member, Nanos then) {
+    return then ? MAX(member->real_now - then, 0) : LARGEST_COUNT;
+}
+
+Ballot *vote_describe(const Member *member) {
+    const Vote *vote = &member->vote;
+    if (!vote->charter)
+        return NULL;
+    Ballot *ballot = MODEL_NEW(Ballot);
+    *ballot = (Ballot){.charter = model_ref(vote->charter),
+                       .voter = vote->voter,
+                       .pledged_to = vote->pledged_to,
+                       .gone = vote->gone,
+                       .departure = vote->departure,
+                       .reach = member->longest_reach,
+                       .backed = vote->backed,
+                       .backed_ago = time_since(member, vote->backed_at),
+                       .others_ago = time_since(member, vote->others_at)};
+    return ballot;
+}

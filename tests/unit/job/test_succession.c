@@ -1,0 +1,342 @@
+/* Elastic jobs whose leaders are lost, cut off and paused. SEED=N replays one and prints it. SCHEDULES=N runs
+ * more, from seed FIRST=N. */
+#include "../unit.h"
+
+#include <signal.h>
+#include <stdio.h>
+
+#include "world.h"
+
+#define LONGEST_JOB (30 * MINUTE)
+#define LONGEST_FAULT (8 * SIM_NODE_TIMEOUT)
+
+enum {
+    SCHEDULES = 1000
+};
+
+typedef void Fault(World *world, Agent *victim);
+
+static int plan_job(World *world, uint64_t seed, int fewest) {
+    world_begin(world, seed);
+    int count = fewest + (int)world_random(world, 8 - fewest);
+    world->config.min_nodes = 1;
+    world->config.max_nodes = count;
+    world->config.max_restarts = 20;
+    world->config.join_timeout = 90 * SECOND;
+    world->work = 40 * SECOND;
+    world->longest_verdict = world_random(world, 2) ? MILLISECOND : 3 * SECOND;
+    return count;
+}
+
+static void start_job(World *world, uint64_t seed, int fewest) {
+    for (int i = 0, count = plan_job(world, seed, fewest); i < count; i++)
+        world_start_agent(world, -1, i == 0);
+}
+
+static Agent *any_agent(World *world) {
+    return &world->agents[world_random(world, world->agent_count)];
+}
+
+static Nanos some_time_later(World *world) {
+    Nanos until =
+        world->now + world_random(world, world_random(world, 2) ? LONGEST_FAULT : 2 * SIM_NODE_TIMEOUT);
+    world->calm_from = MAX(world->calm_from, until);
+    return until;
+}
+
+static void cut_route(World *world, Agent *from, const Agent *to, Nanos until) {
+    Lane *route = &from->routes[to - world->agents];
+    route->cut_until = MAX(route->cut_until, until);
+}
+
+static void split(World *world, Agent *victim) {
+    uint64_t side = (uint64_t)world_random(world, 1 << MAX_AGENTS) | 1U << (victim - world->agents);
+    int64_t ways = 1 + world_random(world, 5); /* out, in, or mostly both */
+    Nanos until = some_time_later(world);
+    for (int i = 0; i < world->agent_count; i++) {
+        for (int j = 0; j < world->agent_count; j++) {
+            if (!(side >> i & 1) || side >> j & 1)
+                continue;
+            if (ways != 1)
+                cut_route(world, &world->agents[i], &world->agents[j], until);
+            if (ways != 2)
+                cut_route(world, &world->agents[j], &world->agents[i], until);
+        }
+    }
+}
+
+static void isolate(World *world, Agent *victim) {
+    Nanos until = some_time_later(world);
+    victim->cut_until = MAX(victim->cut_until, until);
+}
+
+static void cut_some_routes(World *world, Agent *victim) {
+    for (int64_t count = 1 + world_random(world, 4); count > 0; count--) {
+        Agent *other = any_agent(world);
+        bool is_outward = world_random(world, 2);
+        cut_route(world, is_outward ? victim : other, is_outward ? other : victim, some_time_later(world));
+    }
+}
+
+/* Messages keep coming, each later than the last, so that the link is never silent for long. */
+static void slow_down(World *world, Agent *victim) {
+    bool is_outward = world_random(world, 2);
+    Lane slow = {.slow_until = some_time_later(world), .spacing = world_random(world, SIM_NODE_TIMEOUT / 2)};
+    for (int i = 0; i < world->agent_count; i++) {
+        Lane *route = is_outward ? &victim->routes[i] : &world->agents[i].routes[victim - world->agents];
+        slow.cut_until = route->cut_until;
+        if (world_random(world, 4))
+            *route = slow;
+    }
+    world->calm_from += 8 * LONGEST_FAULT; /* for the backlog */
+}
+
+static void pause_agent(World *world, Agent *victim) {
+    world_freeze(world, victim, some_time_later(world) - world->now);
+}
+
+static void sever(World *world, Agent *victim) {
+    int end = (int)world_random(world, 2);
+    bool cuts_too = world_random(world, 2);
+    Nanos until = some_time_later(world);
+    for (int i = 0; i < world->agent_count; i++) {
+        Agent *agent = &world->agents[i];
+        Agent *leader = agent->wire ? world->wires[agent->wire].leader : NULL;
+        if (!leader || (agent != victim && (leader != victim || !world_random(world, 4))))
+            continue;
+        network_sever(world, agent->wire, end);
+        if (cuts_too)
+            cut_route(world, agent, leader, until);
+    }
+}
+
+static void kill_agent(World *world, Agent *victim) {
+    world_end_agent(world, victim, world_random(world, 4) ? DEPARTURE_DIED : DEPARTURE_UNKNOWN);
+}
+
+static void pull_plug(World *world, Agent *victim) {
+    victim->cut_until = NEVER;
+    world_end_agent(world, victim, DEPARTURE_UNKNOWN);
+}
+
+static void reclaim(World *world, Agent *victim) {
+    victim->signal = SIGTERM;
+    world_tell_member(world, victim, (JobEvent){EVENT_SIGNAL, .signal.number = SIGTERM});
+}
+
+static void crash_rank(World *world, Agent *victim) {
+    world_end_rank(world, victim, 0);
+}
+
+static void add_nodes(World *world, Agent *victim) {
+    for (int64_t count = 1 + world_random(world, 3); count > 0 && world->agent_count < MAX_AGENTS - 1;
+         count--) {
+        Agent *agent = world_start_agent(world, -1, false);
+        agent->is_behind_proxy = !world_random(world, 4);
+        if (victim != world->endpoint)
+            world_tell_member(world, agent,
+                              (JobEvent){EVENT_RUMOUR, .rumour.port = (int)(victim - world->agents) + 1});
+    }
+}
+
+/* It knows nothing of the job, so it is safe only where the job's nodes can reach it. */
+static void return_to_endpoint(World *world, Agent *victim) {
+    (void)victim;
+    world_run(world, MAX(world->now, world->calm_from) + 2 * (SIM_NODE_TIMEOUT + SIM_GRACE));
+    if (world->endpoint->alive || world->agent_count == MAX_AGENTS)
+        return;
+    world_start_agent(world, -1, true);
+    world_run(world, world->now + 2 * SIM_NODE_TIMEOUT);
+}
+
+static const struct {
+    const char *name;
+    Fault *strike;
+} FAULTS[] = {
+    {"split", split},
+    {"split", split},
+    {"split", split},
+    {"isolation", isolate},
+    {"cut routes", cut_some_routes},
+    {"slow links", slow_down},
+    {"pause", pause_agent},
+    {"pause", pause_agent},
+    {"one end reset", sever},
+    {"kill", kill_agent},
+    {"power cut", pull_plug},
+    {"reclaim", reclaim},
+    {"crash", crash_rank},
+    {"new nodes", add_nodes},
+    {"new nodes", add_nodes},
+    {"return", return_to_endpoint},
+};
+
+/* Half of the faults come within a few messages of the last change of attempt or of leader. */
+static void await_moment(World *world) {
+    Nanos latest = world->now + world_random(world, world_random(world, 2) ? 20 * SECOND : 2 * SECOND);
+    if (world_random(world, 2)) {
+        world_run(world, latest);
+        return;
+    }
+    world->turning_points = 0;
+    while (!world->turning_points && world->now < latest + 10 * SECOND)
+        world_run(world, world->now + MAX(world->longest_delay / 2, 20 * MILLISECOND));
+    world_run(world, world->now + world_random(world, 3 * world->longest_delay));
+}
+
+static void strike_at_random(World *world) {
+    await_moment(world);
+    Agent *victim = any_agent(world);
+    for (int tries = (int)world_random(world, 2) * 16; tries > 0 && !(victim->leader && victim->alive);
+         tries--)
+        victim = any_agent(world);
+    size_t fault = (size_t)world_random(world, COUNT_OF(FAULTS));
+    if (!victim->alive || victim->frozen_until > world->now)
+        return;
+    if (world->verbose)
+        printf("%7.3f %s at %td\n", nanos_to_seconds(world->now), FAULTS[fault].name, victim - world->agents);
+    FAULTS[fault].strike(world, victim);
+}
+
+static void finish_job(World *world) {
+    world->work = 4 * SECOND;
+    world_run(world, world->now + LONGEST_JOB);
+    for (int i = 0; i < world->agent_count; i++)
+        require(world, !world->agents[i].alive, "every node ends");
+}
+
+static int count_takeovers(const World *world) {
+    int count = 0;
+    for (int i = 1; i < world->attempt_count; i++)
+        count += world->attempts[i].leader != world->attempts[i - 1].leader;
+    return count;
+}
+
+TEST(two_attempts_never_run_at_once) {
+    uint64_t first = number_from("SEED", number_from("FIRST", 1));
+    uint64_t count = getenv("SEED") ? 1 : number_from("SCHEDULES", SCHEDULES);
+    uint64_t taken_over = 0, again = 0, succeeded = 0;
+    for (uint64_t seed = first; seed < first + count; seed++) {
+        AUTO(world_release) World world;
+        int nodes = plan_job(&world, seed, 2);
+ world.config.max_nodes += (int)world_random(&world, 2) * 4;
+        world.config.max_restarts = world_random(&world, 4) ? 20 : (int)world_random(&world, 3);
+        for (int i = 0; i < nodes; i++)
+ world_start_agent(&world, -1, i == 0)->is_behind_proxy = !world_random(&world, 6);
+        world.has_saves = world_random(&world, 2);
+        world.firewall_refuses = world_random(&world, 2);
+        for (int64_t faults = 2 + world_random(&world, 9); faults > 0; faults--)
+            strike_at_random(&world);
+        finish_job(&world);
+        taken_over += count_takeovers(&world) > 0;
+        again += count_takeovers(&world) > 1;
+        succeeded += world.leader->exit_code == 0;
+    }
+    print_message("%llu schedules: %llu with a new leader, %llu with several, %llu succeeded\n",
+                  (unsigned long long)count, (unsigned long long)taken_over, (unsigned long long)again,
+                  (unsigned long long)succeeded);
+    assert_true(count < SCHEDULES || (taken_over > count / 4 && again > count / 20 && succeeded > count / 2));
+}
+
+static Attempt *await_training(World *world, int number) {
+    for (Nanos limit = world->now + 2 * MINUTE; world->now < limit;
+         world_run(world, world->now + SECOND / 4)) {
+        Attempt *last = &world->attempts[MAX(world->attempt_count - 1, 0)];
+        if (world->attempt_count > number && last->nodes_running == last->node_count && !last->broken) {
+            world_run(world, world->now + 3 * SECOND);
+            return last;
+        }
+    }
+    require(world, false, "the job goes on");
+    return NULL;
+}
+
+TEST(a_job_outlives_one_leader_after_another) {
+    for (uint64_t seed = number_from("SEED", 1); seed <= number_from("SEED", SCHEDULES / 10); seed++) {
+        AUTO(world_release) World world;
+        start_job(&world, seed, 3);
+        world.keeps = true;
+        world.longest_delay = MILLISECOND;
+        const Attempt *attempt = await_training(&world, 0);
+        for (int losses = 1; attempt->node_count > 1; losses++) {
+            int size = attempt->node_count;
+            Fault *const faults[] = {reclaim, kill_agent, pull_plug};
+            faults[size > 2 ? world_random(&world, COUNT_OF(faults)) : 0](&world, world.leader);
+            attempt = await_training(&world, losses);
+            require(&world, attempt->node_count == size - 1, "every survivor takes part");
+            require(&world, attempt->number == losses && attempt->restarts == losses, "the counts go on");
+            require(&world, attempt->restored.step > 0 && world.steps_lost == 0, "so does the kept state");
+        }
+        finish_job(&world);
+        require(&world,
+                world.leader->exit_code == 0 &&
+                    (int)world.leader->report->incidents.count == world.agent_count - 1,
+                "the last one succeeds, and tells of each loss");
+    }
+}
+
+TEST(the_majority_goes_on_and_the_old_leader_joins_it) {
+    for (uint64_t seed = number_from("SEED", 1); seed <= number_from("SEED", SCHEDULES / 10); seed++) {
+        AUTO(world_release) World world;
+        start_job(&world, seed, 5);
+        world.longest_delay = MILLISECOND;
+        int size = await_training(&world, 0)->node_count;
+        Agent *leader = world.leader;
+        Nanos until = world.now + 35 * SECOND;
+        Agent *other = &world.agents[1 + world_random(&world, size - 1)];
+        bool comes_back_new = world_random(&world, 2);
+        leader->cut_until = comes_back_new ? NEVER : until;
+        other->cut_until = until;
+        require(&world, await_training(&world, 1)->node_count == size - 2, "the rest go on");
+        if (comes_back_new)
+            world_end_agent(&world, leader, DEPARTURE_UNKNOWN);
+        world_run(&world, until);
+        if (comes_back_new)
+            world_start_agent(&world, -1, true);
+        for (int number = 2; await_training(&world, number)->node_count < size;)
+            number = world.attempt_count;
+        require(&world, count_takeovers(&world) == 1 && world.attempts[world.attempt_count - 1].restarts == 1,
+                "both rejoin at no cost");
+    }
+}
+
+TEST(a_leader_goes_on_alone_once_the_others_are_known_to_have_gone) {
+    for (uint64_t seed = number_from("SEED", 1); seed <= number_from("SEED", SCHEDULES / 10); seed++) {
+        AUTO(world_release) World world;
+        start_job(&world, seed, 2);
+        int size = await_training(&world, 0)->node_count;
+        pull_plug(&world, &world.agents[1]);
+        for (int i = 2; i < size; i++)
+            world_end_agent(&world, &world.agents[i], DEPARTURE_DIED);
+        require(&world, await_training(&world, 1)->node_count == 1, "the job shrinks");
+    }
+}
+
+TEST(a_job_that_is_suspended_whole_goes_on) {
+    for (uint64_t seed = number_from("SEED", 1); seed <= number_from("SEED", SCHEDULES / 10); seed++) {
+        AUTO(world_release) World world;
+        start_job(&world, seed, 2);
+        await_training(&world, 0);
+        for (int i = 0; i < world.agent_count; i++)
+            world_freeze(&world, &world.agents[i], 20 * SECOND + world_random(&world, SECOND / 4));
+        world_run(&world, world.now + 26 * SECOND);
+        for (int i = 0; i < world.agent_count; i++)
+            require(&world, world_runs_ranks(&world, &world.agents[i]),
+                    "its ranks are let go");
+        finish_job(&world);
+        require(&world, world.attempt_count == 1 && world.leader->exit_code == 0, "no harm is done");
+    }
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(two_attempts_never_run_at_once),
+        cmocka_unit_test(a_job_outlives_one_leader_after_another),
+        cmocka_unit_test(the_majority_goes_on_and_the_old_leader_joins_it),
+        cmocka_unit_test(a_leader_goes_on_alone_once_the_others_are_known_to_have_gone),
+        cmocka_unit_test(a_job_that_is_suspended_whole_goes_on),
+    };
+    if (getenv("ONLY"))
+        cmocka_set_test_filter(getenv("ONLY"));
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
