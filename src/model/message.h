@@ -52,6 +52,7 @@ RECORD(NodeHistory, NODE_HISTORY_FIELDS);
     LINK(_, NodeHistory, history, OPTIONAL)                                       \
     VALUE(_, Nanos, asked, OPTIONAL) /* for a licence */                          \
     VALUE(_, TcpPort, calls_from, OPTIONAL)                                       \
+    VALUE(_, Reach, last_stop, OPTIONAL) /* see job_time_for_last_stop() */       \
     VALUE(_, Seat, seat, OPTIONAL)                                                \
     LINK(_, Ballot, ballot, OPTIONAL)                                             \
     VALUE(_, MaybeReach, reach, OPTIONAL) /* from one that found a job under way, and has no history */

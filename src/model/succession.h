@@ -28,13 +28,13 @@ RECORD(Heir, HEIR_FIELDS);
 VALUE_LIST(HeirList, Heir);
 
 /* Who may lead one set of nodes. It lasts for as long as attempts have the same nodes and leader. */
-#define CHARTER_FIELDS(VALUE, LINK, _)                                   \
-    VALUE(_, SmallCount, serial, REQUIRED)                               \
-    VALUE(_, Heir, leader, REQUIRED)                                     \
-    VALUE(_, HeirList, heirs, OPTIONAL) /* in the order of succession */ \
-    VALUE(_, NodeCount, voters, REQUIRED)                                \
+#define CHARTER_FIELDS(VALUE, LINK, _)                                       \
+    VALUE(_, SmallCount, serial, REQUIRED)                                   \
+    VALUE(_, Heir, leader, REQUIRED)                                         \
+    VALUE(_, HeirList, heirs, OPTIONAL) /* in the order of succession */     \
+    VALUE(_, NodeCount, voters, REQUIRED)                                    \
     VALUE(_, Interval, stop_time, REQUIRED) /* the longest of any of them */ \
-    VALUE(_, Flag, needs_proof, OPTIONAL)                                \
+    VALUE(_, Flag, needs_proof, OPTIONAL)                                    \
     VALUE(_, Flag, has_used_unproven, OPTIONAL)
 RECORD(Charter, CHARTER_FIELDS);
 
@@ -55,9 +55,9 @@ ENUM(Departure, DEPARTURE_WORDS);
 #define LICENCE_FIELDS(VALUE, LINK, _)                                                                \
     VALUE(_, Integer, reign, OPTIONAL) /* tells this leader from every other, on the same node too */ \
     VALUE(_, Nanos, asked, OPTIONAL)                                                                  \
-    VALUE(_, MaybeInterval, span, OPTIONAL)   /* unset from a leader that has no mandate */               \
-    VALUE(_, Count, round, OPTIONAL)      /* to be echoed */                                          \
-    VALUE(_, VoterNumber, gone, OPTIONAL) /* voters that will never vote again */
+    VALUE(_, MaybeInterval, span, OPTIONAL) /* unset from a leader that has no mandate */             \
+    VALUE(_, Count, round, OPTIONAL)        /* to be echoed */                                        \
+    VALUE(_, VoterNumber, gone, OPTIONAL)   /* voters that will never vote again */
 RECORD(Licence, LICENCE_FIELDS);
 
 #define BALLOT_FIELDS(VALUE, LINK, _)                                                         \
@@ -66,9 +66,9 @@ RECORD(Licence, LICENCE_FIELDS);
     VALUE(_, MaybeInteger, pledged_to, OPTIONAL) /* an instance, for which alone it counts */ \
     VALUE(_, VoterNumber, gone, OPTIONAL)        /* as the charter's leader told it */        \
     VALUE(_, Departure, departure, OPTIONAL)     /* of that leader */                         \
-    VALUE(_, Interval, reach, REQUIRED)                                                           \
+    VALUE(_, Interval, reach, REQUIRED)                                                       \
     VALUE(_, Integer, backed, REQUIRED) /* the last reign that it heard from */               \
-    VALUE(_, Interval, backed_ago, REQUIRED)                                                      \
+    VALUE(_, Interval, backed_ago, REQUIRED)                                                  \
     VALUE(_, Interval, others_ago, REQUIRED) /* since it heard from any other */
 RECORD(Ballot, BALLOT_FIELDS);
 

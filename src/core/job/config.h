@@ -59,6 +59,11 @@ static inline bool job_handles_signal(const JobConfig *config, int number) {
 /* The options that the leader's node decides for the whole job, by name, each with its value as text. */
 LimitSettingList job_describe_limits(const JobConfig *config);
 
+/* Beyond the grace, for a node whose loss would end the job, so that its ranks need not make way. */
+static inline Nanos job_time_for_last_stop(const JobConfig *config) {
+    return config->save_timeout + config->shutdown_timeout;
+}
+
 /* Whether a node that gives this id means this job. */
 bool job_has_id(const JobConfig *config, const char *run_id);
 

@@ -136,6 +136,7 @@ static Node *add_node(Leader *leader, int peer, bool is_unproven, const HelloMes
         .tried = peer == PEER_LOCAL,
         .last_heard = leader->now,
         .asked = hello->asked,
+        .last_stop = hello->last_stop,
         .seat = seat_copy(&hello->seat),
     };
     value_assign(&NameList_type, &node.faults, &hello->faults);

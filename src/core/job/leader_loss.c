@@ -4,6 +4,7 @@
 #include "base/signal_name.h"
 #include "core/job/leader_state.h"
 #include "core/job/lost_node.h"
+#include "core/job/restart.h"
 
 void attempt_mark_finished(Leader *leader, Node *node) {
     leader->unfinished -= !node->finished;
@@ -44,6 +45,12 @@ void leader_lose_node(Leader *leader, Node *node, const char *reason, Nanos fenc
     roster_remove(&leader->roster, node);
 }
 
+/* The job may go on with no restart left, as when it was just about to grow. */
+static Nanos time_to_stop_alone(const Leader *leader, const Node *node) {
+    bool expects_end = node->tried && !restart_follows_loss(leader->restart_policy, &leader->record);
+    return node->stop_time + (expects_end ? node->last_stop : 0);
+}
+
 void leader_lose_silent_nodes(Leader *leader) {
     for (size_t i = leader->roster.count; i-- > 0;) {
         Node *node = leader->roster.nodes[i];
@@ -58,7 +65,7 @@ void leader_lose_silent_nodes(Leader *leader) {
         AUTO_FREE char *reason = xformat("silent for %s", duration_format(node->timeout).text);
         actions_drop(leader->actions, node->peer);
         /* Its lease was renewed no later than we last heard it, so it has run out. */
-        leader_lose_node(leader, node, reason, node->stop_time);
+        leader_lose_node(leader, node, reason, time_to_stop_alone(leader, node));
     }
 }
 
@@ -76,7 +83,9 @@ void leader_lose_link(Leader *leader, const LinkClosedEvent *closed) {
     Nanos licensed_for =
         departure == DEPARTURE_UNKNOWN ? MAX(node->last_heard + node->timeout - leader->now, 0) : 0;
     mandate_lose_node(leader, node, departure >= DEPARTURE_DIED);
-    leader_lose_node(leader, node, reason, licensed_for + node->stop_time);
+    leader_lose_node(leader, node, reason,
+                     departure >= DEPARTURE_DIED ? node->stop_time
+                                                 : licensed_for + time_to_stop_alone(leader, node));
 }
 
 void leader_turn_away(Leader *leader, Node *node, const char *reason, int exit_code) {

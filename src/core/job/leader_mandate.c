@@ -1,5 +1,6 @@
 /* The leader's right to let ranks run and to start an attempt, by the rules of quorum.h. */
 #include "core/job/leader_state.h"
+#include "core/job/restart.h"
 
 /* A round of echoes takes a few pulses, and a healthy job's licences must not be the shorter for that. */
 #define ROUND_TIME (4 * PULSE_GAP_MAX)
@@ -164,9 +165,14 @@ void mandate_note_gone(Leader *leader) {
     mandate->electors = electors;
 }
 
+static bool could_be_succeeded(const Leader *leader) {
+    return restart_follows_loss(leader->restart_policy, &leader->record);
+}
+
 static bool keeps_charter(const Leader *leader) {
     const Quorum *quorum = &leader->mandate.quorum;
     return quorum->is_author && !leader->mandate.asks_for_pledges &&
+           (could_be_succeeded(leader) || quorum->charter->heirs.count == 0) &&
            quorum->tallies[POLL_HERE].voters == quorum->charter->voters &&
            leader->roster.available == quorum->charter->voters &&
            leader->roster.count == (size_t)quorum->charter->voters;
@@ -220,7 +226,8 @@ bool mandate_begin_attempt(Leader *leader) {
                          .voters = leader->lineup.node_count,
                          .needs_proof = leader->needs_proof,
                          .has_used_unproven = leader->has_used_unproven};
-    choose_heirs(leader, charter);
+    if (could_be_succeeded(leader))
+        choose_heirs(leader, charter);
     quorum_begin(quorum, charter, true);
     for (size_t i = 0; i < leader->roster.count; i++) {
         Node *node = leader->roster.nodes[i];

@@ -78,6 +78,8 @@ static void settle(Member *member, const Sequel *sequel) {
         decide(member, *sequel);
     else
         decide_alone(member, model_ref(lost));
+    if (!sequel && !member->holding)
+        search_begin(member);
     if (member->tree == TREE_EMPTY)
         alone_go_on(member);
     else if (member->sequel.outcome == JOB_NONE)

@@ -27,19 +27,25 @@ void licence_take(Member *member, const Licence *licence) {
 
 /* What successful ranks left at work, such as an upload, is not cut short for a restart that may never come.
  */
-static bool must_make_way(const Member *member) {
-    bool has_succeeded = member->tree == TREE_RUNNING && member->running_ranks == 0 && !member->failed;
-    return !member->undecided_loss && !has_succeeded && member->sequel.outcome == JOB_NONE &&
-           (member->is_decided || !restarts_are_used_up(member->restart_policy, &member->record) ||
-            member->config->min_nodes < member->config->max_nodes);
+static bool has_succeeded(const Member *member) {
+    return member->undecided_loss || member->sequel.outcome == JOB_SUCCEEDED ||
+           (member->tree == TREE_RUNNING && member->running_ranks == 0 && !member->failed);
+}
+
+/* An heir may not have heard that the job ends, and then goes on with it. */
+static bool needs_no_licence(const Member *member) {
+    bool was_told_of_end = member->sequel.outcome != JOB_NONE && !member->orphaned;
+    return OR_EMPTY(member->vote.charter)->heirs.count == 0 &&
+           (was_told_of_end || (member->linked && (member->leads || !member->node_timeout)));
 }
 
 Nanos licence_deadline(const Member *member) {
-    bool is_unrivalled = member->leads && OR_EMPTY(member->vote.charter)->heirs.count == 0;
-    if (member->tree == TREE_EMPTY || !must_make_way(member) ||
-        (member->linked && (is_unrivalled || !member->node_timeout)))
+    if (member->tree == TREE_EMPTY || has_succeeded(member) || needs_no_licence(member))
         return NEVER;
-    return member->licensed_until + member->config->grace;
+    bool would_end_job =
+        !member->start->on_trial && !restart_follows_loss(member->restart_policy, &member->record);
+    return member->licensed_until + member->config->grace +
+           (would_end_job ? job_time_for_last_stop(member->config) : 0);
 }
 
 bool licence_has_lapsed(const Member *member) {

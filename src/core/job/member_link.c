@@ -50,6 +50,7 @@ void uplink_say_hello(Member *member, const LinkUpEvent *link) {
         .max_nodes = config->max_nodes,
         .grace = config->grace,
         .pulse_gap = member->pulse_gap,
+        .last_stop = job_time_for_last_stop(config),
         .asked = member->real_now,
         .calls_from = OR_EMPTY(link)->calls_from,
         .seat = seat_copy(&OR_EMPTY(link)->own_seat),

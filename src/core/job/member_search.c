@@ -74,8 +74,12 @@ void search_linger(Member *member) {
     member->search.until = MAX(member->search.until, member->now + LONGEST_TURN);
 }
 
+/* A node whose ranks have succeeded stays with its leader, which tells how the job ended only for a moment.
+ */
 static bool is_turn_over(const Member *member) {
-    return !member->search.stands && member->now >= member->search.until && search_has_choice(member);
+    Nanos until = member->search.until + (member->holding ? TURN_TIME : 0);
+    return !member->search.stands && !member->undecided_loss && member->now >= until &&
+           search_has_choice(member);
 }
 
 void search_dial(Member *member) {

@@ -9,7 +9,7 @@ RestartPolicy *restart_policy_new(const JobConfig *config) {
     return policy;
 }
 
-bool restarts_are_used_up(const RestartPolicy *policy, const Record *record) {
+static bool restarts_are_used_up(const RestartPolicy *policy, const Record *record) {
     return record->restarts >= OR_EMPTY(policy)->max_restarts;
 }
 
@@ -19,6 +19,10 @@ bool restart_is_declined_by(const RestartPolicy *policy, int exit_code) {
 
 bool restart_is_allowed(const RestartPolicy *policy, const Record *record, int exit_code, bool is_warned) {
     return !restarts_are_used_up(policy, record) && !restart_is_declined_by(policy, exit_code) && !is_warned;
+}
+
+bool restart_follows_loss(const RestartPolicy *policy, const Record *record) {
+    return restart_is_allowed(policy, record, EXIT_SUPERVISOR, false);
 }
 
 bool restart_is_blocked(const Record *record) {

@@ -10,8 +10,10 @@ RestartPolicy *restart_policy_new(const JobConfig *config);
 /* `is_warned` once the time limit has been announced. */
 bool restart_is_allowed(const RestartPolicy *policy, const Record *record, int exit_code, bool is_warned);
 
-/* Two of the reasons why it may not be. */
-bool restarts_are_used_up(const RestartPolicy *policy, const Record *record);
+/* The same for the loss of a node, before any warning. */
+bool restart_follows_loss(const RestartPolicy *policy, const Record *record);
+
+/* One of the reasons why it may not be. */
 bool restart_is_declined_by(const RestartPolicy *policy, int exit_code);
 
 /* Known only once the attempt has stopped: no other starts beside processes that will not end. */

@@ -16,6 +16,7 @@ typedef struct {
     int workers;
     Nanos timeout;   /* of silence; 0 for none */
     Nanos stop_time; /* that it needs to end its ranks, once it could know that it is lost */
+    Nanos last_stop; /* that it takes beyond this, where it expects its loss to end the job */
     int node_rank;   /* asked for, or kept from the last attempt; -1 for none */
     int first_rank;
     Roll *roll; /* in place of those two, once another launcher has started ranks in this attempt */

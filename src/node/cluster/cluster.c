@@ -47,8 +47,8 @@ struct Cluster {
 
     Dialer *dialer;
     Link *leader;
- bool is_led; /* a leader has spoken over that */
- bool may_lead;
+    bool is_led; /* a leader has spoken over that */
+    bool may_lead;
 };
 
 static const char *endpoint_host(const Cluster *cluster) {
@@ -82,9 +82,9 @@ static void forget_link(Cluster *cluster, const Link *link) {
                 (size_t)(cluster->members + cluster->member_count - member) * sizeof(Link *));
     }
     if (link == cluster->leader) {
- cluster->leader = NULL;
- cluster->is_led = false;
-}
+        cluster->leader = NULL;
+        cluster->is_led = false;
+    }
 }
 
 static void on_foreign(void *context, int fd) {
@@ -136,7 +136,7 @@ static void on_received(void *context, Link *link, Message *message) {
     }
 
     cluster->is_led |= link == cluster->leader && message->type != MESSAGE_REDIRECT;
-cluster->callbacks->received(cluster->context, link->peer, message);
+    cluster->callbacks->received(cluster->context, link->peer, message);
 }
 
 static void on_answered(void *context, Message *answer) {

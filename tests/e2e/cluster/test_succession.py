@@ -77,7 +77,8 @@ def test_a_leader_that_is_cut_off_gives_way_and_then_joins(stage, network, rule)
 
 
 @pytest.mark.parametrize(
-    ("rule", "ways"), [("reject", ["input", "output"]), ("reject with tcp reset", ["input"]), ("drop", ["output"])]
+    ("rule", "ways"),
+    [("reject", ["input", "output"]), ("reject with tcp reset", ["input"]), ("drop", ["output"])],
 )
 def test_of_two_nodes_that_are_cut_apart_only_the_leader_goes_on(stage, network, rule, ways):
     hosts = network.add("n0", "n1")

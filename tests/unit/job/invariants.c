@@ -24,7 +24,8 @@ static Attempt *find_attempt(World *world, const Agent *agent, const StartOrder 
     int reign = agent->wire ? world->wires[agent->wire].reign : agent->reigns;
     int number = start->attempt;
     for (int i = 0; i < world->attempt_count; i++)
-        if (world->attempts[i].leader == leader && world->attempts[i].reign == reign && world->attempts[i].number == number)
+        if (world->attempts[i].leader == leader && world->attempts[i].reign == reign &&
+            world->attempts[i].number == number)
             return &world->attempts[i];
     require(world, world->attempt_count < MAX_ATTEMPTS, "the number of attempts is bounded");
     world->attempts[world->attempt_count] = (Attempt){
@@ -89,7 +90,16 @@ Attempt *check_start(World *world, Agent *agent, const StartOrder *start) {
     return attempt;
 }
 
-void check_refusal(const World *world, Agent *agent, const Agent *leader) {
+static bool ends_job(const JobActions *step) {
+    FOR_EACH (action, *step)
+        if (action.type == ACTION_SEND && action.send.message->type == MESSAGE_REPORT &&
+            action.send.message->report.news->report->exit_code.known)
+            return true;
+    return false;
+}
+
+/* A job that ends cannot wait to find out whether the holder of a rank has only fallen silent. */
+void check_refusal(const World *world, Agent *agent, const Agent *leader, const JobActions *step) {
     agent->was_refused = true;
     bool came_late = agent->config.node_rank < 0 && agent->last_attempt && agent->last_attempt->number > 0;
     if (leader->signal || agent->flaw || came_late)
@@ -98,7 +108,7 @@ void check_refusal(const World *world, Agent *agent, const Agent *leader) {
     for (int i = 0; i < world->agent_count; i++) {
         const Agent *other = &world->agents[i];
         has_twin |= other != agent && other->config.node_rank == agent->config.node_rank &&
-                    (other->alive || other->exit_code >= 0);
+                    (other->alive || other->exit_code >= 0 || (other->cut_until == NEVER && ends_job(step)));
     }
     require(world, has_twin && agent->config.node_rank >= 0, "only a duplicate is refused");
 }

@@ -70,7 +70,7 @@ void network_send(World *world, Agent *from, int number, int end, Message *messa
     JobEvent event = {EVENT_MESSAGE, .received.peer = number};
     if (number != PEER_LOCAL && world->wires[number].open[!end]) {
         world->wires[number].is_led |= end == AT_MEMBER && message->type != MESSAGE_REDIRECT;
-event.received.message = world->encodes ? through_codec(world, message) : model_ref(message);
+        event.received.message = world->encodes ? through_codec(world, message) : model_ref(message);
         transmit(world, number, end, event);
     } else if (number == PEER_LOCAL && from->leader) {
         event.received.message = model_ref(message);

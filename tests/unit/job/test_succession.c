@@ -219,10 +219,10 @@ TEST(two_attempts_never_run_at_once) {
     for (uint64_t seed = first; seed < first + count; seed++) {
         AUTO(world_release) World world;
         int nodes = plan_job(&world, seed, 2);
- world.config.max_nodes += (int)world_random(&world, 2) * 4;
+        world.config.max_nodes += (int)world_random(&world, 2) * 4;
         world.config.max_restarts = world_random(&world, 4) ? 20 : (int)world_random(&world, 3);
         for (int i = 0; i < nodes; i++)
- world_start_agent(&world, -1, i == 0)->is_behind_proxy = !world_random(&world, 6);
+            world_start_agent(&world, -1, i == 0)->is_behind_proxy = !world_random(&world, 6);
         world.has_saves = world_random(&world, 2);
         world.firewall_refuses = world_random(&world, 2);
         for (int64_t faults = 2 + world_random(&world, 9); faults > 0; faults--)
@@ -321,8 +321,7 @@ TEST(a_job_that_is_suspended_whole_goes_on) {
             world_freeze(&world, &world.agents[i], 20 * SECOND + world_random(&world, SECOND / 4));
         world_run(&world, world.now + 26 * SECOND);
         for (int i = 0; i < world.agent_count; i++)
-            require(&world, world_runs_ranks(&world, &world.agents[i]),
-                    "its ranks are let go");
+            require(&world, world_runs_ranks(&world, &world.agents[i]), "its ranks are let go");
         finish_job(&world);
         require(&world, world.attempt_count == 1 && world.leader->exit_code == 0, "no harm is done");
     }

@@ -32,6 +32,7 @@ void world_begin(World *world, uint64_t seed) {
         .workers = 1,
         .join_timeout = 20 * SECOND,
         .last_call = SECOND,
+        .save_timeout = SIM_SAVE,
         .stop_signal = SIGTERM,
         .handled_signals = SIGNAL_BIT(SIGTERM),
         .warning_signals = SIGNAL_BIT(SIGUSR1),
@@ -232,13 +233,13 @@ void world_tell_member(World *world, Agent *agent, JobEvent event) {
     check_alone(world, agent);
 }
 
-static void act_for_leader(World *world, Agent *agent, const JobAction *action) {
+static void act_for_leader(World *world, Agent *agent, const JobAction *action, const JobActions *step) {
     if (action->type == ACTION_SEND) {
         MessageType type = action->send.message->type;
         world->turning_points += type == MESSAGE_START || type == MESSAGE_PLEDGE;
         FOR_EACH (peer, action->send.peers) {
             if (type == MESSAGE_REFUSE)
-                check_refusal(world, world->wires[peer].member, agent);
+                check_refusal(world, world->wires[peer].member, agent, step);
             network_send(world, agent, peer, AT_MEMBER, action->send.message);
         }
     } else if (action->type == ACTION_DROP) {
@@ -265,7 +266,7 @@ static void tell_leader(World *world, Agent *agent, JobEvent event) {
     trace(world, agent, "leader", &event, &actions);
     JobEvent_release(&event);
     FOR_EACH (action, actions)
-        act_for_leader(world, agent, &action);
+        act_for_leader(world, agent, &action, &actions);
     Nanos due = agent->leader ? leader_next_due(agent->leader) : NEVER;
     if (due != NEVER && due != agent->leader_due)
         world_schedule(world, agent, MAX(due - now, 0), (Happening){.kind = HAPPENS_LEADER_DUE});

@@ -40,7 +40,7 @@ typedef struct {
     int reign;      /* of that leader */
     bool is_envoys; /* the caller is a leader too */
     bool is_severed;
- bool is_led; /* a leader has spoken over it */
+    bool is_led;      /* a leader has spoken over it */
     bool open[2];     /* at the member, and at the leader */
     Nanos arrival[2]; /* of the last thing sent to that end */
 } Wire;
@@ -228,5 +228,5 @@ void keep_obey(World *world, Agent *agent, const KeepDirective *directive);
 void require(const World *world, bool condition, const char *what);
 Attempt *check_start(World *world, Agent *agent, const StartOrder *start);
 void check_alone(const World *world, const Agent *agent);
-void check_refusal(const World *world, Agent *agent, const Agent *leader);
+void check_refusal(const World *world, Agent *agent, const Agent *leader, const JobActions *step);
 void check_ending(const World *world);
