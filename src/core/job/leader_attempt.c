@@ -86,7 +86,7 @@ void attempt_start(Leader *leader) {
     AUTO(PlannedInjectionList_release)
     PlannedInjectionList faults =
         injections_plan(&leader->record.faults, leader->attempt, leader->lineup.world_size);
-    if (leader->has_newcomers && leader->record.incidents.count + leader->record.faults.count > 0)
+    if (leader->has_newcomers && (leader->attempt > 0 || leader->record.faults.count > 0))
         leader_publish(leader, JOB_RUNNING, 0, false);
     actions_add(leader->actions, (JobAction){.type = ACTION_RESET_STORE});
     /* The leader's own node comes last, since starting its ranks keeps it busy. */

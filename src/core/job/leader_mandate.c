@@ -150,7 +150,7 @@ Nanos mandate_wait(const Leader *leader) {
         bool is_clean = quorum->departure == DEPARTURE_FAREWELL && !quorum->told_gone && !quorum->gone.voters;
         return is_clean ? -HOUR : mandate->last_gone_at + quorum->charter->stop_time - mandate->now;
     }
-    if (quorum_stands_in(quorum) || !quorum_is_needed(quorum))
+    if (quorum_stands_in(quorum))
         until = MAX(until, mandate->learnt_at + leader->longest_reach + ROUND_TIME);
     return MAX(until, mandate->last_gone_at + quorum->charter->stop_time) - mandate->now;
 }

@@ -79,7 +79,11 @@ bool quorum_has_lost_leader(const Quorum *quorum) {
 }
 
 bool quorum_is_needed(const Quorum *quorum) {
-    return (size_t)quorum->gone.heirs < OR_EMPTY(quorum->charter)->heirs.count;
+    if (!quorum->charter)
+        return false;
+    if (quorum->is_author)
+        return (size_t)quorum->gone.heirs < quorum->charter->heirs.count;
+    return quorum->charter->heirs.count > 0 || !quorum_stands_in(quorum);
 }
 
 int quorum_electors(const Quorum *quorum) {
@@ -96,7 +100,7 @@ bool quorum_is_met(const Quorum *quorum, Poll poll) {
     /* Only an heir can take over from a leader that lives. */
     if (quorum->is_author && (size_t)(tally->heirs + quorum->gone.heirs) == quorum->charter->heirs.count)
         return true;
-    if (place == PLACE_NONE && !quorum_has_lost_leader(quorum))
+    if (quorum->charter->heirs.count == 0 || (place == PLACE_NONE && !quorum_has_lost_leader(quorum)))
         return false;
     /* Half are enough for one place, since the other half is then too few. */
     return 2 * tally->voters + (place == PLACE_LEADER) > quorum_electors(quorum);

@@ -61,7 +61,7 @@ void quorum_strike_off(Quorum *quorum, Voter *voter);
 void quorum_next_round(Quorum *quorum, Poll poll);
 bool quorum_is_met(const Quorum *quorum, Poll poll);
 
-/* Whether anyone else could take over under the charter. */
+/* Whether anyone else could lead under the charter. */
 bool quorum_is_needed(const Quorum *quorum);
 
 /* The voters that are not known to have gone. */

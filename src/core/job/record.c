@@ -52,6 +52,8 @@ void record_release(Record *record) {
 }
 
 void record_begin_attempt(Record *record, int attempt, int node_count, int64_t world_size) {
+    /* A report that tells of this attempt can come before the order to start it. */
+    record->timeline.is_running &= record->timeline.attempt.attempt != attempt;
     timeline_begin_attempt(&record->timeline, attempt, node_count, world_size);
     standings_begin_attempt(&record->standings, node_count, world_size);
     MODEL_REPLACE(record->adopted_pace, NULL);

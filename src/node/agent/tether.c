@@ -55,8 +55,8 @@ static void hold(pid_t spared) {
 }
 
 static void *watch(void *context) {
-    pid_t agent = ((const ProcessInfo *)context)->pid;
-    while (process_is_running(context)) {
+    pid_t agent = *(const pid_t *)context;
+    while (process_is_unreaped_child(agent)) {
         if (is_overdue())
             hold(agent);
         poll(NULL, 0, (int)(LOOK_GAP / MILLISECOND));
@@ -64,9 +64,9 @@ static void *watch(void *context) {
     return NULL;
 }
 
-void tether_watch(const ProcessInfo *agent) {
-    static ProcessInfo watched;
-    watched = *agent;
+void tether_watch(pid_t agent) {
+    static pid_t watched;
+    watched = agent;
     if (tether != &unshared)
         (void)thread_start(NULL, watch, &watched);
 }

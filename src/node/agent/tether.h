@@ -4,9 +4,9 @@
 #pragma once
 
 #include <stdbool.h>
+#include <sys/types.h>
 
 #include "base/clock.h"
-#include "base/process.h"
 
 /* Unlike clock_now(), it runs on while the machine sleeps. */
 Nanos tether_clock(void);
@@ -14,8 +14,8 @@ Nanos tether_clock(void);
 /* Before the agent is forked. Without it, the agent alone holds the processes. */
 void tether_share(void);
 
-/* In the agent's parent: watches from a thread, for as long as this process lives. */
-void tether_watch(const ProcessInfo *agent);
+/* In the agent's parent: watches from a thread, until the agent has been reaped. */
+void tether_watch(pid_t agent);
 
 /* In the agent. NEVER sets no limit. Returns whether this has let the processes go on. */
 bool tether_set(Nanos deadline);

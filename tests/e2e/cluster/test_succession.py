@@ -8,7 +8,7 @@ from cluster.stage import column, story
 from harness import children_of, process_state, wait_until
 from keep.tallying import Tally
 
-OPTIONS = ["--max-restarts", 5, "--node-timeout", 3, "--grace", 1]
+OPTIONS = ["--max-restarts", 5, "--node-timeout", 3, "--grace", 1, "--shutdown-timeout", 1]
 LOST = ("node_lost", "restarted")
 
 
@@ -40,8 +40,8 @@ def test_the_job_outlives_one_leader_after_another(lab, stage, network):
     heir, other = column(workers, "host")
     assert column(workers, "MASTER_ADDR") == [hosts[heir].address] * 2
     assert column(workers, "TORCHELASTIC_RESTART_COUNT") == ["2"] * 2
-    ask = hosts[other].spawn("heeler", "status", "--json", nodes[other].pid).wait()
-    assert [rank["host"] for rank in json.loads(ask.stdout)[0]["ranks"]] == [heir, other], ask
+    status = json.loads(hosts[other].spawn("heeler", "status", "--json", nodes[other].pid).wait().stdout)
+    assert (status["nodes"], status["restarts"], status["last_incident"]["kind"]) == (2, 2, "node_lost")
     assert hosts[other].spawn("heeler", "why", nodes[other].pid).wait().code == 0
 
     # It knows only the dead endpoint.

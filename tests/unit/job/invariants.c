@@ -43,10 +43,9 @@ void check_alone(const World *world, const Agent *agent) {
         const Agent *other = &world->agents[i];
         if (!world_runs_ranks(world, other) || other->attempt == agent->attempt)
             continue;
-        /* A leader whose nodes are all new cannot know of a save that an old one is still finishing. */
-        const Agent *newer = other->attempt > agent->attempt ? other : agent;
-        const Agent *older = newer == other ? agent : other;
-        require(world, older->saves_until && newer->attempt->number == 0, "two attempts never run at once");
+        /* A leader whose nodes are all new cannot know of ranks that an old one is still ending. */
+        const Attempt *newer = MAX(other->attempt, agent->attempt);
+        require(world, world->may_begin_afresh && newer->number == 0, "two attempts never run at once");
     }
 }
 

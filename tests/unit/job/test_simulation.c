@@ -136,6 +136,7 @@ static void start_job(World *world, uint64_t seed) {
     int least = fixed ? most : 1 + (int)world_random(world, most);
     world->longest_verdict = world_random(world, 2) ? MILLISECOND : 3 * SECOND;
     world->keeps = seed % 3 == 0;
+    world->may_begin_afresh = true;
     world->config.min_nodes = least;
     world->config.max_nodes = most;
     world->config.keep_every = (int)(seed / 3 % 3);

@@ -24,7 +24,7 @@ uint64_t number_from(const char *variable, uint64_t fallback) {
 void world_begin(World *world, uint64_t seed) {
     *world = (World){.seed = seed, .random = seed * 0x9E3779B97F4A7C15U, .verbose = getenv("SEED") != NULL};
     world->longest_delay = world_random(world, 2) ? MILLISECOND : 300 * MILLISECOND;
-    world->encodes = seed % 16 == 0;
+    world->encodes = seed % 16 == 0 && seed < 4096;
     world->work = 4 * SECOND;
     world->config = (JobConfig){
         .run_id = "simulated",

@@ -165,8 +165,9 @@ struct World {
     Nanos work;            /* that an attempt needs */
     bool firewall_refuses; /* calls, where a route is cut */
     Nanos calm_from;
-    int turning_points; /* orders to start, requests for pledges and new leaders */
-    bool has_saves;     /* a stop may find a node in the middle of a long one */
+    int turning_points;    /* orders to start, requests for pledges and new leaders */
+    bool may_begin_afresh; /* a node may come to the endpoint when no old one can reach it */
+    bool has_saves;        /* a stop may find a node in the middle of a long one */
     int saves_cut_short;
     bool keeps; /* the ranks keep their state */
     int64_t committed_step;
