@@ -24,6 +24,7 @@ MAYBE(RankEnding, SignalOrNone);
     VALUE(_, Peer, peer, OPTIONAL)              \
     LINK(_, Message, message, OPTIONAL)         \
     VALUE(_, Flag, closed, OPTIONAL)            \
+    VALUE(_, Departure, departure, OPTIONAL)    \
     VALUE(_, RankEnding, rank_signal, OPTIONAL) \
     VALUE(_, Flag, signal, OPTIONAL)            \
     VALUE(_, Flag, why, OPTIONAL)
@@ -94,6 +95,11 @@ static void carry_out(SimulatedNode *node, const JobAction *action, bool from_le
     case ACTION_DIAL:
         node->dialing = true;
         break;
+    case ACTION_RESIGN:
+        leader_free(node->leader);
+        node->leader = NULL;
+        post(node, false, (JobEvent){EVENT_RESIGNED, .resigned = seat_copy(&action->resign)});
+        break;
     case ACTION_START:
         REQUIRE(!node->running);
         node->running = true;
@@ -138,10 +144,10 @@ static void happen(SimulatedNode *node, bool for_leader, JobEvent first) {
     for (size_t next = 0; next < node->queued; next++) {
         Posted posted = node->queue[next];
         AUTO(JobActions_release) JobActions actions = {0};
-        Moment at = {node->now, 1e9 + nanos_to_seconds(node->now)};
-        if (!node->exited && posted.for_leader)
+        Moment at = {node->now, 1e9 + nanos_to_seconds(node->now), 0};
+        if (!node->exited && posted.for_leader && node->leader)
             leader_step(node->leader, at, &posted.event, &actions);
-        else if (!node->exited)
+        else if (!node->exited && !posted.for_leader)
             member_step(node->member, at, &posted.event, &actions);
         AUTO_BUFFER Buffer lines = {0};
         trace_step(&lines, "", &posted.event, &actions);
@@ -181,10 +187,10 @@ static void play_cue(SimulatedNode *node, const Cue *cue) {
         pass_time(node, cue->ms * MILLISECOND);
     if (cue->message)
         happen(node, node->leader,
-               (JobEvent){EVENT_MESSAGE, .received = {peer, false, model_ref(cue->message)}});
+               (JobEvent){EVENT_MESSAGE, .received = {peer, .message = model_ref(cue->message)}});
     if (cue->closed)
         happen(node, node->leader,
-               (JobEvent){EVENT_LINK_CLOSED, .link_closed = {peer, text_new("it closed")}});
+               (JobEvent){EVENT_LINK_CLOSED, .link_closed = {peer, text_new("it closed"), cue->departure}});
     if (cue->rank_signal.known && node->running)
         happen(
             node, false,
@@ -228,6 +234,8 @@ void node_play(const uint8_t *script, size_t size, bool leads) {
     node->has_slow_verdicts = parsed->slow_verdicts;
     node->member = member_new(&config, 1, node->now);
     node->leader = leads ? leader_new(&config, node->now) : NULL;
+    if (leads && parsed->elastic)
+        leader_take_seat(node->leader, 1, 1, true, NULL);
     pass_time(node, 0);
 
     for (size_t i = 0; i < MIN(parsed->events.count, MOST_EVENTS); i++)

@@ -99,6 +99,8 @@ static void hear(Leader *leader, const MessageEvent *received) {
         hear_node(leader, node, message);
     else if (message->type == MESSAGE_HELLO)
         admit_node(leader, received);
+    else if (message->type == MESSAGE_REDIRECT && received->peer == PEER_ENVOY)
+        rivals_hear_rumour(leader, &message->redirect, false);
     else if (message->type == MESSAGE_CLAIM)
         rivals_hear_claim(leader, received->peer, received->is_unproven, &message->claim);
     else if (message->type == MESSAGE_HOLD)
@@ -114,7 +116,7 @@ static void handle(Leader *leader, const JobEvent *event) {
         rivals_call(leader);
         break;
     case EVENT_RUMOUR:
-        rivals_hear_rumour(leader, &event->rumour);
+        rivals_hear_rumour(leader, &event->rumour, true);
         break;
     case EVENT_MESSAGE:
         hear(leader, &event->received);

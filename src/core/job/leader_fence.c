@@ -44,7 +44,8 @@ void fence_hear_hold(Leader *leader, int peer, bool is_unproven, const HoldMessa
     }
     if (hold->stop_time.known)
         fence_raise(leader, hold->instance, hold->stop_time.value);
-    mandate_hear_echo(leader, mandate_take_ballot(leader, hold->instance, hold->ballot), hold->echo);
+    mandate_hear_echo(leader, mandate_take_ballot(leader, hold->instance, is_unproven, hold->ballot),
+                      hold->echo);
     mandate_check(leader);
     HoldingMessage holding = {.licence = mandate_license(leader, hold->asked, 0),
                               .attempt = leader->lineup.node_count > 0 ? leader->launched : -1,

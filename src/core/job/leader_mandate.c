@@ -81,12 +81,13 @@ static int find_voter(const Quorum *quorum, int64_t instance) {
     return 0;
 }
 
-int mandate_take_ballot(Leader *leader, int64_t instance, const Ballot *ballot) {
+int mandate_take_ballot(Leader *leader, int64_t instance, bool is_unproven, const Ballot *ballot) {
     Mandate *mandate = &leader->mandate;
     Quorum *quorum = &mandate->quorum;
     if (!ballot)
         return 0;
-    mandate_learn_charter(leader, ballot->charter);
+    if (!is_unproven) /* a stranger must not name the heirs */
+        mandate_learn_charter(leader, ballot->charter);
     if (!charter_is(ballot->charter, quorum->charter))
         return ballot->charter->serial < OR_EMPTY(quorum->charter)->serial ? find_voter(quorum, instance) : 0;
     if (!ballot->voter || KNOWN_OR(ballot->pledged_to, quorum->instance) != quorum->instance)
@@ -114,7 +115,7 @@ static void ask_for_pledge(Leader *leader, const Node *node) {
 
 void mandate_admit(Leader *leader, Node *node, const HelloMessage *hello) {
     Quorum *quorum = &leader->mandate.quorum;
-    node->voter = mandate_take_ballot(leader, node->instance, hello->ballot);
+    node->voter = mandate_take_ballot(leader, node->instance, node->unproven, hello->ballot);
     quorum_count(quorum, POLL_HERE, quorum_voter(quorum, node->voter));
 }
 

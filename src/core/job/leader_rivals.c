@@ -92,9 +92,11 @@ void rivals_call(Leader *leader) {
                     (JobAction){ACTION_CALL, .call = {seats, message_new(describe_claim(leader))}});
 }
 
-void rivals_hear_rumour(Leader *leader, const Seat *seat) {
+/* Another node's word may be of this very leader, under another name. */
+void rivals_hear_rumour(Leader *leader, const Seat *seat, bool is_its_own_word) {
     value_assign(&Seat_type, &leader->mandate.rumour, seat);
-    leader->mandate.rumour_until = leader->now + TIME_TO_BE_CALLED;
+    if (is_its_own_word)
+        leader->mandate.rumour_until = leader->now + TIME_TO_BE_CALLED;
 }
 
 /* One that has come to the endpoint knows too little to go by its votes alone. */

@@ -196,7 +196,8 @@ Licence mandate_license(const Leader *leader, Nanos asked, Nanos longest);
 Enrolment mandate_enrol(const Leader *leader, const Node *node);
 void mandate_learn_charter(Leader *leader, Charter *charter);
 bool mandate_is_outdated_by(const Leader *leader, const Ballot *ballot);
-int mandate_take_ballot(Leader *leader, int64_t instance, const Ballot *ballot); /* returns the voter, or 0 */
+int mandate_take_ballot(Leader *leader, int64_t instance, bool is_unproven,
+                        const Ballot *ballot); /* returns the voter, or 0 */
 void mandate_admit(Leader *leader, Node *node, const HelloMessage *hello);
 void mandate_follow_welcome(Leader *leader, const Node *node);
 void mandate_hear_echo(Leader *leader, int voter, int64_t round);
@@ -212,7 +213,7 @@ bool mandate_begin_attempt(Leader *leader); /* returns whether it has a new char
 /* leader_rivals.c */
 void rivals_hear_claim(Leader *leader, int peer, bool is_unproven, const LeadClaim *claim);
 void rivals_call(Leader *leader);
-void rivals_hear_rumour(Leader *leader, const Seat *seat);
+void rivals_hear_rumour(Leader *leader, const Seat *seat, bool is_its_own_word);
 bool rivals_have_job(const Leader *leader);
 Nanos rivals_awaited_until(const Leader *leader);
 

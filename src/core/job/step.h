@@ -97,7 +97,7 @@ RECORD(SignalEvent, SIGNAL_EVENT_FIELDS);
     CASE(_, EVENT_TICK, SharedSample, tick) /* a member's has a sample, if its ranks run */              \
     CASE(_, EVENT_MESSAGE, MessageEvent, received)                                                       \
     CASE(_, EVENT_LINK_CLOSED, LinkClosedEvent, link_closed)                                             \
-    CASE(_, EVENT_RUMOUR, Seat, rumour) /* a leader may be there */                                      \
+    CASE(_, EVENT_RUMOUR, Seat, rumour) /* the home folder says that a leader is there */                \
     /* For the leader alone. */                                                                          \
     CASE(_, EVENT_STORE, StoreEvent, store)       /* where the workers meet */                           \
     CASE(_, EVENT_VERDICT, VerdictEvent, verdict) /* answers ACTION_DECIDE */                            \

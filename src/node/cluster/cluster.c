@@ -143,9 +143,7 @@ static void on_answered(void *context, Message *answer) {
     Cluster *cluster = context;
     if (cluster->config->token_is_exposed)
         return;
-    if (answer->type == MESSAGE_REDIRECT)
-        cluster->callbacks->rumour(cluster->context, &answer->redirect);
-    else if (answer->type == MESSAGE_CLAIM)
+    if (answer->type == MESSAGE_REDIRECT || answer->type == MESSAGE_CLAIM)
         cluster->callbacks->received(cluster->context, PEER_CALLED, answer);
 }
 

@@ -20,7 +20,7 @@ typedef struct {
     void (*received)(void *context, int peer, Message *message);
     /* Not after cluster_drop(). */
     void (*closed)(void *context, int peer, const char *reason, Departure departure);
-    void (*rumour)(void *context, const Seat *seat); /* a leader may be there */
+    void (*rumour)(void *context, const Seat *seat); /* the home folder says that a leader is there */
 } ClusterCallbacks;
 
 typedef struct Cluster Cluster;

@@ -23,6 +23,11 @@ BUGS = {
     "one-heir-is-enough": ("quorum.c", "== quorum->charter->heirs.count", "> 0"),
     "anyone-may-lead": ("quorum.c", "heirs.count > 0 || !quorum_stands_in(quorum)", "heirs.count > 0"),
     "no-pledges": ("leader_mandate.c", "return quorum_is_met(&mandate->quorum, POLL_PLEDGE)", "return true"),
+    "pledges-are-forgotten": (
+        "member_licence.c",
+        "SET_KNOWN(vote->pledged_to, member->leaders_instance);",
+        "",
+    ),
     "pledges-do-not-bind": (
         "leader_mandate.c",
         "KNOWN_OR(ballot->pledged_to, quorum->instance)",

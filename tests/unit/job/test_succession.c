@@ -49,8 +49,8 @@ static void cut_route(World *world, Agent *from, const Agent *to, Nanos until) {
     route->cut_until = MAX(route->cut_until, until);
 }
 
-static void split(World *world, Agent *victim) {
-    uint64_t side = (uint64_t)world_random(world, 1 << MAX_AGENTS) | 1U << (victim - world->agents);
+/* `side` has a bit for each agent. */
+static void split_off(World *world, uint64_t side) {
     int64_t ways = 1 + world_random(world, 5); /* out, in, or mostly both */
     Nanos until = some_time_later(world);
     for (int i = 0; i < world->agent_count; i++) {
@@ -63,6 +63,17 @@ static void split(World *world, Agent *victim) {
                 cut_route(world, &world->agents[j], &world->agents[i], until);
         }
     }
+}
+
+static void split(World *world, Agent *victim) {
+    split_off(world, (uint64_t)world_random(world, 1 << MAX_AGENTS) | 1U << (victim - world->agents));
+}
+
+static void split_old_from_new(World *world, Agent *leader) {
+    uint64_t side = 0;
+    for (int i = 0; i < world->agent_count; i++)
+        side |= (uint64_t)(&world->agents[i] == leader || !world->agents[i].last_attempt) << i;
+    split_off(world, side);
 }
 
 static void isolate(World *world, Agent *victim) {
@@ -139,9 +150,18 @@ static void add_nodes(World *world, Agent *victim) {
     }
 }
 
+/* Some nodes then never learn of that attempt. */
+static void split_at_next_start(World *world, Agent *victim) {
+    world->ambush = world_random(world, 2) ? split : split_old_from_new;
+    (world_random(world, 2) ? add_nodes : crash_rank)(world, victim);
+    if (world_random(world, 2))
+        cut_route(world, world->leader, victim, some_time_later(world));
+}
+
 /* It knows nothing of the job, so it is safe only where the job's nodes can reach it. */
 static void return_to_endpoint(World *world, Agent *victim) {
     (void)victim;
+    world->ambush = NULL;
     world_run(world, MAX(world->now, world->calm_from) + 2 * (SIM_NODE_TIMEOUT + SIM_GRACE));
     if (world->endpoint->alive || world->agent_count == MAX_AGENTS)
         return;
@@ -169,6 +189,8 @@ static const struct {
     {"new nodes", add_nodes},
     {"new nodes", add_nodes},
     {"return", return_to_endpoint},
+    {"split at the next start", split_at_next_start},
+    {"split at the next start", split_at_next_start},
 };
 
 /* Half of the faults come within a few messages of the last change of attempt or of leader. */
@@ -312,6 +334,21 @@ TEST(a_leader_goes_on_alone_once_the_others_are_known_to_have_gone) {
     }
 }
 
+TEST(without_a_majority_the_nodes_wait_for_the_leader_to_return) {
+    for (uint64_t seed = number_from("SEED", 1); seed <= number_from("SEED", SCHEDULES / 10); seed++) {
+        AUTO(world_release) World world;
+        start_job(&world, seed, 2);
+        int size = await_training(&world, 0)->node_count;
+        for (int i = 0; i < (size + 1) / 2; i++)
+            pull_plug(&world, &world.agents[i]);
+        world_run(&world, world.now + MINUTE);
+        require(&world, world.attempt_count == 1, "nothing starts");
+        world_start_agent(&world, -1, true);
+        const Attempt *next = await_training(&world, 1);
+        require(&world, next->node_count == size / 2 + 1 && next->restarts == 1, "they join it");
+    }
+}
+
 TEST(a_job_that_is_suspended_whole_goes_on) {
     for (uint64_t seed = number_from("SEED", 1); seed <= number_from("SEED", SCHEDULES / 10); seed++) {
         AUTO(world_release) World world;
@@ -333,6 +370,7 @@ int main(void) {
         cmocka_unit_test(a_job_outlives_one_leader_after_another),
         cmocka_unit_test(the_majority_goes_on_and_the_old_leader_joins_it),
         cmocka_unit_test(a_leader_goes_on_alone_once_the_others_are_known_to_have_gone),
+        cmocka_unit_test(without_a_majority_the_nodes_wait_for_the_leader_to_return),
         cmocka_unit_test(a_job_that_is_suspended_whole_goes_on),
     };
     if (getenv("ONLY"))

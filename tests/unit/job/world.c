@@ -237,6 +237,10 @@ static void act_for_leader(World *world, Agent *agent, const JobAction *action, 
     if (action->type == ACTION_SEND) {
         MessageType type = action->send.message->type;
         world->turning_points += type == MESSAGE_START || type == MESSAGE_PLEDGE;
+        if (type == MESSAGE_START && world->ambush) {
+            world->ambush(world, agent);
+            world->ambush = NULL;
+        }
         FOR_EACH (peer, action->send.peers) {
             if (type == MESSAGE_REFUSE)
                 check_refusal(world, world->wires[peer].member, agent, step);
@@ -340,14 +344,6 @@ static void finish_work(World *world, Agent *agent) {
     }
 }
 
-static void hear_envoy(World *world, Agent *agent, Message *answer) {
-    if (answer->type == MESSAGE_REDIRECT)
-        tell_leader(world, agent, (JobEvent){EVENT_RUMOUR, .rumour = seat_copy(&answer->redirect)});
-    else
-        tell_leader(world, agent,
-                    (JobEvent){EVENT_MESSAGE, .received = {PEER_ENVOY, .message = model_ref(answer)}});
-}
-
 static void deliver(World *world, Happening *happening) {
     if (happening->reign && happening->reign != happening->agent->reigns)
         return;
@@ -359,9 +355,10 @@ static void deliver(World *world, Happening *happening) {
         *open = happening->event.type != EVENT_LINK_CLOSED;
     }
     if (end == AT_MEMBER && happening->wire && world->wires[happening->wire].is_envoys) {
-        if (happening->event.type == EVENT_MESSAGE)
-            hear_envoy(world, happening->agent, happening->event.received.message);
-        return;
+        if (happening->event.type != EVENT_MESSAGE)
+            return;
+        happening->event.received.peer = PEER_ENVOY;
+        end = AT_LEADER;
     }
     JobEvent event = happening->event;
     happening->event = (JobEvent){0};

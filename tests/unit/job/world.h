@@ -24,6 +24,7 @@ enum {
 typedef struct Agent Agent;
 typedef struct Attempt Attempt;
 typedef struct World World;
+typedef void AgentFunction(World *world, Agent *agent);
 
 typedef enum {
     FLAW_NONE,
@@ -139,8 +140,6 @@ typedef enum {
     HAPPENS_CALL,
 } HappeningKind;
 
-typedef void AgentFunction(World *world, Agent *agent);
-
 typedef struct {
     Nanos at;
     uint64_t order;
@@ -165,6 +164,7 @@ struct World {
     Nanos work;            /* that an attempt needs */
     bool firewall_refuses; /* calls, where a route is cut */
     Nanos calm_from;
+    AgentFunction *ambush; /* strikes the next leader to order a start, just before that is sent */
     int turning_points;    /* orders to start, requests for pledges and new leaders */
     bool may_begin_afresh; /* a node may come to the endpoint when no old one can reach it */
     bool has_saves;        /* a stop may find a node in the middle of a long one */
