@@ -8,6 +8,7 @@
 #include "base/duration.h"
 #include "base/text.h"
 #include "cli/run_settings.h"
+#include "node/cluster/address.h"
 #include "node/cluster/scheduler.h"
 
 /* torchrun's defaults. */
@@ -145,6 +146,17 @@ static int ask_scheduler(Settings *settings, Error *error) {
     return 0;
 }
 
+/* Jobs on different machines may share a home folder, and each meet on its own loopback. */
+static char *name_job(const JobConfig *job, const ClusterConfig *cluster) {
+    AddressList addresses;
+    char own[HOST_SIZE] = "";
+    if (!cluster->host ||
+        (address_parse(cluster->host, 0, &addresses) && address_is_loopback(addresses.items)))
+        gethostname(own, sizeof own - 1);
+    return xformat("%s %d %d:%d %s", own[0] ? own : text_or(cluster->host, ""), cluster->port, job->min_nodes,
+                   job->max_nodes, job->run_id);
+}
+
 int rendezvous_resolve(Settings *settings, Error *error) {
     if (ask_scheduler(settings, error) < 0)
         return -EINVAL;
@@ -169,10 +181,7 @@ int rendezvous_resolve(Settings *settings, Error *error) {
                          "port 0 picks a free port, which the other nodes could not know; name one");
     config->cluster.join_timeout = job->join_timeout;
     config->cluster.alone = job->max_nodes == 1;
-    const ClusterConfig *cluster = &config->cluster;
-    if (job->node_rank < 0 && !cluster->alone && cluster->port)
-        config->cluster.job_name =
-            settings_keep(settings, xformat("%s %d %d:%d %s", text_or(cluster->host, ""), cluster->port,
-                                            job->min_nodes, job->max_nodes, job->run_id));
+    if (job->node_rank < 0 && !config->cluster.alone && config->cluster.port)
+        config->cluster.job_name = settings_keep(settings, name_job(job, &config->cluster));
     return result;
 }

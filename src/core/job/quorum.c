@@ -98,7 +98,7 @@ bool quorum_is_met(const Quorum *quorum, Poll poll) {
     const Tally *tally = &quorum->tallies[poll];
     int place = own_place(quorum);
     /* Only an heir can take over from a leader that lives. */
-    if (quorum->is_author && (size_t)(tally->heirs + quorum->gone.heirs) == quorum->charter->heirs.count)
+    if (quorum->is_author && tally->heirs + quorum->gone.heirs == (int)quorum->charter->heirs.count)
         return true;
     if (quorum->charter->heirs.count == 0 || (place == PLACE_NONE && !quorum_has_lost_leader(quorum)))
         return false;

@@ -41,7 +41,8 @@ struct Machines {
 
     int64_t instance;
     bool has_succession;
-    int reigns; /* of leaders in this process, so far */
+    bool has_resigned; /* and the member, which has yet to hear of it, may still ask to stand */
+    int reigns;        /* of leaders in this process, so far */
     Member *member;
     Leader *leader;   /* NULL on the other nodes */
     Cluster *cluster; /* these two are NULL once closed */
@@ -116,6 +117,8 @@ static void pass_on_directive(Machines *machines, const KeepDirective *directive
 static void begin_leading(Machines *machines);
 
 static void dial(Machines *machines, const DialAction *order) {
+    if (machines->has_resigned)
+        return;
     if (order->stands) {
         cluster_stand(machines->cluster, &order->seat);
         begin_leading(machines);
@@ -128,6 +131,7 @@ static void dial(Machines *machines, const DialAction *order) {
 static void resign(Machines *machines, const Seat *successor) {
     leader_free(machines->leader);
     machines->leader = NULL;
+    machines->has_resigned = true;
     cluster_resign(machines->cluster);
     store_reset(machines->store);
     member_post(machines, (JobEvent){EVENT_RESIGNED, .resigned = seat_copy(successor)});
@@ -229,6 +233,7 @@ static void trace(const QueuedEvent *queued, const JobActions *actions) {
 
 static void step(Machines *machines, const QueuedEvent *queued) {
     AUTO(JobActions_release) JobActions actions = {0};
+    machines->has_resigned &= queued->event.type != EVENT_RESIGNED;
     Nanos now = job_clock_now(machines->clock);
     Moment at = {now, clock_wall_seconds(), tether_clock() - now};
     if (queued->for_leader)

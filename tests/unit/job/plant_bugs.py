@@ -20,7 +20,7 @@ SCHEDULES = os.environ.get("SCHEDULES", "100000")
 # Each names a file of src/core/job, a text in it, and what takes its place.
 BUGS = {
     "half-is-enough": ("quorum.c", "(place == PLACE_LEADER) >", "1 >"),
-    "one-heir-is-enough": ("quorum.c", "== quorum->charter->heirs.count", "> 0"),
+    "one-heir-is-enough": ("quorum.c", "== (int)quorum->charter->heirs.count", "> 0"),
     "anyone-may-lead": ("quorum.c", "heirs.count > 0 || !quorum_stands_in(quorum)", "heirs.count > 0"),
     "no-pledges": ("leader_mandate.c", "return quorum_is_met(&mandate->quorum, POLL_PLEDGE)", "return true"),
     "pledges-are-forgotten": (
@@ -55,7 +55,7 @@ BUGS = {
     "an-end-needs-no-licence": (
         "member_licence.c",
         "return OR_EMPTY(member->vote.charter)->heirs.count == 0 &&",
-        "return was_told_of_end || (OR_EMPTY(member->vote.charter)->heirs.count == 0 && member->leads); return",
+        "return (was_told_of_end || OR_EMPTY(member->vote.charter)->heirs.count == 0) &&",
     ),
     "a-refusal-is-proof": (
         "member_alone.c",

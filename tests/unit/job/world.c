@@ -134,6 +134,7 @@ static void begin_leading(World *world, Agent *agent) {
 static void resign(World *world, Agent *agent, const Seat *successor) {
     leader_free(agent->leader);
     agent->leader = NULL;
+    agent->has_resigned = true;
     network_close_members(world, agent, DEPARTURE_GAVE_UP);
     world_schedule(
         world, agent, 0,
@@ -173,7 +174,7 @@ static void act_for_member(World *world, Agent *agent, const JobAction *action) 
         if (agent->dialing) {
             require(world, !agent->leader, "a node that leads calls no other leader");
             agent->calls = action->dial.seat.port;
-        } else if (action->type == ACTION_DIAL) {
+        } else if (action->type == ACTION_DIAL && !agent->has_resigned) {
             begin_leading(world, agent);
         }
         break;
@@ -222,6 +223,7 @@ static void trace(const World *world, const Agent *agent, const char *machine, c
 
 void world_tell_member(World *world, Agent *agent, JobEvent event) {
     AUTO(JobActions_release) JobActions actions = {0};
+    agent->has_resigned &= event.type != EVENT_RESIGNED;
     Moment at = moment_of(world, agent);
     member_step(agent->member, at, &event, &actions);
     Nanos deadline = member_deadline(agent->member);

@@ -100,6 +100,7 @@ struct Agent {
     bool has_endpoint;
     bool is_behind_proxy;
     int reigns;
+    bool has_resigned; /* and its member has yet to hear */
     bool was_refused;
     Flaw flaw;  /* which shows whenever it starts its ranks */
     int signal; /* that told it to stop, or 0 */
