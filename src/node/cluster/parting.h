@@ -8,6 +8,6 @@
 /* Says so, and gives the link up. */
 void parting_say(Link *link, bool exits);
 
-/* For a link that has ended with no such word. Where it was this side that ended it, the other gets a reset.
+/* For a link that has ended with no such word. Where it was this side that ended it, it tells the other so.
  */
 Departure parting_read_end(Link *link);
