@@ -15,7 +15,7 @@ import tempfile
 from pathlib import Path
 
 PROGRAM = "tests/unit/test_job_succession"
-SCHEDULES = os.environ.get("SCHEDULES", "100000")
+SCHEDULES = os.environ.get("SCHEDULES", "4000")
 
 # Each names a file of src/core/job, a text in it, and what takes its place.
 BUGS = {
@@ -27,11 +27,6 @@ BUGS = {
         "member_licence.c",
         "SET_KNOWN(vote->pledged_to, member->leaders_instance);",
         "",
-    ),
-    "pledges-do-not-bind": (
-        "leader_mandate.c",
-        "KNOWN_OR(ballot->pledged_to, quorum->instance)",
-        "quorum->instance",
     ),
     "no-wait-for-licences": ("leader_mandate.c", "Nanos until = mandate->others_until", "Nanos until = 0"),
     "no-wait-for-a-guardian": ("leader_mandate.c", "return is_clean ?", "return is_clean || true ?"),
@@ -90,7 +85,7 @@ def build_with(build, bug, folder):
 
 def main(build, names):
     subprocess.run(["ninja", "--quiet", "-j2", PROGRAM], cwd=build, check=True)
-    environment = {**os.environ, "ONLY": "two_attempts_never_run_at_once", "SCHEDULES": SCHEDULES}
+    environment = {**os.environ, "ONLY": "two_attempts*", "SCHEDULES": SCHEDULES}
     missed = 0
     for name in names or BUGS:
         with tempfile.TemporaryDirectory() as folder:

@@ -273,6 +273,64 @@ static Attempt *await_training(World *world, int number) {
     return NULL;
 }
 
+static void start_three_of_eight(World *world, uint64_t seed, int restarts) {
+    plan_job(world, seed, 2);
+    world->config.max_nodes = 8;
+    world->config.max_restarts = restarts;
+    world->longest_delay = MILLISECOND;
+    for (int i = 0; i < 3; i++)
+        world_start_agent(world, -1, i == 0);
+    await_training(world, 0);
+}
+
+static void cut_off_third_node(World *world, Agent *leader) {
+    for (int i = 0; i < world->agent_count; i++)
+        if (i > 2 || &world->agents[i] == leader)
+            cut_route(world, &world->agents[i], &world->agents[2], NEVER);
+}
+
+/* The second node stands, and the third comes to it, having pledged itself and missed the start. */
+static void strand_a_pledge(World *world, uint64_t seed) {
+    start_three_of_eight(world, seed, 20);
+    cut_route(world, &world->agents[0], &world->agents[1], NEVER);
+    world_run(world, world->now + SIM_NODE_TIMEOUT);
+    for (int i = 0; i < 4; i++)
+        world_start_agent(world, -1, false);
+    world->ambush = cut_off_third_node;
+}
+
+/* With no restart left, the job goes on only because it was about to grow. */
+static void pause_leader_as_it_grows(World *world) {
+    const Agent *member = &world->agents[world->leader == &world->agents[2] ? 1 : 2];
+    for (Nanos limit = world->now + 20 * SECOND; member->attempt && world->now < limit;)
+        world_run(world, world->now + SECOND / 20);
+    world_freeze(world, world->leader, MINUTE);
+}
+
+static void pause_first_leader(World *world, uint64_t seed) {
+    start_three_of_eight(world, seed, 0);
+    world_start_agent(world, -1, false);
+    pause_leader_as_it_grows(world);
+}
+
+static void pause_heir_as_the_endpoint_rejoins(World *world, uint64_t seed) {
+    start_three_of_eight(world, seed, 1);
+    Nanos until = world->endpoint->cut_until = world->now + 25 * SECOND;
+    world_run(world, until);
+    pause_leader_as_it_grows(world);
+}
+
+TEST(two_attempts_never_run_at_once_in_orders_that_chance_seldom_finds) {
+    void (*const orders[])(World *, uint64_t) = {strand_a_pledge, pause_first_leader,
+                                                 pause_heir_as_the_endpoint_rejoins};
+    for (uint64_t seed = number_from("SEED", 1); seed <= number_from("SEED", SCHEDULES / 10); seed++) {
+        AUTO(world_release) World world;
+        orders[seed % COUNT_OF(orders)](&world, seed);
+        world_run(&world, world.now + MINUTE);
+        finish_job(&world);
+    }
+}
+
 TEST(a_job_outlives_one_leader_after_another) {
     for (uint64_t seed = number_from("SEED", 1); seed <= number_from("SEED", SCHEDULES / 10); seed++) {
         AUTO(world_release) World world;
@@ -367,6 +425,7 @@ TEST(a_job_that_is_suspended_whole_goes_on) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(two_attempts_never_run_at_once),
+        cmocka_unit_test(two_attempts_never_run_at_once_in_orders_that_chance_seldom_finds),
         cmocka_unit_test(a_job_outlives_one_leader_after_another),
         cmocka_unit_test(the_majority_goes_on_and_the_old_leader_joins_it),
         cmocka_unit_test(a_leader_goes_on_alone_once_the_others_are_known_to_have_gone),
