@@ -3,7 +3,7 @@
 #include <netinet/tcp.h>
 
 static void reset(const Link *link) {
-    (void)connect(link->fd, &(struct sockaddr){.sa_family = AF_UNSPEC}, sizeof(struct sockaddr));
+    (void)!connect(link->fd, &(struct sockaddr){.sa_family = AF_UNSPEC}, sizeof(struct sockaddr));
 }
 
 void parting_say(Link *link, bool exits) {
