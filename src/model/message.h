@@ -171,6 +171,7 @@ VALUE_LIST(LimitSettingList, LimitSetting);
     VALUE(_, PulseGap, pulse_gap, REQUIRED)                               \
     VALUE(_, TimeLimit, grace, REQUIRED)                                  \
     VALUE(_, LimitSettingList, limits, REQUIRED)                          \
+    VALUE(_, TimeLimit, calm_gap, OPTIONAL)                               \
     VALUE(_, Integer, instance, OPTIONAL)                                 \
     VALUE(_, Flag, is_direct, OPTIONAL) /* no proxy is between the two */ \
     VALUE(_, Enrolment, enrolment, OPTIONAL)                              \

@@ -4,6 +4,11 @@
 #include "base/duration.h"
 #include "base/text.h"
 
+/* The largest job whose nodes always pulse at the full rate. */
+#define NODES_AT_FULL_RATE 128
+/* With a pulse in each of the stragglers' windows, and well before a job that is quiet gets a look. */
+#define CALM_GAP_MAX (3 * SECOND)
+
 static void add_limit(LimitSettingList *limits, const char *option, Nanos limit) {
     char *value = text_new(limit == DURATION_AUTO ? "auto" : limit ? duration_format(limit).text : "off");
     LIST_ADD(*limits, (LimitSetting){text_new(option), value});
@@ -24,12 +29,21 @@ bool job_has_id(const JobConfig *config, const char *run_id) {
     return text_equal(run_id, as_sent);
 }
 
-Nanos job_pulse_gap(const JobConfig *config) {
+static Nanos within_limits(const JobConfig *config, Nanos gap) {
     const Nanos limits[] = {config->stall_after, config->hang_timeout, config->startup_timeout,
                             config->node_timeout};
-    Nanos gap = PULSE_GAP_MAX;
     for (size_t i = 0; i < COUNT_OF(limits); i++)
         if (limits[i] > 0)
             gap = MIN(gap, limits[i] / 10);
     return MAX(gap, PULSE_GAP_MIN);
+}
+
+Nanos job_pulse_gap(const JobConfig *config) {
+    return within_limits(config, PULSE_GAP_MAX);
+}
+
+Nanos job_calm_gap(const JobConfig *config) {
+    Nanos gap =
+        within_limits(config, MIN(PULSE_GAP_MAX * config->min_nodes / NODES_AT_FULL_RATE, CALM_GAP_MAX));
+    return gap > PULSE_GAP_MAX ? gap : 0;
 }

@@ -76,6 +76,9 @@ bool job_has_id(const JobConfig *config, const char *run_id);
 /* How often progress is sampled and passed on: a tenth of the shortest limit, within bounds. */
 Nanos job_pulse_gap(const JobConfig *config);
 
+/* In a large job, the longer gap between the pulses of a node that has only progress to tell. Otherwise 0. */
+Nanos job_calm_gap(const JobConfig *config);
+
 static inline bool job_is_warned_by(const JobConfig *config, int number) {
     return number >= 1 && number <= 64 && (config->warning_signals >> (number - 1) & 1);
 }

@@ -1,5 +1,7 @@
 /* Keeps a job from restarting into the same fault: runs --before-restart and then each node's --node-check,
  * and says why a node is left out. A node limits the time of its own commands. */
+#include <signal.h>
+
 #include "core/job/leader_state.h"
 
 static void order_check(Leader *leader, Node *node) {
@@ -21,6 +23,21 @@ static void leave_out(Leader *leader, const Node *node, int attempt, const char 
     leader_publish(leader, JOB_RUNNING, 0, false);
 }
 
+/* The leader's own node exits, and the others go on as after any leader's farewell. */
+static void send_away(Leader *leader, Node *node, const char *reason) {
+    leader_note(leader, "%s takes no part: %s", node->host, reason);
+    leave_out(leader, node, leader->attempt + 1, reason);
+    if (node->peer != PEER_LOCAL) {
+        leader_turn_away(leader, node, reason, EXIT_SUPERVISOR);
+    } else if (leader->config->max_nodes == 1) {
+        leader_end(leader, JOB_FAILED, EXIT_SUPERVISOR, false);
+    } else {
+        roster_mark_leaving(&leader->roster, node, SIGTERM);
+        actions_send(leader->actions, PEER_LOCAL,
+                     (Message){MESSAGE_REFUSE, .refuse = {text_new(reason), EXIT_SUPERVISOR}});
+    }
+}
+
 void checks_hear(Leader *leader, Node *node, const CheckedMessage *checked) {
     if (!node->owes_check)
         return;
@@ -29,17 +46,12 @@ void checks_hear(Leader *leader, Node *node, const CheckedMessage *checked) {
     if (!checked->problem || node->leaving)
         return;
     AUTO_FREE char *reason = xformat("its --node-check %.200s", checked->problem);
-    leave_out(leader, node, leader->attempt + 1, reason);
-    if (node->peer == PEER_LOCAL) {
-        leader_note(leader, "%s cannot run the job: %s", node->host, reason);
-        leader_end(leader, JOB_FAILED, EXIT_SUPERVISOR, false);
-        return;
-    }
-    leader_note(leader, "%s takes no part: %s", node->host, reason);
-    leader_turn_away(leader, node, reason, EXIT_SUPERVISOR);
+    send_away(leader, node, reason);
 }
 
 void checks_hear_prepared(Leader *leader, const char *problem) {
+    if (!leader->checks.is_running) /* an earlier leader on this node began it */
+        return;
     leader->checks.is_running = false;
     leader->gathering_since = leader->now;
     if (!problem)
@@ -61,8 +73,28 @@ static void prepare(Leader *leader) {
     actions_add(leader->actions, (JobAction){ACTION_PREPARE, .prepare = incident_without_snapshot(last)});
 }
 
+static const char *describe_blame(const Node *node) {
+    return node->blamed_for == DUE_TO_GPU    ? "its GPU failed"
+           : node->blamed_for == DUE_TO_NODE ? "it was lost"
+                                             : "its ranks have been to blame for several failures";
+}
+
+/* Node 0 leads, so it can give way to a spare only by leaving the job to an heir. A bug in the script would
+ * follow rank 0 there, so only a broken node does. */
+static bool gives_way_to_heir(Leader *leader) {
+    Node *own = roster_find(&leader->roster, PEER_LOCAL);
+    if ((own->blamed_for != DUE_TO_GPU && own->blamed_for != DUE_TO_NODE) ||
+        leader->roster.available <= leader->lineup.node_count || leader->roster.unproven ||
+        OR_EMPTY(leader->mandate.quorum.charter)->heirs.count == 0)
+        return false;
+    send_away(leader, own, describe_blame(own));
+    return true;
+}
+
 bool checks_hold_back(Leader *leader) {
     Checks *checks = &leader->checks;
+    if (!checks->is_running && !checks->is_ordered && gives_way_to_heir(leader))
+        return true;
     if (!checks->is_running)
         prepare(leader);
     if (checks->is_running)
@@ -73,12 +105,6 @@ bool checks_hold_back(Leader *leader) {
             order_check(leader, leader->roster.nodes[i]);
     }
     return checks->owed > 0;
-}
-
-static const char *describe_blame(const Node *node) {
-    return node->blamed_for == DUE_TO_GPU    ? "its GPU failed"
-           : node->blamed_for == DUE_TO_NODE ? "it was lost"
-                                             : "its ranks have been to blame for several failures";
 }
 
 void checks_note_lineup(Leader *leader) {

@@ -37,6 +37,7 @@ void member_free(Member *member) {
     model_unref(member->vote.charter);
     search_release(&member->search);
     JobActions_release(&member->withheld);
+    model_unref(member->told_roll);
     record_release(&member->record);
     free(member);
 }

@@ -5,6 +5,7 @@
 
 /* Well within the limit on a link's first message. */
 #define HISTORY_LIMIT ((size_t)256 << 10)
+#define MEMORY_GRAINS 50
 
 static NodeHistory *describe_history(const Member *member) {
     const StartOrder *start = member->start;
@@ -36,6 +37,8 @@ void uplink_say_hello(Member *member, const LinkUpEvent *link) {
     member->leader_has_gone = false;
     member->vote.round = 0;
     member->lease_from = member->next_pulse = member->now;
+    member->calm_gap = job_calm_gap(config);
+    member->calm_until = member->now + member->calm_gap * 3 / 4;
     member->node_timeout = config->node_timeout;
     member->pulse_gap = job_pulse_gap(config);
 
@@ -84,6 +87,8 @@ void uplink_take_welcome(Member *member, const WelcomeMessage *welcome) {
     MODEL_REPLACE(member->restart_policy, model_ref(welcome->restarts));
     member->node_timeout = welcome->node_timeout;
     member->pulse_gap = welcome->pulse_gap;
+    member->calm_gap = welcome->calm_gap;
+    member->calm_until = MIN(member->calm_until, member->lease_from + member->calm_gap * 3 / 4);
     member->longest_reach = MAX(member->longest_reach, welcome->reach);
     member->leaders_grace = MAX(member->leaders_grace, welcome->grace);
     member->leaders_instance = welcome->instance;
@@ -155,11 +160,24 @@ static Sample *since_last_pulse(Member *member, const Sample *sample) {
     return copy;
 }
 
+/* Whether the leader would act on it, or the node may be about to run out of memory. */
+static bool is_pressing(const Member *member, const Sample *sample) {
+    const MemoryGauge *memory = OR_EMPTY(sample->memory);
+    return member->held || sample->watchdog || sample->limited || sample->overdue || sample->remnant ||
+           sample->saving || !value_equal(&Roll_link, &sample->roll, &member->told_roll) ||
+           (member->memory_used && memory->limit &&
+            memory->used - member->memory_used > memory->limit / MEMORY_GRAINS);
+}
+
 static void send_pulse(Member *member, const Sample *sample) {
     member->held |= OR_EMPTY(sample)->held;
     bool is_last = OR_EMPTY(sample)->is_last && member->tree == TREE_RUNNING;
-    if (!member->leads && !is_last && member->now < member->next_pulse)
+    bool presses = is_pressing(member, OR_EMPTY(sample));
+    if (!member->leads && !is_last && member->now < MAX(member->next_pulse, presses ? 0 : member->calm_until))
         return;
+    /* The end of what was pressing is told as promptly. */
+    member->calm_until = presses ? 0 : member->now + member->calm_gap * 3 / 4;
+    MODEL_REPLACE(member->told_roll, model_ref(OR_EMPTY(sample)->roll));
     member->next_pulse = member->now + member->pulse_gap * 3 / 4; /* ticks are not exact */
     PulseMessage pulse = {.attempt = member->attempt,
                           .sent = member->now,

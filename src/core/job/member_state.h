@@ -52,6 +52,9 @@ struct Member {
     Nanos node_timeout;
     Nanos pulse_gap;
     Nanos next_pulse;
+    Nanos calm_gap;   /* the leader's too */
+    Nanos calm_until; /* no pulse is owed before then, unless there is something pressing to tell */
+    Roll *told_roll;  /* with the last pulse, or NULL */
     Nanos lease_from; /* when we sent the last message that the leader is known to have heard */
     Nanos unlinked_since;
     Nanos next_waiting_note;

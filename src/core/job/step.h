@@ -175,9 +175,9 @@ RECORD(KillAction, KILL_ACTION_FIELDS);
     CASE(_, ACTION_DECIDE, SharedHearing, decide)                                                           \
     CASE(_, ACTION_ANALYSE, SharedAnalysis, analyse)                                                        \
     CASE(_, ACTION_PREPARE, SharedIncident, prepare) /* run --before-restart */                             \
-    CASE(_, ACTION_CALL, CallAction, call)     /* other leaders; it lapses unless it is repeated */         \
-    CASE(_, ACTION_POST_SEAT, Seat, post_seat) /* its own, for nodes that know only the endpoint */         \
-    CASE(_, ACTION_RESIGN, Seat, resign)       /* close its links, free it, and tell the member */          \
+    CASE(_, ACTION_CALL, CallAction, call)           /* other leaders; it lapses unless it is repeated */   \
+    CASE(_, ACTION_POST_SEAT, Seat, post_seat)       /* its own, for nodes that know only the endpoint */   \
+    CASE(_, ACTION_RESIGN, Seat, resign)             /* close its links, free it, and tell the member */    \
     /* From the member alone. */                                                                            \
     CASE(_, ACTION_DIAL, DialAction, dial)                                                                  \
     CASE(_, ACTION_START, SharedStartOrder, start)                                                          \

@@ -65,12 +65,19 @@ typedef struct {
     int exit_code;     /* -1 until the job has ended */
 } Agent;
 
+/* In a large job the other nodes would not pass it on. */
+static bool wants_fine_grain(const Agent *agent, const Sample *sample) {
+    const Ranks *ranks = &agent->attempt.ranks;
+    return sample && !sample->steps && clock_now() - ranks->started_at < STARTUP_TICKS_FOR &&
+           (ranks->order->node_rank == 0 || !job_calm_gap(&agent->config->job));
+}
+
 static void on_tick(void *context) {
     Agent *agent = context;
     Nanos gap = job_pulse_gap(&agent->config->job);
     job_clock_now(&agent->clock);
     AUTO_MODEL Sample *sample = attempt_sample(&agent->attempt);
-    if (sample && !sample->steps && clock_now() - agent->attempt.ranks.started_at < STARTUP_TICKS_FOR)
+    if (wants_fine_grain(agent, sample))
         gap = MIN(gap, STARTUP_TICK);
     loop_set_timer(agent->loop, &agent->tick, clock_now() + gap, on_tick, agent);
     if (agent->clock.suspended || agent->exit_code >= 0)

@@ -16,6 +16,7 @@
 #include "node/agent/agent.h"
 #include "node/agent/report_file.h"
 #include "node/agent/signals.h"
+#include "node/agent/tether.h"
 #include "node/proc/spawn.h"
 #include "node/proc/sweep.h"
 
@@ -119,7 +120,7 @@ static void *mark_report_failed(void *context) {
 
 static int clean_up_after_agent(Guardian *guardian, int status) {
     const JobConfig *job = &guardian->config->job;
-    bool empty = sweep_run(&(Sweep){0}, job->stop_signal, job->grace) == SWEEP_DONE;
+    bool empty = sweep_run(&(Sweep){0}, job->stop_signal, MIN(job->grace, tether_time_left())) == SWEEP_DONE;
     /* Either the report's mount or the console may be stuck, and must not hold up the other, or the exit. */
     (void)thread_start(NULL, exit_when_out_of_patience, NULL);
     pthread_t marker;
@@ -203,6 +204,8 @@ static int start_agent(Guardian *guardian) {
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0, ends) < 0)
         return -errno;
+    if (!guardian->config->cluster.alone)
+        tether_share();
     int result = may_have_children() || shares_terminal(guardian) ? fork_keeper_and_agent(guardian)
                                                                   : fork_agent(guardian);
     bool is_agent = !guardian->agent.pid && !guardian->keeper;
@@ -212,6 +215,7 @@ static int start_agent(Guardian *guardian) {
 }
 
 static int guard(Guardian *guardian) {
+    tether_watch(guardian->agent.pid);
     int status = wait_for(guardian, guardian->agent.pid);
     Buffer *told = &guardian->told;
     (void)fd_set_nonblocking(guardian->lifeline);

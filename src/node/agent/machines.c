@@ -109,8 +109,10 @@ static void on_decided(void *context) {
 
 static void begin_deciding(Machines *machines, Hearing *hearing, Analysis *analysis) {
     Deliberation *deliberation = xmalloc(sizeof *deliberation);
-    *deliberation =
-        (Deliberation){.machines = machines, .reign = machines->reigns, .hearing = model_ref(hearing), .analysis = model_ref(analysis)};
+    *deliberation = (Deliberation){.machines = machines,
+                                   .reign = machines->reigns,
+                                   .hearing = model_ref(hearing),
+                                   .analysis = model_ref(analysis)};
     task_start(machines->loop, deliberate, on_decided, deliberation);
 }
 

@@ -7,6 +7,7 @@ from cluster.stage import column, story
 
 # Notes each run, and fails while a file with the node's name is there.
 CHECK = 'echo "$NODE" >> checks; test ! -e "bad.$NODE"'
+ECC_ERROR = "CUDA error: uncorrectable ECC error encountered"
 
 
 def start(stage, name, nodes, *options):
@@ -38,7 +39,11 @@ def test_a_node_that_fails_its_check_gives_way_to_a_spare(lab, stage):
     report = stage.finish([a, spare], attempt=1)
 
     runs = lines_of(lab, "checks")
-    assert [sorted(runs[:3]), runs[3], sorted(runs[4:])] == [["a", "b", "spare"], "repair", ["a", "b", "spare"]]
+    assert [sorted(runs[:3]), runs[3], sorted(runs[4:])] == [
+        ["a", "b", "spare"],
+        "repair",
+        ["a", "b", "spare"],
+    ]
     incident = json.loads((lab.folder / "incident.json").read_text())
     assert (incident["kind"], incident["exit_code"], incident["report"]) == ("crash", 7, str(a.report_path))
     assert left_out(report) == [(1, "its --node-check exited with 1")]
@@ -99,3 +104,22 @@ def test_stop_ends_a_node_that_has_found_no_leader(lab, stage):
     answer = lab.heeler("stop", node.pid)
     assert (answer.code, node.code) == (0, 143) and "this node alone" in answer.stdout
     assert "no job" in lab.heeler("stop", node.pid).stderr
+
+
+@pytest.mark.parametrize("fault", ["check", "gpu of the leader", "gpu of another"])
+def test_a_broken_node_gives_way_even_if_it_leads(lab, stage, fault):
+    source = stage.script.read_text().replace('ValueError("as ordered")', f"RuntimeError({ECC_ERROR!r})")
+    stage.script.write_text(source)
+    nodes = {name: start(stage, name, 2, "--node-check", CHECK) for name in "ab"}
+    stage.await_workers(2)
+    nodes["spare"] = start(stage, "spare", 2, "--node-check", CHECK)
+    nodes["spare"].wait_for(lambda: "spare" in lines_of(lab, "checks"), "the spare's check")
+    lab.write("bad.a" if fault == "check" else "other", "")
+    stage.order(7 if fault == "check" else "raise", rank=int(fault == "gpu of another"))
+    sound = "a" if fault == "gpu of another" else "b"
+    assert column(stage.await_workers(2), "NODE") == [sound, "spare"]
+    report = stage.finish([nodes[sound], nodes["spare"]], attempt=1)
+    assert left_out(report) == [
+        (1, "its --node-check exited with 1" if fault == "check" else "its GPU failed")
+    ]
+    assert story(report) == [("crash", "restarted")]

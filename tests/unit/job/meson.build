@@ -1,2 +1,2 @@
-names = ['deciding', 'simulation', 'succession', 'wire_report']
+names = ['deciding', 'pulses', 'simulation', 'succession', 'wire_report']
 helpers = files('invariants.c', 'keeping.c', 'network.c', 'world.c')
