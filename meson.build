@@ -78,7 +78,7 @@ if missing.length() > 0
       'Building heeler needs ' + ' and '.join(missing) + '.',
       '  Debian, Ubuntu:          apt install ' + ' '.join(apt),
       '  Fedora, RHEL with EPEL:  dnf install ' + ' '.join(dnf),
-      'Without root, install a wheel from `make dist`, which needs none of this: see docs/installing.md.',
+      'Without root, install a wheel from `make dist`, which needs none of this: see docs/reference/installing.md.',
     ),
   )
 endif

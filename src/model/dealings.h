@@ -1,4 +1,4 @@
-/* A rank's dealings with other ranks. docs/snapshot.md says what each field means. */
+/* A rank's dealings with other ranks. docs/reference/snapshot.md says what each field means. */
 #pragma once
 
 #include "model/process.h"

@@ -1,4 +1,4 @@
-/* What became of a drill's faults. docs/faults.md says what each field means. */
+/* What became of a drill's faults. docs/reference/faults.md says what each field means. */
 #pragma once
 
 #include "model/incident.h"

@@ -1,4 +1,4 @@
-/* A verdict, and what followed it. docs/report.md says what each field means. */
+/* A verdict, and what followed it. docs/reference/report.md says what each field means. */
 #pragma once
 
 #include "model/snapshot.h"

@@ -1,4 +1,4 @@
-/* Builds the document that docs/snapshot.md describes. Makes no system call. */
+/* Builds the document that docs/reference/snapshot.md describes. Makes no system call. */
 #pragma once
 
 #include "model/snapshot.h"

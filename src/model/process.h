@@ -1,4 +1,4 @@
-/* A process as the probe sees it. docs/snapshot.md says what each field means. */
+/* A process as the probe sees it. docs/reference/snapshot.md says what each field means. */
 #pragma once
 
 #include "model/model.h"

@@ -1,4 +1,4 @@
-/* A job's report. docs/report.md says what each field means. */
+/* A job's report. docs/reference/report.md says what each field means. */
 #pragma once
 
 #include "model/incident.h"

@@ -1,5 +1,5 @@
-/* Where a rank has been in its script, and the statements that steer it there. docs/snapshot.md says what
- * each field means. */
+/* Where a rank has been in its script, and the statements that steer it there. docs/reference/snapshot.md
+ * says what each field means. */
 #pragma once
 
 #include "model/landmark_kind.h"

@@ -1,4 +1,4 @@
-/* All that heeler saw of a job at one moment. docs/snapshot.md says what each field means. */
+/* All that heeler saw of a job at one moment. docs/reference/snapshot.md says what each field means. */
 #pragma once
 
 #include "model/dealings.h"

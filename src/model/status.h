@@ -1,4 +1,4 @@
-/* What `heeler status` and `heeler why` are told. docs/operating.md says what each field means. */
+/* What `heeler status` and `heeler why` are told. docs/reference/operating.md says what each field means. */
 #pragma once
 
 #include "model/attempt.h"

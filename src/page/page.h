@@ -44,7 +44,7 @@ typedef struct {
     _Atomic uint32_t numberer;    /* the Numberer of `step_number` */
 } PulseProgress;
 
-/* What only heeler.testing knows of a rank. docs/snapshot.md says what each means. */
+/* What only heeler.testing knows of a rank. docs/reference/snapshot.md says what each means. */
 typedef struct {
     EVIDENCE_TEXT(64) entry;
     _Atomic uint32_t over;

@@ -7,7 +7,7 @@ import pytest
 from harness import ROOT
 
 README = (ROOT / "README.md").read_text()
-PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/*/*.md"))]
 
 
 def anchors(page):
@@ -25,7 +25,9 @@ def test_links_lead_somewhere(page):
 
 
 def test_the_readme_lists_every_page():
-    assert [page.name for page in ROOT.glob("docs/*.md") if f"(docs/{page.name})" not in README] == []
+    assert [
+        page.name for page in ROOT.glob("docs/*/*.md") if f"({page.relative_to(ROOT)})" not in README
+    ] == []
 
 
 @pytest.mark.torch
@@ -64,7 +66,13 @@ def commands_in(name):
     "command",
     [
         command
-        for name in ("README.md", "docs/torchrun.md", "docs/restarts.md", "docs/warm.md", "docs/clusters.md")
+        for name in (
+            "README.md",
+            "docs/reference/torchrun.md",
+            "docs/reference/restarts.md",
+            "docs/reference/warm.md",
+            "docs/reference/clusters.md",
+        )
         for command in commands_in(name)
     ],
 )

@@ -1,4 +1,4 @@
-"""What heeler puts into a worker. docs/hooks.md describes it.
+"""What heeler puts into a worker. docs/internals/hooks.md describes it.
 
 This package is loaded before the script, by location and under another name. It imports only modules that
 every interpreter has already loaded or built in: any other would cost time, and could take the place of one

@@ -1,4 +1,5 @@
-/* A fault to inject, as plain data, so that it can lie in a rank's page. docs/faults.md has the grammar. */
+/* A fault to inject, as plain data, so that it can lie in a rank's page. docs/reference/faults.md has the
+ * grammar. */
 #pragma once
 
 #include <stdbool.h>

@@ -1,4 +1,5 @@
-/* Writes the report, off the loop and atomically, to each of the places that docs/report.md lists. */
+/* Writes the report, off the loop and atomically, to each of the places that docs/reference/report.md lists.
+ */
 #pragma once
 
 #include "model/report.h"

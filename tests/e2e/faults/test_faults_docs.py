@@ -1,11 +1,11 @@
-"""Runs the examples in docs/faults.md."""
+"""Runs the examples in docs/reference/faults.md."""
 
 import re
 
 import pytest
 from harness import ROOT
 
-TEXT = (ROOT / "docs/faults.md").read_text()
+TEXT = (ROOT / "docs/reference/faults.md").read_text()
 (SCRIPT,) = re.findall(r"^```python\n(.*?)^```", TEXT, re.MULTILINE | re.DOTALL)
 COMMANDS = re.findall(r"^(heeler .*)  # exits with (\d+)$", TEXT, re.MULTILINE)
 

@@ -1,11 +1,11 @@
-"""Runs the examples in docs/library.md. The comment after a line that prints is what it prints."""
+"""Runs the examples in docs/reference/library.md. The comment after a line that prints is what it prints."""
 
 import re
 
 import pytest
 from harness import ROOT
 
-TEXT = (ROOT / "docs/library.md").read_text()
+TEXT = (ROOT / "docs/reference/library.md").read_text()
 
 
 def blocks(language):

@@ -50,7 +50,9 @@ def test_a_real_prometheus_scrapes_a_job_and_runs_the_rules(lab):
     promtool("check", "metrics", text=(text := fetch(port)))
     assert_harmless(text)
     assert all(line.startswith(("# ", "heeler_")) for line in text.splitlines())
-    documented = set(re.findall(r"^\| `(heeler_\w+)", (ROOT / "docs/operating.md").read_text(), re.MULTILINE))
+    documented = set(
+        re.findall(r"^\| `(heeler_\w+)", (ROOT / "docs/reference/operating.md").read_text(), re.MULTILINE)
+    )
     assert set(re.findall(r"# TYPE (\w+)", text)) == documented
     assert set(re.findall(r"heeler_\w+", RULES.read_text())) <= documented
 

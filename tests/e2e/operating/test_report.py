@@ -40,7 +40,7 @@ def test_the_manual_names_the_schemas_fields():
 
 
 def test_the_schema_takes_the_manuals_example_and_no_wrong_one():
-    manual = (ROOT / "docs/report.md").read_text()
+    manual = (ROOT / "docs/reference/report.md").read_text()
     example = valid(json.loads(re.search(r"```json\n(.*?)```", manual, re.DOTALL)[1]))
     incident = example["incidents"][0]
     for wrong in (

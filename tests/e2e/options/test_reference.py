@@ -6,7 +6,7 @@ from pathlib import Path
 
 from harness import ROOT
 
-REFERENCE = ROOT / "docs/options.md"
+REFERENCE = ROOT / "docs/reference/options.md"
 
 
 def options_in_help(lab):

@@ -287,6 +287,8 @@ def test_kill_children_ends_every_descendant_and_no_one_else(lab):
 
 @pytest.mark.torch
 def test_the_examples_in_the_manual_run(lab):
-    spawning, forking = re.findall(r"```python\n(.*?)```", (ROOT / "docs/launcher.md").read_text(), re.DOTALL)
+    spawning, forking = re.findall(
+        r"```python\n(.*?)```", (ROOT / "docs/reference/launcher.md").read_text(), re.DOTALL
+    )
     assert lab.python(lab.write("spawning.py", spawning)).stdout == "[3.0, 3.0]\n"
     assert lab.python(lab.write("forking.py", forking)).stdout == "2 ranks on cpu\n"

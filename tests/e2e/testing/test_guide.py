@@ -1,11 +1,11 @@
-"""Runs the examples in docs/testing.md, as one file."""
+"""Runs the examples in docs/reference/testing.md, as one file."""
 
 import re
 
 import pytest
 from harness import ROOT
 
-TEXT = (ROOT / "docs/testing.md").read_text()
+TEXT = (ROOT / "docs/reference/testing.md").read_text()
 
 
 @pytest.mark.torch

@@ -1,4 +1,4 @@
-"""MultiWorkerMirroredStrategy. docs/frameworks.md says how to run these."""
+"""MultiWorkerMirroredStrategy. docs/reference/frameworks.md says how to run these."""
 
 import importlib.util
 import os
