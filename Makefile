@@ -14,6 +14,7 @@ TIDY = clang-tidy-19 --quiet --extra-arg=-fno-caret-diagnostics
 # Many tests mostly wait.
 WORKERS = $$((2 * $(JOBS)))
 FUZZ_SECONDS ?= 60
+SIMULATE_SCHEDULES ?= 100000
 TORCHES ?= 2.4.1 2.6.0 2.11.0 2.14.1 2.16.0
 INSTALL_TORCH = $(VENV)/bin/python -m tools.install_torch
 ISOLATED = $(VENV)/bin/python -m tools.isolated
@@ -64,7 +65,7 @@ lint: $(VENV)/test.installed
 
 tidy: $(VENV)/test.installed build/unit/build.ninja
 	@meson setup --reconfigure build/unit >/dev/null 2>&1
-	@ninja --quiet -C build/unit src/view/html_assets.h
+	@ninja --quiet -C build/unit src/view/html_assets.h src/view/profile/profile_assets.h
 	@echo clang-tidy
 	@echo $(filter $(IN_UNIT_BUILD),$(TIDY_FILES)) | xargs -r -P $(JOBS) -n 1 $(TIDY) -p build/unit
 	@printf '%s\n' $(filter-out $(IN_UNIT_BUILD),$(TIDY_FILES)) | \
@@ -128,12 +129,21 @@ fuzz: fuzzers
 fuzz-briefly: fuzzers
 	@$(ISOLATED) tools/fuzz -seed=1 -runs=1000
 
-.PHONY: soak accuracy
+.PHONY: soak accuracy simulate
 soak: install
 	$(ISOLATED) python tests/soak/soak.py $(SOAK)
 
 accuracy: $(VENV)/test.installed install
 	$(ISOLATED) python tests/accuracy/accuracy.py $(ACCURACY)
+
+# Optimised for speed, and still a debug build, so that the assertions stay.
+build/simulate/build.ninja: | $(VENV)/test.installed
+	meson setup $(@D) -Dunit_tests=true -Dbuildtype=debug -Doptimization=2
+
+simulate: build/simulate/build.ninja
+	ninja --quiet -C build/simulate tests/unit/test_job_succession
+	SCHEDULES=$(SIMULATE_SCHEDULES) ONLY='two_attempts*' $(ISOLATED) build/simulate/tests/unit/test_job_succession
+	$(ISOLATED) python tests/unit/job/plant_bugs.py build/simulate
 
 dist:
 	@tools/install-packages requirements/debian-demo.txt
