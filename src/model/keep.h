@@ -1,4 +1,4 @@
-/* Kept state, as nodes and folders tell of it. docs/reference/kept-state.md says how it is kept. */
+/* Kept state, as nodes and folders tell of it. docs/internals/keeping-state.md says how it is kept. */
 #pragma once
 
 #include "model/attempt.h"

@@ -1,4 +1,4 @@
-"""Runs a test on several ranks under heeler's supervisor. docs/reference/testing.md is the guide."""
+"""Runs a test on several ranks under heeler's supervisor. docs/reference/testing.md describes it."""
 
 from heeler.testing._decorator import distributed
 from heeler.testing._errors import ErrorKind, error_kind

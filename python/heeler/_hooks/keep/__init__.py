@@ -1,4 +1,4 @@
-"""Keeps a rank's state outside its process. docs/reference/keeping.md describes it.
+"""Keeps a rank's state outside its process. docs/internals/keeping-state.md says how.
 
 It lies among the hooks so that --keep works where heeler is not installed, and is loaded at first use.
 Python walks the script's objects; src/worker/keep talks to the agent, and copies.
