@@ -26,7 +26,7 @@ foreach name, helpers : targets
     helpers,
     include_directories: includes,
     link_with: [shared, parts],
-    link_args: ['-fsanitize=fuzzer', 'mutate_json.c' in helpers ? '-Wl,--wrap=json_object_get' : []],
+    link_args: '-fsanitize=fuzzer',
     dependencies: executable_libraries,
   )
 endforeach

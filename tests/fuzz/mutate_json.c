@@ -1,7 +1,8 @@
-/* Mutates the input as a tree, since nearly every change of a byte leaves text that Jansson refuses. */
+/* Mutates the input as a tree, since nearly every change of a byte leaves text that is no JSON. */
 #include <string.h>
 
 #include "base/json.h"
+#include "core/job/step.h"
 #include "fuzz.h"
 #include "model/model.h"
 
@@ -9,18 +10,10 @@ size_t LLVMFuzzerMutate(uint8_t *data, size_t size, size_t most);
 size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t most, unsigned seed);
 size_t LLVMFuzzerCustomCrossOver(const uint8_t *first, size_t first_size, const uint8_t *second,
                                  size_t second_size, uint8_t *out, size_t most, unsigned seed);
-json_t *__real_json_object_get(const json_t *object, const char *key); // NOLINT: the linker's names
-json_t *__wrap_json_object_get(const json_t *object, const char *key); // NOLINT
 
-#define WORD_SIZE 32
-#define WISHES 1021
 #define LONGEST_TEXT 600
 
-/* A key that was looked for in vain, and the first key of the object that lacked it. */
-static struct {
-    char key[WORD_SIZE];
-    char beside[WORD_SIZE];
-} wishes[WISHES];
+static LIST_OF(const Type *) types;
 
 /* A value and where it is. */
 typedef struct {
@@ -36,18 +29,15 @@ static size_t pick(size_t below) {
     return (size_t)rand_r(&state) % below;
 }
 
-__attribute__((no_sanitize("coverage"))) json_t *__wrap_json_object_get(const json_t *object, // NOLINT
-                                                                        const char *key) {
-    json_t *value = __real_json_object_get(object, key);
-    const char *beside = value ? NULL : json_object_iter_key(json_object_iter((json_t *)object));
-    if (!key || !beside || strlen(key) >= WORD_SIZE || strlen(beside) >= WORD_SIZE)
-        return value;
-    size_t hash = (unsigned char)*beside;
-    for (const char *at = key; *at; at++)
-        hash = hash * 31 + (unsigned char)*at;
-    memcpy(wishes[hash % WISHES].key, key, strlen(key) + 1);
-    memcpy(wishes[hash % WISHES].beside, beside, strlen(beside) + 1);
-    return value;
+static void list_types(const Type *type) {
+    FOR_EACH (known, types)
+        if (known == type)
+            return;
+    LIST_ADD(types, type);
+    if (type->item)
+        list_types(type->item);
+    for (size_t i = 0; type->fields && i < type->count; i++)
+        list_types(type->fields[i].type);
 }
 
 /* Every value below `parent` that has the wanted key, or any with NULL, is as likely as the others. */
@@ -115,11 +105,19 @@ static void put(Place place, json_t *value) {
         json_array_set_new(place.parent, place.index, value);
 }
 
-static void grant_wish(json_t *object, json_t *donor) {
-    for (size_t i = 0, start = pick(WISHES); i < WISHES; i++) {
-        size_t at = (start + i) % WISHES;
-        if (wishes[at].key[0] && __real_json_object_get(object, wishes[at].beside)) {
-            json_object_set_new(object, wishes[at].key, new_value(donor, wishes[at].key));
+/* Gives the object a field of some record that it could be, so that fields which the corpus lacks are met
+ * too. */
+static void add_field(json_t *object, json_t *donor) {
+    list_types(&JobEvent_type);
+    list_types(&Manifest_type);
+    const char *first = json_object_iter_key(json_object_iter(object));
+    for (size_t i = 0, start = pick(types.count); i < types.count; i++) {
+        const Type *type = types.items[(start + i) % types.count];
+        for (size_t at = 0; type->kind == TYPE_RECORD && at < type->count; at++) {
+            if (first && strcmp(type->fields[at].name, first) != 0)
+                continue;
+            const char *key = type->fields[pick(type->count)].name;
+            json_object_set_new(object, key, new_value(donor, key));
             return;
         }
     }
@@ -129,13 +127,13 @@ static void mutate(json_t *root, json_t *donor) {
     Place place = choose(root, NULL);
     size_t kind = pick(8);
     if (!place.value)
-        grant_wish(root, donor);
+        add_field(root, donor);
     else if (kind == 0 && place.key)
         json_object_del(place.parent, place.key);
     else if (kind == 0)
         json_array_remove(place.parent, place.index);
     else if (kind == 1 && place.key)
-        grant_wish(place.parent, donor);
+        add_field(place.parent, donor);
     else if (kind < 4 && !place.key)
         json_array_insert_new(place.parent, pick(json_array_size(place.parent)), json_deep_copy(place.value));
     else if (kind > 3 && json_is_number(place.value))
