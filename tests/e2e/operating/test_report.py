@@ -7,6 +7,7 @@ import signal
 import jsonschema
 import pytest
 from harness import HEELER, ROOT, children_of, wait_until
+from manual_tables import REFERENCE, code_in, tables
 from operating.common import SCHEMA, SNAPSHOT_SCHEMA, STEPPER, start_nodes, status_when, valid
 
 FAILS_THEN_HANGS = """
@@ -29,18 +30,56 @@ def test_the_schema_is_what_the_records_say(lab, name):
     jsonschema.Draft202012Validator.check_schema(json.loads(path.read_text()))
 
 
-def test_the_manual_names_the_schemas_fields():
-    def unnamed(page, records):
-        manual = (ROOT / "docs" / page).read_text()
-        fields = {field for record in records for field in SCHEMA["$defs"][record]["properties"]}
-        return {field for field in fields if f"`{field}`" not in manual and f'"{field}"' not in manual}
+def fields_on(record, path):
+    """Each record and field on a path such as "store.clients.address"."""
+    for field in path.split("."):
+        fields = SCHEMA["$defs"].get(record, {}).get("properties", {})
+        assert field in fields, f"the manual has {path}, but {record} has no {field}"
+        yield record, field
+        inner = re.search(r"#/\$defs/(\w+)", json.dumps(fields[field]))
+        record = inner and inner[1]
 
-    assert not unnamed("snapshot.md", SNAPSHOT_SCHEMA["$defs"])
-    assert not unnamed("report.md", SCHEMA["$defs"].keys() - SNAPSHOT_SCHEMA["$defs"].keys())
+
+def marked_tables(mark):
+    """The rows of each table that follows a comment such as <!-- fields of Report -->."""
+    for page in REFERENCE.glob("*.md"):
+        for caption, rows in tables(page):
+            if subject := re.fullmatch(rf"<!-- {mark} of (\S+) -->", caption):
+                yield subject[1], [list(row.values()) for row in rows]
+
+
+def documented_fields():
+    """The fields on each path, with the path's meaning. In "`a.b`, `.c`", the second path is a.c."""
+    for record, rows in marked_tables("fields"):
+        for names, meaning in rows:
+            parent = code_in(names)[0].rpartition(".")[0]
+            for name in code_in(names):
+                yield list(fields_on(record, parent + name if name.startswith(".") else name)), meaning
+
+
+def defined_fields():
+    records = {**SNAPSHOT_SCHEMA["$defs"], **SCHEMA["$defs"]}
+    return {(name, field): kind for name in records for field, kind in records[name]["properties"].items()}
+
+
+def test_the_manual_has_each_records_fields_and_no_other():
+    assert {field for path, _ in documented_fields() for field in path} == set(defined_fields())
+
+
+def test_the_manual_has_the_words_that_each_field_takes_and_no_other():
+    documented = {
+        path[-1]: set(code_in(words[1]))
+        for path, meaning in documented_fields()
+        if (words := re.search(r"One of (`[^.]*)", meaning))
+    }
+    for field, rows in marked_tables("values"):
+        documented[tuple(field.split("."))] = {word for row in rows for word in code_in(row[0])}
+    defined = {field: set(kind["enum"]) for field, kind in defined_fields().items() if "enum" in kind}
+    assert documented == defined
 
 
 def test_the_schema_takes_the_manuals_example_and_no_wrong_one():
-    manual = (ROOT / "docs/reference/report.md").read_text()
+    manual = (REFERENCE / "report.md").read_text()
     example = valid(json.loads(re.search(r"```json\n(.*?)```", manual, re.DOTALL)[1]))
     incident = example["incidents"][0]
     for wrong in (
