@@ -13,6 +13,7 @@ RECIPES = [
         "writes_through_data",
         "writes_in_place",
         "writes_through_alias",
+        "writes_sparsely_through_aliases",
         "two_optimizers",
         "closure_and_layouts",
     ),
@@ -48,6 +49,29 @@ def test_recipes(lab):
     # The first recipe has 18 batches of 4 samples, and loads none that it skips.
     assert int((lab.folder / "loads").read_text()) == 4 * (18 - job.report["attempts"][2]["resumed"]["step"])
     assert "not being kept" not in job.stderr
+
+
+def test_only_tensors_with_an_alias_are_copied_at_once(lab):
+    source = """
+        import torch, heeler
+        from heeler._hooks.keep import kept as keeping
+
+        torch.distributed.init_process_group("gloo")
+        layer = torch.nn.Linear(4, 4)
+        model = torch.nn.parallel.DistributedDataParallel(layer)
+        optimizer = torch.optim.Adam(model.parameters())
+        for step in heeler.keep(model, optimizer).loop(range(7)):
+            if step > 1:
+                leaves = keeping._keeper._copying._watch._leaves
+                print(*(leaf.name for leaf in leaves if leaf.manner.is_weight and not leaf.watched))
+            alias = layer.bias.data if step == 3 else None
+            optimizer.zero_grad()
+            loss = model(torch.ones(4)).sum()
+            loss.backward()
+            optimizer.step()
+    """
+    job = lab.run("--keep-every", 1, lab.write("train.py", source))
+    assert job.stdout.splitlines() == ["", "", "model.bias", "", ""], job
 
 
 RESIZED = """

@@ -142,6 +142,94 @@ def test_numbers_that_begin_anew_around_a_loop_are_not_called_exact(lab, items, 
     assert not reason or reason in resumed["reason"]
 
 
+ITERATORS = {
+    "next": ("items = iter(range(99))", "range(4)", "next(items)", "the iterator `items`"),
+    "generator": ("items = (n for n in range(99))", "range(4)", "next(items)", "the iterator `items`"),
+    "attribute": ("feed = Feed()", "range(4)", "feed.take()", "the iterator `feed`"),
+    "carried": ("items = iter(range(99))", "itertools.islice(items, 4)", "item", "an earlier loop left it"),
+    "idle": ("items = iter(range(99)); next(items)", "range(4)", "item", None),
+    "given": ("", "(items := enumerate(iter('abcd')))", "item[0]", None),
+}
+
+
+@pytest.mark.parametrize(("setup", "items", "take", "reason"), ITERATORS.values(), ids=ITERATORS)
+def test_a_resume_is_called_exact_only_if_no_iterator_began_anew(lab, setup, items, take, reason):
+    train = script(
+        lab,
+        f"""
+        import itertools
+
+        class Feed:
+            items = None
+            def take(self):
+                self.items = self.items or itertools.count()
+                return next(self.items)
+
+        def main():
+            seen = []
+            kept = heeler.keep(seen)
+            {setup}
+            epochs = kept.loop(range(3))
+            for epoch in epochs:
+                for item in kept.loop({items}):
+                    die_at(kept.step)
+                    seen.append({take})
+            print(seen)
+
+        main()
+        """,
+    )
+    job = killed(lab, train, [[7]])
+    [resumed] = resumptions(job)
+    assert resumed["exact"] == (job.stdout == lab.python(train).stdout) == (not reason), job
+    assert not reason or reason in resumed["reason"]
+
+
+@pytest.mark.torch
+def test_a_plain_outer_loop_is_warned_of_and_spares_the_earlier_checkpoints(lab):
+    train = script(
+        lab,
+        """
+        import torch
+        weight = torch.zeros(1)
+        kept = heeler.keep(weight)
+        for epoch in range(3):
+            for _ in kept.loop(range(4)):
+                die_at(kept.step)
+                weight += 1
+            torch.save(weight, f"epoch{epoch}.pt")
+            torch.save(weight, Path("latest.pt"))
+        print([torch.load(f"{name}.pt").item() for name in ("epoch0", "epoch1", "epoch2", "latest")])
+        """,
+    )
+    job = killed(lab, train, [[11]], "--warm")
+    [resumed] = resumptions(job)
+    assert job.stdout == "[4.0, 8.0, 12.0, 12.0]\n"
+    assert not resumed["exact"] and "earlier passes ran again" in resumed["reason"]
+    assert job.stderr.index("inside a plain loop") < job.stderr.index("SIGKILL")
+    assert not list(lab.folder.glob(".heeler-*"))
+
+
+@pytest.mark.torch
+def test_a_script_that_does_not_come_back_to_its_loop_still_saves(lab):
+    train = script(
+        lab,
+        """
+        import torch
+        kept = heeler.keep({})
+        for epoch in kept.loop(range(1)):
+            torch.save(ATTEMPT, "first.pt")
+            for _ in kept.loop(range(4)):
+                pass
+            torch.save(ATTEMPT, "last.pt")
+            for _ in [] if ATTEMPT else kept.loop(range(5)):
+                die_at(kept.step)
+        print(torch.load("first.pt"), torch.load("last.pt"))
+        """,
+    )
+    assert killed(lab, train, [[7]], "--warm").stdout == "0 1\n"
+
+
 def test_a_loop_over_a_kept_list_that_is_shuffled_in_place(lab):
     train = script(
         lab,

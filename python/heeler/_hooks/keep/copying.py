@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import json
 import os
 from array import array
@@ -38,7 +39,26 @@ class _Watch:
             leaves += [leaf for leaf, then, now in zip(owners, self._versions, versions) if then != now]
         if (samples := self._sample()) != self._samples:
             leaves += [leaf for leaf, then, now in zip(self._sampled, self._samples, samples) if then != now]
+        leaves += [leaf for leaf in self._sampled if not leaf.storage.resizable()]  # NumPy has seen it since.
         return {id(leaf.watched[0]) for leaf in leaves}
+
+
+def _unsteady(leaf: Leaf) -> Leaf:
+    leaf = copy.copy(leaf)
+    leaf.manner, leaf.watched = leaf.manner._replace(is_steady=False), ()
+    return leaf
+
+
+def _leaves_of(walk: Walk) -> list[Leaf]:
+    """One that has an alias is copied at once, since samples would miss a sparse write."""
+    leaves = list(walk.leaves.values())
+    steady = [leaf for leaf in leaves if leaf.watched]
+    if not steady:
+        return leaves
+    from .tensors import with_aliases
+
+    aliased = with_aliases(steady)
+    return [_unsteady(leaf) if leaf in aliased else leaf for leaf in leaves]
 
 
 class Copying:
@@ -54,9 +74,11 @@ class Copying:
         return Walk(self._parts, self._restless)
 
     def begin(self, walk: Walk, step: int, began: int, state: dict[str, Any], facts: str) -> None:
+        self._parts.clear()  # The walk has them too, and their leaves would count as aliases.
         self._parts = walk.parts
-        own = [leaf for leaf in walk.leaves.values() if not leaf.manner.is_shared]
-        shared = [leaf for leaf in walk.leaves.values() if leaf.manner.is_shared]
+        leaves = _leaves_of(walk)
+        own = [leaf for leaf in leaves if not leaf.manner.is_shared]
+        shared = [leaf for leaf in leaves if leaf.manner.is_shared]
         text = json.dumps({**state, "has_shared": bool(shared)}, separators=(",", ":"), check_circular=False)
         # Every rank watches the shared leaves, so that all of them learn the same.
         self._watch = _Watch(own + shared)

@@ -51,6 +51,8 @@ class Leaf:
         self.is_on_gpu = self.is_shard = False
         self.is_live = False  # Its memory is the tensor's own, and no copy.
         self.watched: tuple[Any, ...] = ()  # The tensors whose versions would show a write to a steady leaf.
+        self.storage: Any = None  # That of a steady leaf.
+        self.users: tuple[int, ...] = ()  # The tensors that are known to share it, by torch's addresses.
 
 
 class Layout:

@@ -15,6 +15,7 @@ from ..interruptions import is_the_scripts
 from . import _native
 from .belongings import Belongings
 from .copying import Copying
+from .earlier_saves import EarlierSaves
 from .generators import Snapshot, pack
 from .loops import Loop, Loops, counter_around_loop
 from .problems import CannotKeepError, RefusedError, warn
@@ -67,6 +68,7 @@ class Keeper(Loops):
         self._steps_before = post.steps_before
         self._way: list[dict[str, Any]] = []  # The marks of the loops that the script has yet to enter again.
         self._inexact: list[str] = []
+        self._earlier_saves = EarlierSaves()
         self._stepper: int | None = None  # The thread that made the last step.
         self._failures = self._rests = 0
         # What cannot be kept is refused now, if it is there already.
@@ -99,7 +101,9 @@ class Keeper(Loops):
         if self._is_active():
             _native.stop_numbering()
             (self._copying.abandon if _native.is_copying() else self._settle)()
-            if self._way and not hasattr(sys, "last_value"):  # Or else an exception has ended it.
+            has_failed = hasattr(sys, "last_value")
+            self._earlier_saves.end(are_repeats=has_failed)
+            if self._way and not has_failed:
                 warn(f"the script did not come back to the loop in which it was at step {self._job_step()}")
         self.is_closed, self._way = True, []
 
@@ -172,6 +176,7 @@ class Keeper(Loops):
     def _arrive(self, but: object = None) -> None:
         """The code on the way here has run again, and may have changed anything."""
         saved, self._saved, self._way = self._saved, None, []
+        self._earlier_saves.end(are_repeats=True)
         assert saved is not None
         if self._training and not self.is_resized:
             self._training.restore_replicas(saved.state["training"])
@@ -185,13 +190,19 @@ class Keeper(Loops):
 
     def _give_up_way(self) -> None:
         self._inexact.append("the script did not come back to the loop in which it was")
+        self._earlier_saves.end(are_repeats=False)
         self._arrive()
 
     # The script's events
 
     def passes_over(self, loop: Loop) -> bool:
-        if not self._way or not loop.came_before(self._way[0]):
+        if not self._way:
             return False
+        self._earlier_saves.spare()
+        if not loop.came_before(self._way[0]):
+            return False
+        if loop.site == self._way[0]["site"]:
+            self._inexact.append("the code between a loop's earlier passes ran again, with later state")
         self._generators.restore(self._way[0]["before"])
         return True
 
@@ -200,12 +211,21 @@ class Keeper(Loops):
             return loop.source.items()
         if self._training and self._stepper is None:
             self._guarded(self._training.note_loop)
+        self._guarded(self._note_pass, loop)
         if self._way:
             return self._return_to(loop, self._way.pop(0))
         self._guarded(self._note_start, loop)
         items = loop.source.items()
         self._guarded(self._note_turn, loop)
         return items
+
+    def _note_pass(self, loop: Loop) -> None:
+        self._doubt(self.iterators.note_pass(loop.site, loop.source.iterable))
+        if self.iterators.packages and loop.site in loop.earlier and self.open[1] is loop:
+            warn(
+                "kept.loop is inside a plain loop, whose earlier turns a restart would run again: "
+                "give that loop to kept.loop too"
+            )
 
     def _note_keep(self) -> None:
         self._at_keep = self._generators.snapshot()
@@ -257,9 +277,10 @@ class Keeper(Loops):
         outer.after_inner = self._generators.snapshot()
 
     def lose_sight(self) -> None:
-        doubt = "a loop went on across turns of the loop around it, so its position was not kept"
-        if doubt not in self.doubts:
-            self.doubts.append(doubt)
+        self._doubt(["a loop went on across turns of the loop around it, so its position was not kept"])
+
+    def _doubt(self, doubts: list[str]) -> None:
+        self.doubts += [doubt for doubt in doubts if doubt not in self.doubts]
 
     # Copying
 
@@ -307,6 +328,8 @@ class Keeper(Loops):
         generators = self._generators.snapshot()
         if training:
             training.prepare_copy()
+        kept = [thing.value for thing in self._things] + [loop.source.iterable for loop in loops]
+        self._doubt(self.iterators.look(kept))
         state = {
             "call": self._post.call,
             "rank": self._post.rank,

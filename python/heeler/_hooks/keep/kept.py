@@ -36,7 +36,9 @@ class Kept:
 
     def loop(self, iterable: Iterable[T]) -> Iterator[T]:
         """Yield the items, and after a restart go on from the one that was in flight."""
-        return self._loops.run(Source(iterable), site_of(sys._getframe(1)))
+        caller = sys._getframe(1)
+        self._loops.iterators.note_caller(caller)
+        return self._loops.run(Source(iterable), site_of(caller))
 
 
 def keep(*things: Any) -> Kept:

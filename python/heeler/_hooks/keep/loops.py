@@ -15,6 +15,7 @@ from typing import Any
 
 from .belongings import Belongings
 from .generators import Snapshot, pack
+from .iterators import Iterators
 from .sources import Source
 
 _COUNTERS = (enumerate, zip, itertools.islice)
@@ -45,6 +46,10 @@ def counter_around_loop() -> str | None:
         if any(type(each) is GeneratorType and each.gi_frame in frames for each in held):
             return type(counter).__name__
     return None
+
+
+def _is_loop(iterator: object) -> bool:
+    return type(iterator) is GeneratorType and iterator.gi_code is Loops.run.__code__
 
 
 class Loop:
@@ -95,6 +100,7 @@ class Loops:
 
     def __init__(self, belongings: Belongings) -> None:
         self.step = 0
+        self.iterators = Iterators(_is_loop)
         self.counts_turns = not belongings.optimizers
         belongings.count_steps(self.count_step)
         self.open = [Loop(Source(()), "", None)]  # The first stands for the script.

@@ -89,8 +89,27 @@ def describe(tensor: Any, name: str, manner: Manner) -> tuple[dict[str, Any], Le
     leaf.is_on_gpu, leaf.is_shard, leaf.is_live = data.is_cuda, local is not tensor, is_live
     if manner.is_steady:
         leaf.watched = (tensor,) if local is tensor else (tensor, local)
+        leaf.storage = local.untyped_storage()
+        leaf.users = tuple(each._cdata for each in (local, local._base, data, data._base) if each is not None)
         _guard_data(tensor)
     return _node_of(tensor, name), leaf
+
+
+def with_aliases(leaves: list[Leaf]) -> set[Leaf]:
+    """Those of these steady leaves that the script could write with no change to their versions.
+
+    NumPy leaves a storage that it has seen unable to resize. FSDP has aliases of its own for a shard.
+    """
+    known: dict[int, set[int]] = {}
+    for leaf in leaves:
+        known.setdefault(leaf.storage._cdata, set()).update(leaf.users)
+    # The storage's Python object is one more user.
+    shared = {key for key, users in known.items() if torch._C._storage_Use_Count(key) > len(users) + 1}
+    return {
+        leaf
+        for leaf in leaves
+        if not leaf.storage.resizable() or (leaf.storage._cdata in shared and not leaf.is_shard)
+    }
 
 
 def _node_of(tensor: Any, name: str) -> dict[str, Any]:

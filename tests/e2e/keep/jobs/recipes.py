@@ -101,6 +101,18 @@ def writes_through_alias():
     return usual(shuffled(), model=model, before=lambda _: alias.__imul__(0.9))
 
 
+def writes_sparsely_through_aliases():
+    model = large_model()
+    array, tensor = model[1].weight.detach().numpy(), model[0].weight.data
+
+    def nudge(model):
+        array[1, 1] += 0.01
+        tensor[1, 1] += 0.01
+        model[2].weight.detach().numpy()[0, 100] += 0.01
+
+    return usual(shuffled(), model=model, before=nudge)
+
+
 def two_optimizers():
     """The second steps on every third turn, so it has gradients pending when the first is copied."""
     model = small_model()
