@@ -4,6 +4,7 @@
 #include "base/signal_name.h"
 #include "core/job/leader_state.h"
 #include "core/job/lost_node.h"
+#include "core/job/restart.h"
 
 void attempt_mark_finished(Leader *leader, Node *node) {
     leader->unfinished -= !node->finished;
@@ -42,7 +43,14 @@ void leader_lose_node(Leader *leader, Node *node, const char *reason, Nanos fenc
         take_from_attempt(leader, node, reason);
     leader->accounted -= node->accounted;
     leader->checks.owed -= node->owes_check;
+    mandate_lose_node(leader, node, false);
     roster_remove(&leader->roster, node);
+}
+
+/* The job may go on with no restart left, as when it was just about to grow. */
+static Nanos time_to_stop_alone(const Leader *leader, const Node *node) {
+    bool expects_end = node->tried && !restart_follows_loss(leader->restart_policy, &leader->record);
+    return node->stop_time + (expects_end ? node->last_stop : 0);
 }
 
 void leader_lose_silent_nodes(Leader *leader) {
@@ -59,11 +67,11 @@ void leader_lose_silent_nodes(Leader *leader) {
         AUTO_FREE char *reason = xformat("silent for %s", duration_format(node->timeout).text);
         actions_drop(leader->actions, node->peer);
         /* Its lease was renewed no later than we last heard it, so it has run out. */
-        leader_lose_node(leader, node, reason, node->stop_time);
+        leader_lose_node(leader, node, reason, time_to_stop_alone(leader, node));
     }
 }
 
-/* If it is alive, it finds the link closed by its next pulse. */
+/* A reset may have reached this end alone, and then the node runs on for as long as its licence lasts. */
 void leader_lose_link(Leader *leader, const LinkClosedEvent *closed) {
     Node *node = roster_find(&leader->roster, closed->peer);
     if (!node)
@@ -72,7 +80,14 @@ void leader_lose_link(Leader *leader, const LinkClosedEvent *closed) {
                              : node->signal == SIGKILL
                                  ? xstrdup("heeler was killed there")
                                  : xformat("told to stop by %s", signal_name(node->signal).text);
-    leader_lose_node(leader, node, reason, node->stop_time);
+    Departure departure =
+        closed->departure == DEPARTURE_DIED && !node->is_direct ? DEPARTURE_UNKNOWN : closed->departure;
+    Nanos licensed_for =
+        departure == DEPARTURE_UNKNOWN ? MAX(node->last_heard + node->timeout - leader->now, 0) : 0;
+    mandate_lose_node(leader, node, departure >= DEPARTURE_DIED);
+    leader_lose_node(leader, node, reason,
+                     departure >= DEPARTURE_DIED ? node->stop_time
+                                                 : licensed_for + time_to_stop_alone(leader, node));
 }
 
 void leader_turn_away(Leader *leader, Node *node, const char *reason, int exit_code) {

@@ -16,12 +16,17 @@ typedef struct {
     int workers;
     Nanos timeout;   /* of silence; 0 for none */
     Nanos stop_time; /* that it needs to end its ranks, once it could know that it is lost */
+    Nanos last_stop; /* that it takes beyond this, where it expects its loss to end the job */
     int node_rank;   /* asked for, or kept from the last attempt; -1 for none */
     int first_rank;
     Roll *roll; /* in place of those two, once another launcher has started ranks in this attempt */
     int blames;
     FailureCause blamed_for; /* in the last attempt, if it was */
     Nanos last_heard;
+    Nanos asked; /* for a licence, on its own clock */
+    Seat seat;
+    int voter;             /* its number under the leader's charter, or 0 */
+    bool is_direct;        /* no proxy is between, so an end of its link is its kernel's word */
     int rival_peer;        /* a newcomer that asked for this node's rank, or 0 */
     Nanos refuse_rival_at; /* if this node is heard then or later; 0 until it is heard at all */
     int signal;            /* that told it to leave */

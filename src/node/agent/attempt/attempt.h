@@ -10,6 +10,7 @@
 #include "node/agent/attempt/remnants.h"
 #include "node/agent/attempt/sampling.h"
 #include "node/agent/attempt/stopping.h"
+#include "node/agent/attempt/tripwires.h"
 #include "node/agent/attempt/warning.h"
 #include "node/agent/launcher/launcher.h"
 
@@ -60,6 +61,7 @@ typedef struct {
     SectionTallyList sections; /* of ranks that have left the table */
     Ranks ranks;
     Announced announced;
+    Tripwires tripwires;
     Progress progress;
     Leaks leaks;
     Remnants remnants;
