@@ -119,6 +119,7 @@ def test_a_loop_that_the_script_now_leaves_out_does_not_shift_the_others(lab):
         ("enumerate(kept.loop(range(9)))", "enumerate() is around kept.loop"),
         ("enumerate(tqdm(kept.loop(range(9)), disable=True))", "enumerate() is around kept.loop"),
         ("zip(range(9), kept.loop(range(9)))", "zip() is around kept.loop"),
+        ("ahead(kept.loop(zip(range(9), range(9))))", "ahead() is around kept.loop"),
         ("tqdm(kept.loop(zip(range(9), range(9))), disable=True)", None),
         ("kept.loop(enumerate(tqdm(range(9), disable=True)))", None),
     ],
@@ -128,12 +129,20 @@ def test_numbers_that_begin_anew_around_a_loop_are_not_called_exact(lab, items, 
         lab,
         f"""
         from tqdm import tqdm
+
+        def ahead(items):
+            held = next(items)
+            for item in items:
+                yield held
+                held = item
+            yield held
+
         pairs = []
         kept = heeler.keep(pairs)
         for number, item in {items}:
             die_at(item)
             pairs.append(number == item)
-        print(all(pairs))
+        print(pairs == [True] * 9)
         """,
     )
     job = killed(lab, train, [[5]])
@@ -143,10 +152,12 @@ def test_numbers_that_begin_anew_around_a_loop_are_not_called_exact(lab, items, 
 
 
 ITERATORS = {
-    "next": ("items = iter(range(99))", "range(4)", "next(items)", "the iterator `items`"),
-    "generator": ("items = (n for n in range(99))", "range(4)", "next(items)", "the iterator `items`"),
-    "attribute": ("feed = Feed()", "range(4)", "feed.take()", "the iterator `feed`"),
+    "next": ("items = iter(range(99))", "range(4)", "next(items)", "the iterator in `items`"),
+    "generator": ("items = (n for n in range(99))", "range(4)", "next(items)", "the iterator in `items`"),
+    "attribute": ("feed = Feed()", "range(4)", "feed.take()", "the iterator in `feed`"),
     "carried": ("items = iter(range(99))", "itertools.islice(items, 4)", "item", "an earlier loop left it"),
+    "draws": ("own = random.Random(0)", "range(4)", "own.random()", "the generator in `own`"),
+    "drew": ("own = random.Random(0); own.random()", "range(4)", "item", None),
     "idle": ("items = iter(range(99)); next(items)", "range(4)", "item", None),
     "given": ("", "(items := enumerate(iter('abcd')))", "item[0]", None),
 }
@@ -228,6 +239,22 @@ def test_a_script_that_does_not_come_back_to_its_loop_still_saves(lab):
         """,
     )
     assert killed(lab, train, [[7]], "--warm").stdout == "0 1\n"
+
+
+def test_a_range_that_begins_at_the_kept_step_skips_nothing(lab):
+    train = script(
+        lab,
+        """
+        seen = []
+        kept = heeler.keep(seen)
+        for step in kept.loop(range(kept.step, 12)):
+            die_at(step)
+            seen.append(step)
+        print(seen)
+        """,
+    )
+    job = killed(lab, train, [[4], [9]])
+    assert job.stdout == f"{list(range(12))}\n" and all(each["exact"] for each in resumptions(job))
 
 
 def test_a_loop_over_a_kept_list_that_is_shuffled_in_place(lab):

@@ -17,7 +17,7 @@ from .belongings import Belongings
 from .copying import Copying
 from .earlier_saves import EarlierSaves
 from .generators import Snapshot, pack
-from .loops import Loop, Loops, counter_around_loop
+from .loops import Loop, Loops, counter_around_loop, driver_of_loop
 from .problems import CannotKeepError, RefusedError, warn
 from .saved import Saved, facts_of
 from .things import Container
@@ -150,14 +150,17 @@ class Keeper(Loops):
         loop.at_start, loop.at_turn = mark["at_start"], mark["at_turn"]
         self._restore_items(source.iterable)
         # An outer loop gives the item that was in flight again.
-        loop.taken = source.place_for(
-            taken if is_last else taken - 1, mark["start"]["length"] if self.is_resized else None
-        )
+        loop.taken = source.place_after(taken if is_last else taken - 1, mark["start"], self.is_resized)
         if loop.taken and (counter := counter_around_loop()):
             self._inexact.append(f"{counter}() is around kept.loop, and began anew: put it inside")
         if loop.site != mark["site"] and source.length != mark["start"]["length"]:
             self._inexact.append("a loop with another line and length has taken the kept position")
+        if is_last and (wrapper := self.iterators.wrapper_around(driver_of_loop())):
+            self._inexact.append(
+                f"{wrapper}() is around kept.loop, and may have fetched ahead: put it inside"
+            )
         source.prepare(mark["start"])
+        loop.start = {**loop.start, "first": source.first()}
         self._generators.restore(loop.at_start)
 
         def rewind() -> None:
@@ -220,7 +223,7 @@ class Keeper(Loops):
         return items
 
     def _note_pass(self, loop: Loop) -> None:
-        self._doubt(self.iterators.note_pass(loop.site, loop.source.iterable))
+        self._doubt(self.iterators.note_pass(loop.site, loop.source))
         if self.iterators.packages and loop.site in loop.earlier and self.open[1] is loop:
             warn(
                 "kept.loop is inside a plain loop, whose earlier turns a restart would run again: "
@@ -329,7 +332,7 @@ class Keeper(Loops):
         if training:
             training.prepare_copy()
         kept = [thing.value for thing in self._things] + [loop.source.iterable for loop in loops]
-        self._doubt(self.iterators.look(kept))
+        self._doubt(self.iterators.look([*kept, *self._generators.named.values()]))
         state = {
             "call": self._post.call,
             "rank": self._post.rank,

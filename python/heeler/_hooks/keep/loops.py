@@ -37,6 +37,12 @@ def _passing_frames() -> Iterator[FrameType]:
         frame = frame.f_back
 
 
+def driver_of_loop() -> FrameType | None:
+    """The frame that asks the running loop for its items."""
+    frames = list(_passing_frames())
+    return frames[0].f_back if frames else None
+
+
 def counter_around_loop() -> str | None:
     """Names what counts the running loop's items from outside. It has no frame, so this searches the heap."""
     frames = list(_passing_frames())

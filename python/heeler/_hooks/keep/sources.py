@@ -95,6 +95,22 @@ class Source:
             taken * own // length // self.stride * self.stride if own and length and own != length else taken
         )
 
+    def first(self) -> int | None:
+        origin = self.origin()
+        return origin.start if type(origin) is range else None
+
+    def place_after(self, taken: int, start: dict[str, Any], is_resized: bool) -> int:
+        """Where a pass that began as `start` says goes on. A script may begin its range at the kept step."""
+        origin, first = self.origin(), start.get("first")
+        if type(origin) is range and first not in (None, origin.start):
+            place, rest = divmod(first + taken * origin.step - origin.start, origin.step)
+            if place < 0 or rest:
+                self.doubts.append("a loop's range no longer has the item that was next")
+            return int(max(place, 0))
+        if not is_resized and type(origin) is not range and self.length != start["length"]:
+            self.doubts.append("a loop has another length than before")
+        return self.place_for(taken, start["length"] if is_resized else None)
+
     def describe_start(self) -> dict[str, Any]:
         """What decides the order of this pass, besides the generators that are kept anyway."""
         origin = self.origin()
@@ -103,6 +119,7 @@ class Source:
             "generators": {path: state_of(each) for path, each in generators_of(origin).items()},
             "passes": _fields(origin).get("iteration") if "base_dataloader" in _fields(origin) else None,
             "has_used_workers": False,
+            "first": self.first(),
         }
         for _, part in parts_of(origin):
             if _fields(part).get("persistent_workers") and part._iterator is not None:
