@@ -119,6 +119,7 @@ def test_a_loop_that_the_script_now_leaves_out_does_not_shift_the_others(lab):
         ("enumerate(kept.loop(range(9)))", "enumerate() is around kept.loop"),
         ("enumerate(tqdm(kept.loop(range(9)), disable=True))", "enumerate() is around kept.loop"),
         ("zip(range(9), kept.loop(range(9)))", "zip() is around kept.loop"),
+        ("ahead(kept.loop(zip(range(9), range(9))))", "ahead() is around kept.loop"),
         ("tqdm(kept.loop(zip(range(9), range(9))), disable=True)", None),
         ("kept.loop(enumerate(tqdm(range(9), disable=True)))", None),
     ],
@@ -128,18 +129,132 @@ def test_numbers_that_begin_anew_around_a_loop_are_not_called_exact(lab, items, 
         lab,
         f"""
         from tqdm import tqdm
+
+        def ahead(items):
+            held = next(items)
+            for item in items:
+                yield held
+                held = item
+            yield held
+
         pairs = []
         kept = heeler.keep(pairs)
         for number, item in {items}:
             die_at(item)
             pairs.append(number == item)
-        print(all(pairs))
+        print(pairs == [True] * 9)
         """,
     )
     job = killed(lab, train, [[5]])
     [resumed] = resumptions(job)
     assert (job.stdout, resumed["exact"]) == (f"{not reason}\n", not reason)
     assert not reason or reason in resumed["reason"]
+
+
+ITERATORS = {
+    "next": ("items = iter(range(99))", "range(4)", "next(items)", "the iterator in `items`"),
+    "generator": ("items = (n for n in range(99))", "range(4)", "next(items)", "the iterator in `items`"),
+    "attribute": ("feed = Feed()", "range(4)", "feed.take()", "the iterator in `feed`"),
+    "carried": ("items = iter(range(99))", "itertools.islice(items, 4)", "item", "an earlier loop left it"),
+    "draws": ("own = random.Random(0)", "range(4)", "own.random()", "the generator in `own`"),
+    "drew": ("own = random.Random(0); own.random()", "range(4)", "item", None),
+    "idle": ("items = iter(range(99)); next(items)", "range(4)", "item", None),
+    "given": ("", "(items := enumerate(iter('abcd')))", "item[0]", None),
+}
+
+
+@pytest.mark.parametrize(("setup", "items", "take", "reason"), ITERATORS.values(), ids=ITERATORS)
+def test_a_resume_is_called_exact_only_if_no_iterator_began_anew(lab, setup, items, take, reason):
+    train = script(
+        lab,
+        f"""
+        import itertools
+
+        class Feed:
+            items = None
+            def take(self):
+                self.items = self.items or itertools.count()
+                return next(self.items)
+
+        def main():
+            seen = []
+            kept = heeler.keep(seen)
+            {setup}
+            epochs = kept.loop(range(3))
+            for epoch in epochs:
+                for item in kept.loop({items}):
+                    die_at(kept.step)
+                    seen.append({take})
+            print(seen)
+
+        main()
+        """,
+    )
+    job = killed(lab, train, [[7]])
+    [resumed] = resumptions(job)
+    assert resumed["exact"] == (job.stdout == lab.python(train).stdout) == (not reason), job
+    assert not reason or reason in resumed["reason"]
+
+
+@pytest.mark.torch
+def test_a_plain_outer_loop_is_warned_of_and_spares_the_earlier_checkpoints(lab):
+    train = script(
+        lab,
+        """
+        import torch
+        weight = torch.zeros(1)
+        kept = heeler.keep(weight)
+        for epoch in range(3):
+            for _ in kept.loop(range(4)):
+                die_at(kept.step)
+                weight += 1
+            torch.save(weight, f"epoch{epoch}.pt")
+            torch.save(weight, Path("latest.pt"))
+        print([torch.load(f"{name}.pt").item() for name in ("epoch0", "epoch1", "epoch2", "latest")])
+        """,
+    )
+    job = killed(lab, train, [[11]], "--warm")
+    [resumed] = resumptions(job)
+    assert job.stdout == "[4.0, 8.0, 12.0, 12.0]\n"
+    assert not resumed["exact"] and "earlier passes ran again" in resumed["reason"]
+    assert job.stderr.index("inside a plain loop") < job.stderr.index("SIGKILL")
+    assert not list(lab.folder.glob(".heeler-*"))
+
+
+@pytest.mark.torch
+def test_a_script_that_does_not_come_back_to_its_loop_still_saves(lab):
+    train = script(
+        lab,
+        """
+        import torch
+        kept = heeler.keep({})
+        for epoch in kept.loop(range(1)):
+            torch.save(ATTEMPT, "first.pt")
+            for _ in kept.loop(range(4)):
+                pass
+            torch.save(ATTEMPT, "last.pt")
+            for _ in [] if ATTEMPT else kept.loop(range(5)):
+                die_at(kept.step)
+        print(torch.load("first.pt"), torch.load("last.pt"))
+        """,
+    )
+    assert killed(lab, train, [[7]], "--warm").stdout == "0 1\n"
+
+
+def test_a_range_that_begins_at_the_kept_step_skips_nothing(lab):
+    train = script(
+        lab,
+        """
+        seen = []
+        kept = heeler.keep(seen)
+        for step in kept.loop(range(kept.step, 12)):
+            die_at(step)
+            seen.append(step)
+        print(seen)
+        """,
+    )
+    job = killed(lab, train, [[4], [9]])
+    assert job.stdout == f"{list(range(12))}\n" and all(each["exact"] for each in resumptions(job))
 
 
 def test_a_loop_over_a_kept_list_that_is_shuffled_in_place(lab):

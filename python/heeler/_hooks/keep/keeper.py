@@ -15,8 +15,9 @@ from ..interruptions import is_the_scripts
 from . import _native
 from .belongings import Belongings
 from .copying import Copying
+from .earlier_saves import EarlierSaves
 from .generators import Snapshot, pack
-from .loops import Loop, Loops, counter_around_loop
+from .loops import Loop, Loops, counter_around_loop, driver_of_loop
 from .problems import CannotKeepError, RefusedError, warn
 from .saved import Saved, facts_of
 from .things import Container
@@ -67,6 +68,7 @@ class Keeper(Loops):
         self._steps_before = post.steps_before
         self._way: list[dict[str, Any]] = []  # The marks of the loops that the script has yet to enter again.
         self._inexact: list[str] = []
+        self._earlier_saves = EarlierSaves()
         self._stepper: int | None = None  # The thread that made the last step.
         self._failures = self._rests = 0
         # What cannot be kept is refused now, if it is there already.
@@ -99,7 +101,9 @@ class Keeper(Loops):
         if self._is_active():
             _native.stop_numbering()
             (self._copying.abandon if _native.is_copying() else self._settle)()
-            if self._way and not hasattr(sys, "last_value"):  # Or else an exception has ended it.
+            has_failed = hasattr(sys, "last_value")
+            self._earlier_saves.end(are_repeats=has_failed)
+            if self._way and not has_failed:
                 warn(f"the script did not come back to the loop in which it was at step {self._job_step()}")
         self.is_closed, self._way = True, []
 
@@ -146,14 +150,17 @@ class Keeper(Loops):
         loop.at_start, loop.at_turn = mark["at_start"], mark["at_turn"]
         self._restore_items(source.iterable)
         # An outer loop gives the item that was in flight again.
-        loop.taken = source.place_for(
-            taken if is_last else taken - 1, mark["start"]["length"] if self.is_resized else None
-        )
+        loop.taken = source.place_after(taken if is_last else taken - 1, mark["start"], self.is_resized)
         if loop.taken and (counter := counter_around_loop()):
             self._inexact.append(f"{counter}() is around kept.loop, and began anew: put it inside")
         if loop.site != mark["site"] and source.length != mark["start"]["length"]:
             self._inexact.append("a loop with another line and length has taken the kept position")
+        if is_last and (wrapper := self.iterators.wrapper_around(driver_of_loop())):
+            self._inexact.append(
+                f"{wrapper}() is around kept.loop, and may have fetched ahead: put it inside"
+            )
         source.prepare(mark["start"])
+        loop.start = {**loop.start, "first": source.first()}
         self._generators.restore(loop.at_start)
 
         def rewind() -> None:
@@ -172,6 +179,7 @@ class Keeper(Loops):
     def _arrive(self, but: object = None) -> None:
         """The code on the way here has run again, and may have changed anything."""
         saved, self._saved, self._way = self._saved, None, []
+        self._earlier_saves.end(are_repeats=True)
         assert saved is not None
         if self._training and not self.is_resized:
             self._training.restore_replicas(saved.state["training"])
@@ -185,13 +193,19 @@ class Keeper(Loops):
 
     def _give_up_way(self) -> None:
         self._inexact.append("the script did not come back to the loop in which it was")
+        self._earlier_saves.end(are_repeats=False)
         self._arrive()
 
     # The script's events
 
     def passes_over(self, loop: Loop) -> bool:
-        if not self._way or not loop.came_before(self._way[0]):
+        if not self._way:
             return False
+        self._earlier_saves.spare()
+        if not loop.came_before(self._way[0]):
+            return False
+        if loop.site == self._way[0]["site"]:
+            self._inexact.append("the code between a loop's earlier passes ran again, with later state")
         self._generators.restore(self._way[0]["before"])
         return True
 
@@ -200,12 +214,21 @@ class Keeper(Loops):
             return loop.source.items()
         if self._training and self._stepper is None:
             self._guarded(self._training.note_loop)
+        self._guarded(self._note_pass, loop)
         if self._way:
             return self._return_to(loop, self._way.pop(0))
         self._guarded(self._note_start, loop)
         items = loop.source.items()
         self._guarded(self._note_turn, loop)
         return items
+
+    def _note_pass(self, loop: Loop) -> None:
+        self._doubt(self.iterators.note_pass(loop.site, loop.source))
+        if self.iterators.packages and loop.site in loop.earlier and self.open[1] is loop:
+            warn(
+                "kept.loop is inside a plain loop, whose earlier turns a restart would run again: "
+                "give that loop to kept.loop too"
+            )
 
     def _note_keep(self) -> None:
         self._at_keep = self._generators.snapshot()
@@ -257,9 +280,10 @@ class Keeper(Loops):
         outer.after_inner = self._generators.snapshot()
 
     def lose_sight(self) -> None:
-        doubt = "a loop went on across turns of the loop around it, so its position was not kept"
-        if doubt not in self.doubts:
-            self.doubts.append(doubt)
+        self._doubt(["a loop went on across turns of the loop around it, so its position was not kept"])
+
+    def _doubt(self, doubts: list[str]) -> None:
+        self.doubts += [doubt for doubt in doubts if doubt not in self.doubts]
 
     # Copying
 
@@ -307,6 +331,8 @@ class Keeper(Loops):
         generators = self._generators.snapshot()
         if training:
             training.prepare_copy()
+        kept = [thing.value for thing in self._things] + [loop.source.iterable for loop in loops]
+        self._doubt(self.iterators.look([*kept, *self._generators.named.values()]))
         state = {
             "call": self._post.call,
             "rank": self._post.rank,
