@@ -1,6 +1,7 @@
 #include "base/send.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <sys/syscall.h>
 
 #include "base/cleanup.h"
@@ -71,6 +72,23 @@ int process_kill_with_group(pid_t pid) {
     if (result < 0 || group <= 1 || group == getpgrp() || !is_own_session(getsid(pid)))
         return result;
     return outcome(kill(-group, SIGKILL));
+}
+
+bool process_is_in_own_group(const ProcessInfo *process) {
+    return process->is_descendant && process->group > 1 && process->group != getpgrp() &&
+           (process->group == process->pid || is_own_session(process->session));
+}
+
+/* The kernel holds on to the group itself, and not to its number. The owner comes last, since gVisor signals
+ * one at once when O_ASYNC is set. */
+int process_kill_group_on_hangup(const ProcessInfo *member, int pipe_end) {
+    if (!process_is_in_own_group(member))
+        return -EPERM;
+    if (fcntl(pipe_end, F_SETFL, O_ASYNC) < 0 || fcntl(pipe_end, F_SETSIG, SIGKILL) < 0)
+        return -errno;
+    if (!process_is_running(member) || getpgid(member->pid) != member->group)
+        return -ESRCH;
+    return outcome(fcntl(pipe_end, F_SETOWN, -member->group));
 }
 
 void signal_own_process(int signal) {

@@ -19,6 +19,12 @@ static inline int process_signal_child(pid_t pid, int signal) {
  * group, however fast that forks. */
 int process_kill_with_group(pid_t pid);
 
+/* Whether it is in a group that a descendant of this process began. */
+bool process_is_in_own_group(const ProcessInfo *process);
+
+/* Has the kernel kill such a group when the other end of this pipe is closed. F_SETOWN with 0 undoes it. */
+int process_kill_group_on_hangup(const ProcessInfo *member, int pipe_end);
+
 /* The only safe setsid() for a process that has children, whose session it must not take for its own. */
 void session_leave_children_behind(void);
 

@@ -89,7 +89,9 @@ RECORD(KeepStatus, KEEP_STATUS_FIELDS);
 RECORD(PieceSource, PIECE_SOURCE_FIELDS);
 LINK_LIST(PieceSourceList, PieceSource);
 
-#define ASK_DIRECTIVE_FIELDS(VALUE, LINK, _) VALUE(_, Count, session, REQUIRED)
+#define ASK_DIRECTIVE_FIELDS(VALUE, LINK, _) \
+    VALUE(_, Count, session, REQUIRED)       \
+    VALUE(_, Flag, is_alone, OPTIONAL) /* no other node is there to fetch from it */
 RECORD(AskDirective, ASK_DIRECTIVE_FIELDS);
 
 #define RESTORE_DIRECTIVE_FIELDS(VALUE, LINK, _) VALUE(_, Edition, edition, REQUIRED)
@@ -112,7 +114,8 @@ RECORD(RoundDirective, ROUND_DIRECTIVE_FIELDS);
     VALUE(_, Edition, edition, REQUIRED)                                                        \
     VALUE(_, RankList, pieces, REQUIRED)                                                        \
     VALUE(_, Count, settled, OPTIONAL) /* this serial is whole on disk, so older ones can go */ \
-    VALUE(_, Flag, is_last, OPTIONAL)
+    VALUE(_, Flag, is_last, OPTIONAL)                                                           \
+    VALUE(_, Flag, is_rescue, OPTIONAL) /* the job has no --keep-dir, so each node makes one */
 RECORD(WriteDirective, WRITE_DIRECTIVE_FIELDS);
 
 #define BARE_DIRECTIVE_FIELDS(VALUE, LINK, _)

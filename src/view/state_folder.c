@@ -15,7 +15,7 @@
 #define LINK_NAME "latest"
 #define DATE_PATTERN "????????T??????Z"
 
-static char *path_of(const char *name) {
+char *state_folder_beside(const char *name) {
     const char *state = getenv("XDG_STATE_HOME");
     const char *home = getenv("HOME");
     bool has_state = state && state[0] == '/';
@@ -25,12 +25,12 @@ static char *path_of(const char *name) {
 }
 
 char *state_folder_path(void) {
-    return path_of("reports");
+    return state_folder_beside("reports");
 }
 
 void state_folder_remember(const char *path, bool may_create) {
-    AUTO_FREE char *parent = path_of("");
-    AUTO_FREE char *link = path_of(LINK_NAME);
+    AUTO_FREE char *parent = state_folder_beside("");
+    AUTO_FREE char *link = state_folder_beside(LINK_NAME);
     AUTO_FREE char *target = realpath(path, NULL);
     struct stat status;
     if (!link || !target || (may_create && directory_create(parent, 0700) < 0))
@@ -42,7 +42,7 @@ void state_folder_remember(const char *path, bool may_create) {
 }
 
 char *state_folder_recall(void) {
-    AUTO_FREE char *link = path_of(LINK_NAME);
+    AUTO_FREE char *link = state_folder_beside(LINK_NAME);
     return link ? realpath(link, NULL) : NULL;
 }
 

@@ -6,6 +6,9 @@
 /* NULL for a user with no home. The caller frees it. */
 char *state_folder_path(void);
 
+/* The same for something else of heeler's, beside that folder. */
+char *state_folder_beside(const char *name);
+
 /* Leaves a link beside the folder to a report that is elsewhere, and reads that back, as a path to free or
  * NULL. These block. */
 void state_folder_remember(const char *path, bool may_create);

@@ -44,7 +44,7 @@ def _draw(number: int, dice: random.Random) -> Scenario:
         kinds=kinds,
         nodes=nodes,
         ranks_per_node=dice.randint(2, 4) if nodes == 1 else 2,
-        # With both of heeler's processes gone, the kernel ends the ranks but not their children.
+        # With both of heeler's processes gone, the kernel ends only the groups that they had seen.
         daemons=ending != "both" and dice.random() < 0.5,
         kills_probes=dice.random() < 0.2,
         gate_every=8,

@@ -60,6 +60,7 @@ typedef struct {
     Nanos flushed_at; /* or when that began */
 
     RestartRequest restart;
+    int64_t promised; /* the serial from which the last `heeler restart` went on */
     bool was_refused;
     bool told_of_infinity;
     bool told_of_no_guard;

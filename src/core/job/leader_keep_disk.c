@@ -19,7 +19,8 @@ static bool direct_writes(Leader *leader, const Edition *edition, bool is_last) 
     WriteDirective common = {.id = keep_next_serial(leader),
                              .edition = *edition,
                              .settled = has_work ? settled_serial(leader) : 0,
-                             .is_last = is_last};
+                             .is_last = is_last,
+                             .is_rescue = !leader->config->keep_dir};
     for (size_t i = 0; (has_work || is_last) && i < leader->roster.count; i++) {
         Node *node = leader->roster.nodes[i];
         if (!node->kept)
@@ -76,9 +77,18 @@ bool flush_needs_spare_slot(const Leader *leader) {
     return keeping->flushing.serial && !edition_equal(&keeping->flushing, &keeping->committed.edition);
 }
 
+/* `heeler restart` has promised to lose no step. Its edit may fail at any later line, or hang until the user
+ * stops the job. */
+static bool needs_rescue(const Keeping *keeping, JobOutcome outcome) {
+    return keeping->promised &&
+           (outcome == JOB_FAILED ||
+            (outcome == JOB_INTERRUPTED && keeping->committed.edition.serial == keeping->promised));
+}
+
 /* Ranks that end well after a warning have most likely stopped for it, with work left to do. */
 void keep_end_job(Leader *leader, JobOutcome outcome) {
-    if (!leader->config->keep_dir || (outcome == JOB_SUCCEEDED && !leader->warning))
+    bool is_unfinished = outcome != JOB_SUCCEEDED || leader->warning;
+    if (leader->config->keep_dir ? !is_unfinished : !needs_rescue(&leader->keeping, outcome))
         return;
     AUTO(HoldingList_release) HoldingList all = keep_holdings(leader, false);
     WholeState newest = holdings_choose(&all);

@@ -20,6 +20,7 @@ static void restart(Leader *leader, StopWay way, const char *how) {
     leader_note(leader, "restarting on request, %s; this uses no restart", how);
     AUTO_FREE char *done = xformat("restarting %s", how);
     conclude(leader, done, NULL);
+    leader->keeping.promised = leader->keeping.committed.edition.serial;
     keep_enter(leader, KEEPING_OVER);
     attempt_stop(leader, way, JOB_NONE, 0);
 }

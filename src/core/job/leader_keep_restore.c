@@ -17,7 +17,7 @@ void restore_begin_session(Leader *leader) {
     for (size_t i = 0; i < leader->roster.count; i++)
         if (!leader->roster.nodes[i]->contender)
             keep_direct(leader, leader->roster.nodes[i],
-                        (KeepDirective){KEEP_ASK, .ask = {keeping->session.id}});
+                        (KeepDirective){KEEP_ASK, .ask = {keeping->session.id, leader->roster.count == 1}});
 }
 
 void restore_refuse(Leader *leader, const char *reason) {

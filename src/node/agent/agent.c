@@ -20,6 +20,7 @@
 #include "node/agent/suspension.h"
 #include "node/agent/user_command.h"
 #include "node/probe/oom.h"
+#include "node/proc/deadman.h"
 #include "view/text.h"
 
 /* Until the first step, a finer grain shows the rhythm of a script that has no optimizer. */
@@ -88,6 +89,7 @@ static void on_tick(void *context) {
         sample->memory = oom_gauge_under("");
     machines_tell_sample(agent->machines, sample);
     keep_look(agent->keep);
+    deadman_check(agent->attempt.ranks.started_at + (int64_t)agent->attempt.ranks.list.count);
     attempt_try_launch(&agent->attempt); /* a start that waited for the output to be taken */
     machines_tell_time(agent->machines);
 }

@@ -17,6 +17,7 @@
 #include "node/agent/report_file.h"
 #include "node/agent/signals.h"
 #include "node/agent/tether.h"
+#include "node/proc/deadman.h"
 #include "node/proc/spawn.h"
 #include "node/proc/sweep.h"
 
@@ -206,6 +207,7 @@ static int start_agent(Guardian *guardian) {
         return -errno;
     if (!guardian->config->cluster.alone)
         tether_share();
+    deadman_open();
     int result = may_have_children() || shares_terminal(guardian) ? fork_keeper_and_agent(guardian)
                                                                   : fork_agent(guardian);
     bool is_agent = !guardian->agent.pid && !guardian->keeper;

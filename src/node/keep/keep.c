@@ -8,10 +8,12 @@
 
 #include "base/duration.h"
 #include "base/say.h"
+#include "base/text.h"
 #include "node/keep/crew.h"
 #include "node/keep/fetch.h"
 #include "node/keep/folder.h"
 #include "node/keep/serve.h"
+#include "view/state_folder.h"
 
 /* A scheduler leaves about half a minute, of which writing needs the most. */
 #define LONGEST_HOLD (10 * SECOND)
@@ -62,7 +64,8 @@ struct Keep {
     Error fetch_problem;
     StopHold hold;
     bool has_last_write;
-    KeepStatus *told; /* NULL until there is something to tell */
+    WriteDirective rescue; /* for keep_close(), since making a folder blocks */
+    KeepStatus *told;      /* NULL until there is something to tell */
 };
 
 static bool is_looking(const Keep *keep) {
@@ -178,15 +181,13 @@ static void on_fetched(void *context, int64_t id, const char *problem, bool is_f
     keep_look(keep);
 }
 
-static void open_door(Keep *keep, const char *own_host) {
+/* The address may be another once the leader has moved. */
+static void open_door(Keep *keep, bool is_alone, const char *own_host) {
     const ClusterConfig *cluster = keep->host.cluster;
     Credentials *credentials = &keep->fetcher.credentials;
-    Door *door = model_copy(keep->server.door);
-    if (door) {
-        text_set(&door->host, own_host); /* the leader may have moved */
-        MODEL_REPLACE(keep->server.door, door);
-    }
-    if (cluster->alone || door)
+    if (keep->server.door && (is_alone || !text_equal(keep->server.door->host, own_host)))
+        piece_server_close(&keep->server);
+    if (is_alone || keep->server.door)
         return;
     int result = sodium_init() < 0 ? -EIO : credentials_init(credentials, cluster->token, false);
     credentials->is_optional = cluster->token_is_optional;
@@ -195,19 +196,21 @@ static void open_door(Keep *keep, const char *own_host) {
 }
 
 /* Ranks of an earlier session may still run, where only another node's launcher has started anew. */
-static void begin_session(Keep *keep, int64_t id, const char *own_host) {
+static void begin_session(Keep *keep, const AskDirective *ask, const char *own_host) {
     if (keep->session.id && !keep->session.is_spent)
         end_session(keep);
-    keep->session = (Session){.id = id, .asked_at = clock_now()};
+    keep->session = (Session){.id = ask->session, .asked_at = clock_now()};
     keep->has_had_session = true;
-    open_door(keep, own_host);
+    open_door(keep, ask->is_alone, own_host);
     if (keep->disk.folder && !keep->host.cluster->alone)
         disk_look(&keep->disk);
 }
 
 static void obey_write(Keep *keep, const WriteDirective *write) {
     keep->has_last_write |= write->is_last;
-    if (keep->disk.folder) {
+    if (write->is_rescue && !keep->disk.folder) {
+        value_assign(&WriteDirective_type, &keep->rescue, write);
+    } else if (keep->disk.folder) {
         if (write->is_last)
             disk_hurry(&keep->disk, &write->edition);
         disk_write(&keep->disk, write);
@@ -221,7 +224,7 @@ void keep_obey(Keep *keep, const KeepDirective *directive, const char *leader_ho
     bool is_current = !keep->session.is_spent;
     switch (directive->type) {
     case KEEP_ASK:
-        begin_session(keep, directive->ask.session, own_host);
+        begin_session(keep, &directive->ask, own_host);
         break;
     case KEEP_RESTORE:
         keep->session.has_restore = true;
@@ -355,6 +358,23 @@ static void write_unbidden(Keep *keep) {
             disk_write(&keep->disk, &(WriteDirective){.edition = held->edition, .pieces = held->pieces});
 }
 
+/* Every node picks the same name, so that those which share a file system fill one folder. */
+static void rescue(Keep *keep) {
+    const Edition *edition = &keep->rescue.edition;
+    AUTO_FREE char *name = xformat("heeler-kept-%" PRId64 "-%08" PRIx32, edition->step,
+                                   (uint32_t)(edition->origin ^ edition->serial));
+    AUTO_FREE char *here = realpath(".", NULL);
+    AUTO_FREE char *first = here ? xformat("%s/%s", here, name) : xstrdup(name);
+    AUTO_FREE char *second = state_folder_beside(name);
+    AUTO_FREE char *identity = identify_job(&keep->host);
+    Error error = {"libsodium did not start"};
+    if (sodium_init() < 0 || (disk_open(&keep->disk, first, identity, &error) < 0 &&
+                              (!second || disk_open(&keep->disk, second, identity, &error) < 0)))
+        say("warning: the state of step %" PRId64 " is lost: %s", edition->step, error.text);
+    else
+        disk_write(&keep->disk, &keep->rescue);
+}
+
 static void await_disk(Keep *keep) {
     Disk *disk = &keep->disk;
     for (Nanos note_at = clock_now() + QUIET_WAIT; disk_moved_at(disk) != NEVER;) {
@@ -376,6 +396,8 @@ void keep_close(Keep *keep, bool has_succeeded) {
     Disk *disk = &keep->disk;
     piece_server_close(&keep->server);
     fetcher_cancel(&keep->fetcher);
+    if (keep->rescue.pieces.count > 0)
+        rescue(keep);
     if (disk->folder && !keep->has_had_session)
         say("warning: --keep-dir was not used: no rank has called heeler.keep(), or been reached by --keep");
     if (!disk->folder || !keep->has_had_session)
@@ -388,5 +410,6 @@ void keep_close(Keep *keep, bool has_succeeded) {
         write_unbidden(keep);
     await_disk(keep);
     if (!is_finished && disk->last_written.serial && !disk->has_failed)
-        say("the state of step %" PRId64 " is in %s", disk->last_written.step, disk->folder);
+        say("the state of step %" PRId64 " is in %s%s", disk->last_written.step, disk->folder,
+            keep->rescue.is_rescue ? "; to go on from it, give that folder to --keep-dir" : "");
 }

@@ -112,11 +112,18 @@ static void listen_on(void *context) {
         pause_listening(server);
 }
 
+/* A name, or an address that is not this host's own, may lead here by any of its addresses. */
+static int listen_at(const char *host) {
+    AddressList own;
+    int fd = host && address_parse(host, 0, &own) ? address_listen(&own.items[0], 0) : -1;
+    return fd >= 0 ? fd : address_listen(NULL, 0);
+}
+
 int piece_server_open(PieceServer *server, const Credentials *credentials, const char *host) {
     int64_t ticket;
     if (getrandom(&ticket, sizeof ticket, 0) != sizeof ticket)
         return -errno;
-    server->fd = address_listen(NULL, 0);
+    server->fd = listen_at(host);
     if (server->fd < 0)
         return server->fd;
     server->credentials = *credentials;

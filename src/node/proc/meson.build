@@ -1,5 +1,5 @@
 parts += static_library(
   'proc',
-  files('activity.c', 'details.c', 'ending.c', 'spawn.c', 'sweep.c', 'traffic.c', 'tree.c'),
+  files('activity.c', 'deadman.c', 'details.c', 'ending.c', 'spawn.c', 'sweep.c', 'traffic.c', 'tree.c'),
   kwargs: part,
 )

@@ -155,12 +155,38 @@ def test_a_ddp_model_is_kept_once_and_ends_with_the_same_bits_after_a_lost_node_
     assert nodes[0].report["attempts"][0]["resumed"]["step"] >= 18
 
 
-def listening_ports(node):
+def listening_ports(node, address=""):
     own = set(agents_files(node).values())
     rows = [
         line.split() for table in Path("/proc/net").glob("tcp*") for line in table.read_text().splitlines()
     ]
+    rows = [row for row in rows if row[1].startswith(address)]
     return {int(row[1].split(":")[1], 16) for row in rows if row[3] == "0A" and f"socket:[{row[9]}]" in own}
+
+
+def test_a_node_listens_for_kept_state_only_once_it_has_company_and_only_where_it_is_reached(lab, job):
+    place = ["--nnodes=1:2", "--rdzv-backend=c10d", f"--rdzv-endpoint=127.0.0.1:{job.port}", "--keep-every=1"]
+    job.script.write_text(job.script.read_text().replace('int(os.environ.get("RANK", "0"))', "0"))
+    leader = job.start(*place, "--rdzv-conf=is_host=1,last_call_timeout=0", ranks=1)
+    job.await_steps(ranks=1)
+    assert listening_ports(leader) == {job.port}
+    member = job.start(*place, "--rdzv-conf=is_host=0", "--local-addr=127.0.0.2", ranks=1)
+    leader.wait_for_output("growing")
+    member.wait_for(lambda: listening_ports(member, "0200007F"), "a port of 127.0.0.2 alone")
+    leader.wait_for(lambda: len(listening_ports(leader)) == 2, "a second port")
+
+
+def test_an_edit_that_breaks_the_script_leaves_every_nodes_pieces(lab, job):
+    nodes = [job.node(rank) for rank in range(2)]
+    job.await_steps()
+    sound = job.script.read_text()
+    job.script.write_text("1 / 0")
+    assert lab.heeler("restart", nodes[1].pid).code == 0
+    assert [node.wait().code for node in nodes] == [1, 1]
+    (folder,) = lab.folder.glob("heeler-kept-*")
+    job.script.write_text(sound)
+    made = len(job.steps())
+    assert job.finish(*[job.node(rank, "--keep-dir", folder) for rank in range(2)])["resumed"]["step"] == made
 
 
 def test_a_caller_that_the_leader_did_not_send_gets_no_state(lab, job):

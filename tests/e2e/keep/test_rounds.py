@@ -2,6 +2,7 @@
 
 import re
 import resource
+import signal
 import stat
 import sys
 
@@ -80,6 +81,29 @@ def test_restart_picks_up_an_edit_and_makes_each_step_once(lab, tally, options):
         ]
 
 
+@pytest.mark.parametrize(
+    "edit", ["this is no Python", "print('stuck', flush=True); __import__('signal').pause()"]
+)
+def test_an_edit_that_breaks_the_script_loses_no_step(lab, tally, edit):
+    job = tally.start()
+    tally.await_steps()
+    sound = tally.script.read_text()
+    tally.script.write_text(edit)
+    assert lab.heeler("restart", job.pid).code == 0
+    if "stuck" in edit:
+        job.wait_for_output("stuck", 2)
+        job.signal(signal.SIGINT)
+    assert job.wait().code == (130 if "stuck" in edit else 1)
+    (folder,) = lab.folder.glob("heeler-kept-*")
+    assert f"is in {folder}; to go on from it, give that folder to --keep-dir" in job.stderr
+    tally.script.write_text(sound)
+    again = tally.start("--keep-dir", folder)
+    tally.await_steps()
+    assert tally.finish(again)["resumed"]["from"] == "disk"
+    for steps in map(tally.steps, range(2)):
+        assert steps == list(range(len(steps)))
+
+
 def test_a_job_that_always_fails_at_one_step_is_told_so_and_ends(lab, tally):
     tally.script.write_text(
         tally.script.read_text().replace('    own["steps"] +=', '    1 / (9 - step)\n    own["steps"] +=')
@@ -88,6 +112,7 @@ def test_a_job_that_always_fails_at_one_step_is_told_so_and_ends(lab, tally):
     assert (job.code, job.report["restarts"]) == (1, 2)
     assert "3 attempts in a row have failed at the same step, after step 9" in job.stderr
     assert (job.incidents[-1]["repeats"], job.incidents[-1]["repeated_step"]) == (3, 9)
+    assert not list(lab.folder.glob("heeler-kept-*"))
 
 
 def test_a_job_that_has_made_no_copy_gets_its_restarts(lab):

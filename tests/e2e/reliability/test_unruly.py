@@ -3,6 +3,7 @@
 import errno
 
 import pytest
+from harness import wait_until
 from reliability.common import shell, start_under
 
 PROBE = """
@@ -112,4 +113,5 @@ def test_a_process_that_will_not_die_is_reported_and_not_restarted_over(lab, bui
     ]
     assert f"SIGKILL could not end sleep (pid {survivor})" in job.stderr
     assert "not starting again" in job.stderr
-    assert lab.processes() == [survivor]
+    # The filter does not stop the signal that the kernel itself sends as heeler exits.
+    wait_until(lambda: not lab.processes(), "the survivor to go")

@@ -1,7 +1,11 @@
 """However a job ends, every process of it goes, and no other is touched."""
 
+import contextlib
+import os
+import re
 import signal
 import sys
+from pathlib import Path
 
 import pytest
 from harness import HEELER, children_of, wait_until
@@ -96,15 +100,50 @@ def test_heeler_being_killed_ends_everything(lab, victim):
     assert job.report["outcome"] == ("failed" if victim == "agent" else "interrupted")
 
 
-def test_ranks_die_when_guardian_and_agent_are_killed_together(lab):
-    job = lab.start("--nproc-per-node", 2, "--no-python", "sh", "-c", "echo ready; exec sleep 1000")
-    job.wait_for_output("ready", 2)
+def await_groups_armed(lab, job):
+    """The agent looks for new groups now and then, and leaves two descriptors in its socket for each."""
+    agent = children_of(job.pid)[0]
+
+    def are_armed():
+        with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+            infos = "".join(path.read_text() for path in Path(f"/proc/{agent}/fdinfo").iterdir())
+            groups = {os.getpgid(pid) for pid in lab.processes() if pid != job.pid} - {agent}
+            return sum(map(int, re.findall(r"scm_fds: (\d+)", infos))) == 2 * len(groups)
+
+    wait_until(are_armed, "the job's groups to be known")
+
+
+def test_everything_goes_when_guardian_and_agent_are_killed_together(lab):
+    job = start_stubborn(lab)
+    await_groups_armed(lab, job)
     pair = [job.pid, children_of(job.pid)[0]]
     for number in (signal.SIGSTOP, signal.SIGKILL):
         for pid in pair:
             lab.signal(pid, number)
-    wait_until(lambda: not lab.processes(), "the ranks to go")
+    wait_until(lambda: not lab.processes(), "the job's processes to go")
     assert job.wait().code == -signal.SIGKILL
+
+
+def test_groups_that_come_and_go_harm_no_other_and_a_child_has_its_grace_if_only_the_agent_dies(lab):
+    source = """
+        import os, signal, subprocess
+        passing = subprocess.Popen(["sleep", "1000"], start_new_session=True)
+        if os.fork() == 0:
+            signal.signal(signal.SIGTERM, lambda *_: (open("tidied", "w"), os._exit(0)))
+            print("passing", passing.pid, flush=True)
+            signal.pause()
+        passing.wait()
+        print("gone", flush=True)
+        signal.pause()
+    """
+    job = lab.start("--grace=1h", lab.write("job.py", source))
+    job.wait_for_output("\n")
+    await_groups_armed(lab, job)
+    lab.signal(int(job.stdout.split()[1]), signal.SIGKILL)
+    job.wait_for_output("gone")
+    await_groups_armed(lab, job)
+    lab.signal(children_of(job.pid)[0], signal.SIGKILL)
+    assert job.wait().code == 125 and (lab.folder / "tidied").exists()
 
 
 def test_a_process_that_forks_without_end_is_caught(lab):
