@@ -1,3 +1,4 @@
+# indexed-job.yaml
 # kubectl create secret generic train --from-literal=token="$(openssl rand -hex 32)"
 # kubectl apply -f indexed-job.yaml
 apiVersion: v1

@@ -1,4 +1,5 @@
 #!/bin/bash
+# job.sbatch
 # Usage: sbatch job.sbatch [HEELER'S OPTIONS] train.py [ARGUMENTS]
 #SBATCH --nodes=3
 #SBATCH --ntasks-per-node=1

@@ -7,7 +7,7 @@ import pytest
 from harness import ROOT
 
 README = (ROOT / "README.md").read_text()
-PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/*/*.md"))]
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/**/*.md"))]
 
 
 def anchors(page):
@@ -15,7 +15,7 @@ def anchors(page):
     return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 def test_links_lead_somewhere(page):
     prose = re.sub(r"```.*?```", "", page.read_text(), flags=re.DOTALL)
     for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose):
@@ -24,10 +24,11 @@ def test_links_lead_somewhere(page):
         assert not anchor or anchor in anchors(target), f"{path}#{anchor}"
 
 
-def test_the_readme_lists_every_page():
-    assert [
-        page.name for page in ROOT.glob("docs/*/*.md") if f"({page.relative_to(ROOT)})" not in README
-    ] == []
+@pytest.mark.parametrize(("name", "listed"), [("README.md", "docs/guides/*.md"), ("docs/README.md", "*/*.md")])
+def test_an_index_lists_all_its_pages(name, listed):
+    index = ROOT / name
+    links = [f"({page.relative_to(index.parent)})" for page in index.parent.glob(listed)]
+    assert links and [link for link in links if link not in index.read_text()] == []
 
 
 @pytest.mark.torch
@@ -38,7 +39,7 @@ def test_the_demo_gives_the_readmes_verdict(lab):
     assert job.code == 124, job
 
     def settled(text):
-        return re.sub(r"for [\d.]+ s|  where .*|Full report: .*", "", text)
+        return re.sub(r"for [\d.]+ s|\w+ +\d+ \d\d:\d\d:\d\d|  where .*|Full report: .*", "", text)
 
     assert settled(job.stderr).endswith(settled(shown)), job
 

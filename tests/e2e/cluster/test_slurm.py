@@ -5,6 +5,7 @@ import json
 import pytest
 from cluster.slurm import Slurm
 from cluster.stage import column, culprit_ranks
+from guide import GUIDES, follow
 from harness import ROOT, wait_until
 
 SBATCH = ROOT / "examples/clusters/job.sbatch"
@@ -35,6 +36,10 @@ def test_srun_needs_no_flags(stage, slurm):
     stage.order(7, rank=2)
     assert step.wait().code == 7
     assert all(f"{task}: heeler: crash: rank 2" in step.stderr for task in range(3)), step
+
+
+def test_the_guide_works_as_it_is_written(lab, slurm):
+    follow(GUIDES / "cluster.md", lab, slurm.login)
 
 
 def test_a_batch_script_is_one_node_and_each_of_its_steps_a_job(stage, slurm):
