@@ -24,7 +24,7 @@ VARYING = {
     r"(PID on|AMOUNT on) [\w.-]+": r"\1 HOST",
     r"(?<![\w.])~?/\S+/": "FOLDER/",
     r"(resumed at step|state of step|step=\+\d+) +\d+": r"\1 N",
-    r"\d+ steps? to make again": "STEPS to make again",
+    r"; \d+ steps? to make again": "",
     r"(?m)^\d+ +\d+ +AMOUNT/step +SHARE .*": "A RANK'S PACE",
     r" +": " ",
 }

@@ -24,7 +24,9 @@ def test_links_lead_somewhere(page):
         assert not anchor or anchor in anchors(target), f"{path}#{anchor}"
 
 
-@pytest.mark.parametrize(("name", "listed"), [("README.md", "docs/guides/*.md"), ("docs/README.md", "*/*.md")])
+@pytest.mark.parametrize(
+    ("name", "listed"), [("README.md", "docs/guides/*.md"), ("docs/README.md", "*/*.md")]
+)
 def test_an_index_lists_all_its_pages(name, listed):
     index = ROOT / name
     links = [f"({page.relative_to(index.parent)})" for page in index.parent.glob(listed)]
