@@ -28,7 +28,7 @@ def test_the_cluster_guide_shows_the_examples_that_are_tested(name):
 
 
 def test_output_may_differ_in_its_times_but_not_in_its_rank_or_line():
-    shown = "rank 1 is stuck at a.py:9 (for 5.1 s)\n...\n  cause  code ...\n"
+    shown = "rank 1 is stuck at a.py:9 (for 5.1 s)\n...\n  cause  code: ...\n"
     output = "start\nrank 1 is stuck at a.py:9 (for 2 min)\nwhy\n  cause    code: a bug\n"
     assert shows(output, shown)
     for right, wrong in (("rank 1", "rank 0"), (":9", ":10"), ("code", "disk")):
