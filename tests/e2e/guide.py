@@ -1,7 +1,7 @@
 """Follows a page of docs/guides as its reader would, in one shell.
 
 - A block whose first comment is a file's name, as in `# train.py`, is saved under that name.
-- In a `console` block, a line that starts with `$ ` is typed. It must exit with 0, or as `# exits with N` says.
+- In a `console` block, a line that starts with `$ ` is typed. It exits with 0, or as `# exits with N` says.
 - The lines below a command must be in its output. `...` stands for more lines, or for the rest of one.
   Times, shares, pids, hosts, folders and the step that a job had got to may differ.
 - After a command that ends with `&`, the reader waits for the lines below it.
