@@ -235,8 +235,10 @@ static void append_notes(Buffer *out, const JobStatus *status, const StatusStyle
                     ENUM_WORD_OF(IncidentKind, incident->kind), text_or(incident->summary, ""));
         append_line(out, NULL, line);
     }
-    if (status->outlook)
+    if (status->outlook) {
+        buffer_append_text(out, status->state == STATE_STALLED ? "" : "if it hangs: ");
         append_line(out, NULL, status->outlook);
+    }
     if (status->report) {
         buffer_append_text(out, "report: ");
         append_line(out, NULL, status->report);
