@@ -8,20 +8,6 @@
 #define LEAST_KEPT_RATE 0.9
 #define LEAST_GROWTH (INT64_C(32) << 20)
 
-void growth_note(Growth *growth, Nanos now, int64_t bytes) {
-    for (int i = 0; i < GROWTH_SCALES; i++) {
-        GrowthScale *scale = &growth->scales[i];
-        Stretch *open = scale->count ? &scale->stretches[scale->count - 1] : NULL;
-        if (open && now - open->began < SHORTEST_STRETCH << i) {
-            open->least = MIN(open->least, bytes);
-            continue;
-        }
-        if (scale->count > GROWTH_STRETCHES)
-            memmove(scale->stretches, scale->stretches + 1, --scale->count * sizeof(Stretch));
-        scale->stretches[scale->count++] = (Stretch){now, bytes};
-    }
-}
-
 static double rate_between(const Stretch *earlier, const Stretch *later) {
     return (double)(later->least - earlier->least) / nanos_to_seconds(later->began - earlier->began);
 }
@@ -41,10 +27,25 @@ static Trend trend_at(const GrowthScale *scale) {
     return (Trend){rate, last->began - first->began};
 }
 
+void growth_note(Growth *growth, Nanos now, int64_t bytes) {
+    for (int i = 0; i < GROWTH_SCALES; i++) {
+        GrowthScale *scale = &growth->scales[i];
+        Stretch *open = scale->count ? &scale->stretches[scale->count - 1] : NULL;
+        if (open && now - open->began < SHORTEST_STRETCH << i) {
+            open->least = MIN(open->least, bytes);
+            continue;
+        }
+        scale->was_steady = trend_at(scale).rate > 0;
+        if (scale->count > GROWTH_STRETCHES)
+            memmove(scale->stretches, scale->stretches + 1, --scale->count * sizeof(Stretch));
+        scale->stretches[scale->count++] = (Stretch){now, bytes};
+    }
+}
+
 Trend growth_trend(const Growth *growth) {
     Trend found = {0};
     for (int i = 0; i < GROWTH_SCALES; i++) {
-        Trend trend = trend_at(&growth->scales[i]);
+        Trend trend = growth->scales[i].was_steady ? trend_at(&growth->scales[i]) : (Trend){0};
         if (found.rate == 0)
             found = trend;
         else if (trend.rate >= found.rate / 2)

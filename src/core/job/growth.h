@@ -2,6 +2,7 @@
  * each stretch of time, so that what a step takes and gives back does not count. */
 #pragma once
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -20,6 +21,7 @@ typedef struct {
 typedef struct {
     Stretch stretches[GROWTH_STRETCHES + 1]; /* oldest first; the last is still open */
     size_t count;
+    bool was_steady; /* one stretch ago. Growth in jumps may look steady once, by chance */
 } GrowthScale;
 
 /* Starts zeroed. */
