@@ -75,7 +75,7 @@ static void prepare(Leader *leader) {
 
 static const char *describe_blame(const Node *node) {
     return node->blamed_for == DUE_TO_GPU    ? "its GPU failed"
-           : node->blamed_for == DUE_TO_NODE ? "it was lost"
+           : node->blamed_for == DUE_TO_NODE ? "it was lost, or its GPUs' driver failed"
                                              : "its ranks have been to blame for several failures";
 }
 
