@@ -103,7 +103,7 @@ static void find_stragglers(Notices *notices, Profile *profile) {
     AUTO(HoldupList_release) HoldupList found = {0};
     FOR_EACH (holdup, profile->findings)
         if (holds_counted(notices, holdup))
-            LIST_ADD(found, model_ref(holdup));
+            LIST_ADD(found, profile_keep_steady(holdup));
     AUTO(HoldupList_release)
     HoldupList steady =
         notices->suspect ? profile_find_stragglers(notices->suspect, profile) : (HoldupList){0};
@@ -143,25 +143,36 @@ static void explain_slowdown(Notices *notices, Nanos now, Profile *profile) {
     notices->usual_until = now;
 }
 
+static bool lacks_usual(const Notices *notices) {
+    return !notices->usual || tempo_has_quickened(&notices->tempo);
+}
+
 void notices_take_profile(Leader *leader, Profile *profile) {
     Notices *notices = &leader->notices;
-    if (!notices->usual) {
-        notices->usual = model_ref(profile);
-        notices->usual_until = leader->now;
-    }
+    Tempo *tempo = &notices->tempo;
     weigh_counted(notices, profile);
     find_stragglers(notices, profile);
+    /* The lines of an evaluation, or of a hang, say nothing of what a step costs. */
+    Nanos step = tempo_slow_step(tempo) ? tempo_slow_step(tempo) : tempo->latest;
+    if (!tempo_weigh_look(tempo, profile_has_pause(profile, nanos_to_seconds(step))))
+        return;
+    if (lacks_usual(notices)) {
+        MODEL_REPLACE(notices->usual, model_ref(profile));
+        notices->usual_until = leader->now;
+        tempo_mark(tempo);
+    }
     explain_slowdown(notices, leader->now, profile);
 }
 
 static bool wants_profile(Notices *notices, Nanos now) {
+    bool makes_steps = notices->tempo.latest && !tempo_is_paused(&notices->tempo);
     if (!tempo_slow_step(&notices->tempo)) {
         notices->next_profile = 0;
-    } else if (now >= notices->next_profile) {
+    } else if (makes_steps && now >= notices->next_profile) {
         notices->next_profile = now;
         return true;
     }
-    return notices->counted.count > 0 || notices->suspect || (!notices->usual && notices->tempo.latest);
+    return notices->counted.count > 0 || notices->suspect || (makes_steps && lacks_usual(notices));
 }
 
 void notices_check(Leader *leader) {

@@ -20,13 +20,19 @@ typedef struct {
     size_t window_count;
     Nanos latest;
 
-    Nanos lengths[TEMPO_WINDOWS]; /* of the last windows that were not part of the slow ones below */
-    size_t length_count;
-    Nanos usual; /* 0 until it is known */
+    size_t learnt;                /* the windows that were not part of the slow ones below */
+    Nanos history[TEMPO_WINDOWS]; /* some of them, spread evenly over the time since the last slowdown */
+    size_t history_count;
+    int thinnings; /* each has doubled the gap between those */
+    Nanos usual;   /* 0 until it is known */
+    Nanos marked;  /* 0 until tempo_mark() */
 
     Nanos slow[TEMPO_WINDOWS]; /* the last windows, while they are slow */
     size_t slow_count;
     Nanos slow_since;
+
+    size_t pauses;        /* seen in a row by closer looks */
+    size_t resumes_after; /* the count of windows at which the last one is over */
 } Tempo;
 
 void tempo_note(Tempo *tempo, Nanos now, uint64_t steps);
@@ -36,3 +42,15 @@ Nanos tempo_slow_step(const Tempo *tempo);
 
 /* Takes the slow steps as the usual ones from now on. */
 void tempo_accept(Tempo *tempo);
+
+/* Notes the pace at which a look was taken that later ones will be compared with. */
+void tempo_mark(Tempo *tempo);
+
+/* Whether steps have become much quicker since then, as after compiling or once a cache is warm. */
+bool tempo_has_quickened(const Tempo *tempo);
+
+/* Whether a look shows what steps are like. One that fell into a pause does not, unless all of them do. */
+bool tempo_weigh_look(Tempo *tempo, bool has_pause);
+
+/* Whether the pause that the last look fell into may still last. */
+bool tempo_is_paused(const Tempo *tempo);

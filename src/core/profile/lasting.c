@@ -21,3 +21,7 @@ HoldupList profile_find_stragglers(const Profile *earlier, const Profile *later)
     }
     return found;
 }
+
+Holdup *profile_keep_steady(const Holdup *finding) {
+    return holdup_narrow(finding, &finding->steady);
+}

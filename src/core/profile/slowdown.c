@@ -2,6 +2,10 @@
 #include "core/profile/compare.h"
 #include "core/profile/profile.h"
 
+/* A pause is longer than this many steps, and than this share of the profile. */
+#define PAUSE_STEPS 2.5
+#define PAUSE_SHARE 0.25
+
 static void add_holdup(const Comparison *comparison, const Clue *clue) {
     HoldupList *holdups = comparison->context;
     LIST_ADD(*holdups, holdup_new(comparison->tally, clue));
@@ -63,4 +67,23 @@ HoldupList profile_explain_slowdown(const Profile *before, const Profile *after)
             holdups_offer(&holdups, model_ref(finding));
     holdups_sort(&holdups);
     return holdups;
+}
+
+/* The longest time without a step, as a share of the recording. */
+static double longest_gap(const Recording *part) {
+    double moments = 1, last = 0, longest = 0;
+    FOR_EACH (rank, part->ranks)
+        moments = MAX(moments, (double)strlen(text_or(rank->moments, "")) / 2);
+    FOR_EACH (mark, part->marks) {
+        longest = MAX(longest, mark.moment - last);
+        last = mark.moment;
+    }
+    return MAX(longest, moments - last) / moments;
+}
+
+bool profile_has_pause(const Profile *profile, double step_s) {
+    double gap = 1;
+    FOR_EACH (part, profile->parts)
+        gap = MIN(gap, longest_gap(part));
+    return gap > PAUSE_SHARE && gap * profile->duration_s > PAUSE_STEPS * step_s;
 }

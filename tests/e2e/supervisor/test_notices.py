@@ -13,13 +13,15 @@ def notice(job, kind):
 
 
 def test_a_slowdown_names_its_line(lab):
+    """The first profile falls into a pause, and so must not be what the slow steps are compared with."""
     source = """
-        import os, time, heeler
-        began = time.monotonic()
-        while not os.path.exists("go"):
-            time.sleep(0.05)
-            if time.monotonic() - began > 9:
-                time.sleep(0.15)  # <- culprit
+        import itertools, os, time, heeler
+        for step in itertools.takewhile(lambda _: not os.path.exists("go"), itertools.count()):
+            time.sleep(0.1)
+            if step == 26:
+                time.sleep(4)
+            if step > 130:
+                time.sleep(0.08)  # <- culprit
             heeler.beat()
     """
     script = lab.write("job.py", source)
@@ -34,14 +36,21 @@ def test_a_slowdown_names_its_line(lab):
 
 
 def test_memory_that_grows_names_the_rank_and_the_time_left(lab):
-    """The host is made to look nearly full, so that a small leak will do."""
+    """The host is made to look nearly full, so that a small leak will do.
+
+    Rank 0 only maps more and more of what is there already, and rank 1 has forks that share its memory.
+    """
     source = """
-        import os, time, heeler
-        kept = []
-        while not os.path.exists("go"):
+        import itertools, mmap, multiprocessing, os, time, heeler
+        kept, data = [], mmap.mmap(-1, 1 << 30)
+        for step in itertools.takewhile(lambda _: not os.path.exists("go"), itertools.count()):
             batch = b"x" * (500_000 if os.environ["RANK"] == "1" else 20_000_000)
             if os.environ["RANK"] == "1":
                 kept.append(batch)
+                if step % 4 == 0:
+                    multiprocessing.get_context("fork").Process(target=time.sleep, args=[0.6]).start()
+            else:
+                data[step * 500_000 : (step + 1) * 500_000]
             time.sleep(0.05)
             heeler.beat()
     """
@@ -55,6 +64,7 @@ def test_memory_that_grows_names_the_rank_and_the_time_left(lab):
     lab.write("go", "")
     leak = incident["snapshot"]["symptoms"]["leak"]
     assert [culprit["rank"] for culprit in incident["culprits"]] == [1]
+    assert leak["rate"] < 1.5 * 500_000 / 0.05
     assert leak["left_s"] == pytest.approx(512e6 / leak["rate"], rel=0.01)
     assert "will reach the host's limit in about" in job.stderr
     assert job.wait().code == 0 and valid(job.report)["incident_counts"]["memory"] == 1

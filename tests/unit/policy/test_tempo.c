@@ -55,11 +55,52 @@ TEST(a_slow_creep_is_found) {
     assert_in_range(job.slow_step, 130 * MILLISECOND, 140 * MILLISECOND);
 }
 
+TEST(the_end_of_a_quick_phase_is_no_slowdown) {
+    Job job = {0};
+    for (int epoch = 0; epoch < 50; epoch++) {
+        step(&job, 1000, 300 * MILLISECOND);
+        step(&job, 1000, 100 * MILLISECOND);
+    }
+    assert_int_equal(job.slow_step, 0);
+    step(&job, 200, 450 * MILLISECOND);
+    assert_in_range(job.slow_step, 400 * MILLISECOND, 500 * MILLISECOND);
+}
+
+TEST(a_slow_start_is_not_the_measure_for_ever) {
+    Job job = {0};
+    step(&job, 200, 300 * MILLISECOND);
+    tempo_mark(&job.tempo);
+    assert_false(tempo_has_quickened(&job.tempo));
+    step(&job, 4000, 100 * MILLISECOND);
+    assert_true(tempo_has_quickened(&job.tempo));
+    tempo_mark(&job.tempo);
+    assert_false(tempo_has_quickened(&job.tempo));
+    step(&job, 200, 200 * MILLISECOND);
+    assert_in_range(job.slow_step, 180 * MILLISECOND, 220 * MILLISECOND);
+}
+
+TEST(a_pause_is_waited_out_unless_every_look_finds_one) {
+    Job job = {0};
+    step(&job, 100, 100 * MILLISECOND);
+    for (int look = 0; look < 2; look++) {
+        assert_false(tempo_weigh_look(&job.tempo, true));
+        assert_true(tempo_is_paused(&job.tempo));
+        step(&job, 30, 100 * MILLISECOND);
+        assert_false(tempo_is_paused(&job.tempo));
+    }
+    assert_true(tempo_weigh_look(&job.tempo, true));
+    assert_true(tempo_weigh_look(&job.tempo, false));
+    assert_false(tempo_weigh_look(&job.tempo, true));
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_lasting_slowdown_is_found_once_at_any_pace),
         cmocka_unit_test(evaluations_saves_and_jitter_are_no_slowdown),
         cmocka_unit_test(a_slow_creep_is_found),
+        cmocka_unit_test(the_end_of_a_quick_phase_is_no_slowdown),
+        cmocka_unit_test(a_slow_start_is_not_the_measure_for_ever),
+        cmocka_unit_test(a_pause_is_waited_out_unless_every_look_finds_one),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -127,12 +127,32 @@ TEST(a_slowdown_is_put_where_the_time_grew) {
     assert_growth(one_is_slow, one_is_slow, NULL, 0);
 }
 
+static void evaluates(int rank, int step, Phase *phases) {
+    balanced(rank, step, phases);
+    phases[2] = (Phase){.stack = "train.py:30:main", .seconds = step == 20 ? 1.5 : 0};
+}
+
+static void takes_long(int rank, int step, Phase *phases) {
+    balanced(rank, step, phases);
+    phases[1].seconds = 1.2;
+}
+
+TEST(a_pause_is_told_from_long_steps) {
+    AUTO_MODEL Profile *even = glance(balanced, 2, 0);
+    AUTO_MODEL Profile *paused = glance(evaluates, 2, 0);
+    AUTO_MODEL Profile *slow = glance(takes_long, 2, 0);
+    assert_false(profile_has_pause(even, 0.07));
+    assert_true(profile_has_pause(paused, 0.07));
+    assert_false(profile_has_pause(slow, 1.2));
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_straggler_is_slow_in_both_profiles),
         cmocka_unit_test(healthy_jobs_with_findings_have_no_straggler),
         cmocka_unit_test(a_confined_rank_straggles),
         cmocka_unit_test(a_slowdown_is_put_where_the_time_grew),
+        cmocka_unit_test(a_pause_is_told_from_long_steps),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
