@@ -11,13 +11,13 @@ static void append_sequel(Buffer *out, const Leader *leader) {
 }
 
 char *outlook_describe(const Leader *leader, bool has_debugger) {
+    if (leader->phase != PHASE_RUNNING)
+        return NULL;
     const Pace *pace = &leader->pace;
     Nanos due = pace_hang_due(pace);
     bool is_auto = leader->config->hang_timeout == DURATION_AUTO;
     const char *option =
         pace->stepped || !leader->config->hang_timeout ? "--hang-timeout" : "--startup-timeout";
-    if (leader->phase != PHASE_RUNNING)
-        return NULL;
     if (has_debugger && is_auto && pace->stepped)
         return xstrdup("heeler will not stop the job while a rank is in a debugger");
     if (leader->limited)

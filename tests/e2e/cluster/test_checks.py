@@ -76,6 +76,13 @@ def test_a_failed_command_starts_nothing_and_leaves_nothing(lab, command, proble
     assert not lab.processes()
 
 
+def test_a_job_that_waits_for_its_check_answers_each_command(lab):
+    job = lab.start("--node-check", "echo checking; sleep 1d", "--no-python", "true")
+    job.wait_for_output("checking")
+    assert [lab.heeler(ask, job.pid).code for ask in ("status", "why", "profile", "stop")] == [0, 1, 1, 0]
+    assert job.wait().code == 143 and not lab.processes()
+
+
 def test_both_commands_work_under_watch(lab):
     options = ["--node-check", "echo check >> runs", "--before-restart", "echo repair >> runs"]
     command = 'echo job >> runs; test "$HEELER_RESTART_COUNT" = 1'
