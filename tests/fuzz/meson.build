@@ -13,6 +13,7 @@ targets = {
   'output': [],
   'page': ['mutate_json.c'],
   'python': ['python_image.c'],
+  'recording': ['mutate_json.c'],
   'report': ['mutate_json.c'],
   'store': [],
 }
