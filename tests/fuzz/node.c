@@ -19,14 +19,15 @@ INTEGER(Wait, int, 0, HOUR / MILLISECOND);
 INTEGER(SignalOrNone, int, 0, 64);
 MAYBE(RankEnding, SignalOrNone);
 
-#define CUE_FIELDS(VALUE, LINK, _)              \
-    VALUE(_, Wait, ms, OPTIONAL)                \
-    VALUE(_, Peer, peer, OPTIONAL)              \
-    LINK(_, Message, message, OPTIONAL)         \
-    VALUE(_, Flag, closed, OPTIONAL)            \
-    VALUE(_, Departure, departure, OPTIONAL)    \
-    VALUE(_, RankEnding, rank_signal, OPTIONAL) \
-    VALUE(_, Flag, signal, OPTIONAL)            \
+#define CUE_FIELDS(VALUE, LINK, _)                                   \
+    VALUE(_, Wait, ms, OPTIONAL)                                     \
+    VALUE(_, Peer, peer, OPTIONAL)                                   \
+    LINK(_, Message, message, OPTIONAL)                              \
+    VALUE(_, Flag, closed, OPTIONAL)                                 \
+    VALUE(_, Departure, departure, OPTIONAL)                         \
+    VALUE(_, RankEnding, rank_signal, OPTIONAL)                      \
+    VALUE(_, Flag, signal, OPTIONAL)                                 \
+    VALUE(_, UserRequest, request, OPTIONAL) /* in place of `why` */ \
     VALUE(_, Flag, why, OPTIONAL)
 RECORD(Cue, CUE_FIELDS);
 VALUE_LIST(CueList, Cue);
@@ -197,8 +198,8 @@ static void play_cue(SimulatedNode *node, const Cue *cue) {
             (JobEvent){EVENT_RANK_ENDED, .rank_ended = {.badly = rank_signal != 0, .signal = rank_signal}});
     if (cue->signal)
         happen(node, false, (JobEvent){EVENT_SIGNAL, .signal.number = SIGTERM});
-    if (cue->why)
-        happen(node, false, (JobEvent){EVENT_QUESTION, .question.id = 1});
+    if (cue->why || cue->request)
+        happen(node, false, (JobEvent){EVENT_QUESTION, .question = {.id = 1, .request = cue->request}});
 }
 
 static JobConfig configure(const Script *script, bool leads) {
