@@ -184,7 +184,8 @@ void attempt_check(Leader *leader, bool is_tick) {
     if (under_way && leader->leaving == leader->present && leader->ending.sequel.outcome != JOB_INTERRUPTED)
         attempt_stop(leader, WAY_TOGETHER, JOB_INTERRUPTED, EXIT_SIGNAL_BASE + leader->stop_signal);
     if (leader->phase == PHASE_RUNNING && leader->unfinished == 0 && leader->lost_nodes.count == 0 &&
-        leader->inquiry.look != LOOK_FALL && !leader->notices.due[LOOK_NONFINITE]) {
+        leader->inquiry.look != LOOK_FALL && !leader->notices.due[LOOK_NONFINITE] &&
+        !survey_delays_end(leader)) {
         launcher_report_fall(leader);
         attempt_stop(leader, WAY_LINGER, JOB_SUCCEEDED, 0);
     }

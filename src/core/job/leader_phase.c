@@ -9,7 +9,7 @@ void attempt_stop(Leader *leader, StopWay way, JobOutcome outcome, int exit_code
     assert(leader->phase == PHASE_RUNNING || (leader->phase == PHASE_STOPPING && way == WAY_TOGETHER));
     bool is_for_incident = leader->phase == PHASE_RUNNING && leader->ending.has_incident;
     inquiry_abandon(leader);
-    survey_abandon(leader, "its ranks ended before the profile did; ask for a shorter one with --for");
+    survey_abandon(leader, "its ranks failed or were stopped before the profile was over");
     leader->phase = PHASE_STOPPING;
     record_stop_attempt(&leader->record, outcome);
     leader->ending.sequel = (Sequel){outcome, exit_code};

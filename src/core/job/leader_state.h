@@ -302,6 +302,9 @@ void survey_withdraw(Leader *leader, const Node *node, int question);
 void survey_receive(Leader *leader, Node *node, const RecordedMessage *recorded);
 void survey_excuse(Leader *leader, Node *node);
 void survey_check(Leader *leader);
+/* Call it once all ranks have succeeded. Samplers end with their ranks, so a user's profile is about to come.
+ */
+bool survey_delays_end(Leader *leader);
 void survey_abandon(Leader *leader, const char *reason);
 void survey_clear(Survey *survey);
 

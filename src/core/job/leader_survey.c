@@ -4,6 +4,7 @@
 
 #define ASKED_RATE 100
 #define ANSWER_PATIENCE (20 * SECOND)
+#define PATIENCE_AT_END (5 * SECOND)
 
 void survey_clear(Survey *survey) {
     model_unref(survey->analysis);
@@ -89,6 +90,12 @@ void survey_check(Leader *leader) {
     }
     actions_add(leader->actions, (JobAction){ACTION_ANALYSE, .analyse = survey->analysis});
     survey->analysis = NULL;
+}
+
+bool survey_delays_end(Leader *leader) {
+    Survey *survey = &leader->survey;
+    survey->give_up_at = MIN(survey->give_up_at, leader->now + PATIENCE_AT_END);
+    return survey->is_asked_for && leader->now < survey->give_up_at;
 }
 
 bool survey_take_profile(Leader *leader, const ProfileEvent *event) {

@@ -104,6 +104,9 @@ void alone_begin(Member *member, const char *reason, bool was_silent) {
     member->linked = false;
     member->leader_was_silent = was_silent;
     member->leader_has_gone &= !was_silent;
+    member_act(member, (JobAction){ACTION_ANSWER,
+                                   .answer = {EVERY_QUESTION,
+                                              answer_of_error("this node has lost the job's leader")}});
     if (is_undecided && has_succeeded)
         wait_for_outcome(member, reason);
     else if (is_undecided)

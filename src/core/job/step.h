@@ -201,6 +201,9 @@ RECORD(KillAction, KILL_ACTION_FIELDS);
 UNION(JobAction, JOB_ACTION_CASES);
 VALUE_LIST(JobActions, JobAction);
 
+/* As the id of an answer: it is for all who still wait. */
+#define EVERY_QUESTION 0
+
 /* These take over what the action or the message owns. */
 void actions_add(JobActions *actions, JobAction action);
 void actions_send(JobActions *actions, int peer, Message message);

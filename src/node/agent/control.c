@@ -8,6 +8,7 @@
 
 #include "base/say.h"
 #include "base/text.h"
+#include "core/job/step.h"
 #include "model/codec.h"
 #include "node/agent/status.h"
 
@@ -34,7 +35,10 @@ void control_answer(Control *control, int id, const Answer *answer) {
         model_encode(&reply, answer->status, LAYOUT_COMPACT);
     else
         value_encode(&reply, &Answer_type, answer, LAYOUT_COMPACT);
-    server_reply(control->server, id, &reply);
+    if (id == EVERY_QUESTION)
+        server_reply_to_all(control->server, &reply);
+    else
+        server_reply(control->server, id, &reply);
 }
 
 /* False unless it is one for the leader. */

@@ -76,6 +76,15 @@ void server_reply(Server *server, int client, Buffer *reply) {
     on_writable(found, EPOLLOUT);
 }
 
+void server_reply_to_all(Server *server, const Buffer *reply) {
+    for (Client *client = server ? server->clients : NULL, *next; client; client = next) {
+        next = client->next;
+        AUTO_BUFFER Buffer copy = {0};
+        buffer_append(&copy, reply->data, reply->length);
+        server_reply(server, client->id, &copy);
+    }
+}
+
 static void on_hung_up(void *context, uint32_t events) {
     Client *client = context;
     Server *server = client->server;

@@ -21,3 +21,5 @@ void server_free(Server *server);
 
 /* Takes the buffer's contents, sends them and closes. Does nothing for a client that has gone. */
 void server_reply(Server *server, int client, Buffer *reply);
+
+void server_reply_to_all(Server *server, const Buffer *reply);

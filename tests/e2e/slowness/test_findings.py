@@ -125,6 +125,41 @@ def test_an_interrupted_profile_leaves_nothing_and_ranks_may_fork(lab):
     assert job.commands[0].code is None
 
 
+def start_long_profile(lab, job):
+    """Returns once each node's sampler has run for some steps. Those that heeler starts unasked last 3 s."""
+    command = lab.spawn(HEELER, "profile", job.commands[0].pid, "--for", "9m")
+    first_seen = {}
+
+    def is_under_way():
+        ages = [time.monotonic() - first_seen.setdefault(pid, time.monotonic()) for pid in samplers(lab)]
+        return sum(age > 4.5 for age in ages) == len(job.commands)
+
+    command.wait_for(is_under_way, "the samplers")
+    return command
+
+
+def test_a_job_that_succeeds_meanwhile_gives_what_was_sampled(lab):
+    ending = PLAIN.read_text().replace('plan == "end"', 'os.path.exists(f"last.{step}")')
+    ending = ending.replace(
+        "beat(step)", 'beat(step)\n        if plan == "end":\n            Path(f"last.{step + 2}").touch()'
+    )
+    job = Planned(lab, lab.write("ending.py", ending), 2).start().follow("steady")
+    command = start_long_profile(lab, job)
+    job.set_plan("end")
+    assert (command.wait().code, job.commands[0].wait().code) == (0, 0)
+    assert command.stdout.startswith("heeler: rank 1 spends") and "time.sleep(DELAY)" in command.stdout
+
+
+def test_a_profile_does_not_wait_for_a_leader_that_is_lost(lab):
+    job = Planned(lab, PLAIN, 2)
+    place = "--nnodes", 2, "--max-restarts", 1, "--master-addr", "127.0.0.1", "--master-port", free_port()
+    job.commands = [lab.start(*place, "--node-rank", node, PLAIN) for node in (1, 0)]
+    command = start_long_profile(lab, job.follow("balanced"))
+    job.commands[1].signal(signal.SIGKILL)
+    assert command.wait().code == 1 and "lost the job's leader" in command.stderr
+    assert job.commands[0].code is None
+
+
 def test_a_job_outside_that_ends_meanwhile(lab):
     job = Planned(lab, PLAIN, 2).start_outside().follow("steady")
     command = lab.spawn(HEELER, "profile", job.pids[0], "--for", "9m")
