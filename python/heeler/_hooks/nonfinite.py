@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 _INTERVAL = 1.0
 _PIECE_BYTES = 256 << 10
+_SPOT_BYTES = 16
 _LOOK_BYTES = 2 << 20
 _LOOK_PIECES = 32
 _MOST_UNDER_WAY = 4
@@ -115,7 +116,13 @@ class _Look:
         _spare_landings.pop()
 
     def _grade(self, piece: _Piece) -> None:
-        self.grades.append((piece, _native.grade_floats(piece.address, piece.size, piece.floats)))
+        grade = _native.grade_floats(piece.address, piece.size, piece.floats)
+        # NaN from training fills a piece. The padding that DeepSpeed never initialises holds a few at most.
+        piece.is_trained &= grade == _native.GRADE_NAN and all(
+            _native.grade_floats(piece.address + at, min(piece.size, _SPOT_BYTES), piece.floats) == grade
+            for at in (0, piece.size // 2 // _SPOT_BYTES * _SPOT_BYTES if piece.size >= 2 * _SPOT_BYTES else 0)
+        )
+        self.grades.append((piece, grade))
 
     def finish(self) -> None:
         for piece in self._coming:
