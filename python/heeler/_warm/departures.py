@@ -8,11 +8,20 @@ from __future__ import annotations
 
 import ast
 import os
+import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from .installation import list_installed
 from .step import Step, modified
-from .surroundings import Surroundings, is_installed, is_looked_up_late, package_of
+from .surroundings import (
+    USUAL_PACKAGES,
+    Surroundings,
+    is_installed,
+    is_looked_up_late,
+    is_standard,
+    package_of,
+)
 
 _MOST_BYTES = 8 << 20
 _EDITED = "has changed since the job began"
@@ -20,6 +29,10 @@ _ENVIRONMENTS = ("os.environ", "os.environb")
 _READERS = {"get", "copy", "items", "keys", "values", "index", "count"}
 _SETTERS = {"os.putenv", "os.unsetenv"}
 _MOVERS = {"os.chdir", "os.fchdir", "contextlib.chdir", "site.addsitedir"}
+_SIGN_OF_SETTING = re.compile(rb"\b(environb?|putenv|unsetenv|f?chdir|addsitedir|sys\.path)\b")
+_MUTATORS = {"add", "append", "clear", "discard", "extend", "insert", "pop", "remove", "setdefault", "update"}
+_IS_MAIN = "__name__ == '__main__'"
+_NO_BRANCHES = {_IS_MAIN, "TYPE_CHECKING", "typing.TYPE_CHECKING"}
 _NEVER_SAFE = {
     "exec",
     "importlib.reload",
@@ -45,6 +58,7 @@ class Departure(NamedTuple):
     what: str
     variable: str | None = None  # It matters only to an import that reads this,
     package: str | None = None  # or that could have used this.
+    is_of_settings: bool = False  # It is about variables, sys.path or the working folder.
 
     def matters_to(self, step: Step | None) -> bool:
         """With no step: whether it matters to any."""
@@ -58,21 +72,40 @@ class OwnCode:
         self._times: dict[str, int] = {}
         self._departures: list[Departure] = []
         self._bytes = 0
+        # Packages and files that it imports, and whether it does so anywhere but in a branch.
+        self._is_always_imported: dict[str, bool] = {}
+        self._path: list[str] = []
+        self._installed: list[str] = []
 
     def read(self, seen: Surroundings) -> None:
         """The modules that had run by then, and those beside them that they may import at another start."""
         folders = [os.path.join(seen.folder, entry) for entry in seen.path]
+        if not self._path:
+            self._path, self._installed = folders, list_installed(folders)
         folders = [folder for folder in folders if not is_installed(os.path.join(folder, ""))]
-        unread = [(file, True) for file in seen.code]
+        new = [file for file in seen.code if file not in self._times]
+        unread = [(file, True) for file in new]
         for file, has_run in unread:
             if file not in self._times:
                 self._times[file] = modified(file)
                 if self._times[file] >= seen.began:
                     self._departures.append(Departure(file, _EDITED))
                 imported = self._read_file(file, has_run)
-                unread += [(other, False) for other in _find_files(imported, os.path.dirname(file), folders)]
+                for module, is_always in imported.items():
+                    files = list(_find_files(module, os.path.dirname(file), folders))
+                    unread += [(other, False) for other in files]
+                    for each in (package_of(module), *files):
+                        self._is_always_imported[each] = is_always or self._is_always_imported.get(
+                            each, False
+                        )
+        for file in filter(self.is_in_a_branch, new):
+            self._read_file(file, has_run=False)
 
-    def _read_file(self, file: str, has_run: bool) -> list[str]:
+    def is_in_a_branch(self, package_or_file: str) -> bool:
+        """Then another rank or attempt may import it at another point, or not at all."""
+        return not self._is_always_imported.get(package_or_file, True)
+
+    def _read_file(self, file: str, has_run: bool) -> dict[str, bool]:
         try:
             self._bytes += os.path.getsize(file)
             if self._bytes > _MOST_BYTES:
@@ -82,27 +115,56 @@ class OwnCode:
             self._departures += [each._replace(where=f"{file}:{each.where}") for each in module.departures()]
         except (OSError, SyntaxError, ValueError, RecursionError) as error:
             self._departures.append(Departure(file, f"cannot be read: {error}"))
-            return []
+            return {}
         return module.imported
 
     def find_objection(self, steps: list[Step]) -> str | None:
         for file, time in self._times.items():
             if modified(file) != time:
                 return f"{file} {_EDITED}"
+        for changed in sorted({*list_installed(self._path)} ^ {*self._installed}):
+            return f"{changed} {_EDITED}"
         for departure in self._departures:
             if any(departure.matters_to(step) for step in (None, *steps)):
                 return f"{departure.where} {departure.what}"
         return None
 
 
-def _find_files(modules: list[str], own_folder: str, folders: list[str]) -> Iterator[str]:
-    for module in dict.fromkeys(modules):
-        name = module.lstrip(".")
-        level = len(module) - len(name)
-        for stem in [os.path.normpath(own_folder + "/.." * (level - 1))] if level else folders:
-            for part in name.split("."):
-                stem = os.path.join(stem, part)
-                yield from filter(os.path.isfile, (f"{stem}.py", f"{stem}/__init__.py"))
+class Libraries:
+    """Installed code that has run before an import, and so may set it up otherwise at another start."""
+
+    def __init__(self) -> None:
+        self._departures: dict[str, list[Departure]] = {}
+
+    def find_objection(self, seen: Surroundings, step: Step | None) -> str | None:
+        for module, (file, _) in seen.earlier.items():
+            is_library = file and file.endswith(".py") and is_installed(file) and not is_standard(file)
+            if file and is_library and package_of(module) not in {*USUAL_PACKAGES, "heeler", "_heeler_hooks"}:
+                if file not in self._departures:
+                    self._departures[file] = _read_library(file)
+                for departure in self._departures[file]:
+                    if departure.matters_to(step):
+                        return f"{file}:{departure.where} {departure.what}"
+        return None
+
+
+def _read_library(file: str) -> list[Departure]:
+    try:
+        with open(file, "rb") as opened:
+            source = opened.read()
+        found = _Module(ast.parse(source), True).departures() if _SIGN_OF_SETTING.search(source) else ()
+        return [departure for departure in found if departure.is_of_settings]
+    except (OSError, SyntaxError, ValueError, RecursionError) as error:
+        return [Departure("0", f"cannot be read: {error}")]
+
+
+def _find_files(module: str, own_folder: str, folders: list[str]) -> Iterator[str]:
+    name = module.lstrip(".")
+    level = len(module) - len(name)
+    for stem in [os.path.normpath(own_folder + "/.." * (level - 1))] if level else folders:
+        for part in name.split("."):
+            stem = os.path.join(stem, part)
+            yield from filter(os.path.isfile, (f"{stem}.py", f"{stem}/__init__.py"))
 
 
 class _Module:
@@ -112,7 +174,7 @@ class _Module:
         self._sure = set(_list_sure(tree.body)) if has_run else set()
         self._aliases: dict[str, str] = {}
         self._bindings: dict[str, list[ast.AST]] = {}
-        self.imported: list[str] = []
+        self.imported: dict[str, bool] = {}  # And whether outside any branch.
         for node in self._nodes:
             if isinstance(node, (ast.Import, ast.ImportFrom)):
                 self._note_import(node)
@@ -123,8 +185,10 @@ class _Module:
         prefix = ""
         if isinstance(node, ast.ImportFrom):
             prefix = "." * node.level + (f"{node.module}." if node.module else "")
+        tests = {ast.unparse(each.test) for each in self._lineage(node) if isinstance(each, ast.If)}
+        is_always = tests <= _NO_BRANCHES
         for alias in node.names:
-            self.imported.append(prefix + alias.name)
+            self.imported[prefix + alias.name] = is_always or self.imported.get(prefix + alias.name, False)
             if alias.name == "*" and prefix in ("os.", "sys."):
                 self._aliases.update({name: prefix + name for name in dir(__import__(prefix[:-1]))})
             bound = alias.name if alias.asname else package_of(alias.name)
@@ -179,10 +243,10 @@ class _Module:
             if name in _ENVIRONMENTS or name in _SETTERS:
                 for variable in self._list_variables_set(node):
                     what = f"may set {variable or 'any variable'} otherwise at a restart"
-                    yield Departure(where, what, variable=variable)
+                    yield Departure(where, what, variable=variable, is_of_settings=True)
             elif name in _MOVERS or (name == "sys.path" and self._is_changed(node)):
                 if not self._is_always_alike(node):
-                    yield Departure(where, f"may use {name} otherwise at a restart")
+                    yield Departure(where, f"may use {name} otherwise at a restart", is_of_settings=True)
             elif (name in _NEVER_SAFE or name == "hash") and not self._is_harmless(name, node):
                 yield Departure(where, f"uses {name}, and so could tell a warm start from a cold one")
             elif target := self._find_patched(node):
@@ -223,6 +287,12 @@ class _Module:
         is_own_entry = isinstance(user, ast.Subscript) and self._name_of(user.slice) == "__name__"
         return name == "sys.modules" and is_own_entry
 
+    def _is_mutation(self, method: ast.Attribute) -> bool:
+        """As `module.registry.add(x)`, and not as `os.remove(x)` or `y = torch.ops.aten.add(x)`."""
+        call = self._parents[method]
+        is_for_its_effect = isinstance(call, ast.Call) and isinstance(self._parents[call], ast.Expr)
+        return method.attr in _MUTATORS and is_for_its_effect and "." in self._name_of(method.value)
+
     def _find_patched(self, node: ast.AST) -> str | None:
         """What it changes inside something imported."""
         changed: ast.AST
@@ -230,6 +300,8 @@ class _Module:
             changed = node.args[0]
         elif isinstance(node, (ast.Attribute, ast.Subscript)) and not isinstance(node.ctx, ast.Load):
             changed = node
+        elif isinstance(node, ast.Attribute) and self._is_mutation(node):
+            changed = node.value
         else:
             return None
         while isinstance(changed, ast.Subscript):
@@ -247,5 +319,5 @@ class _Module:
 def _list_sure(body: list[ast.stmt]) -> Iterator[ast.stmt]:
     for statement in body:
         yield statement
-        if isinstance(statement, ast.If) and ast.unparse(statement.test) == "__name__ == '__main__'":
+        if isinstance(statement, ast.If) and ast.unparse(statement.test) == _IS_MAIN:
             yield from _list_sure(statement.body)

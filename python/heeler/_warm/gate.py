@@ -9,6 +9,7 @@ import importlib.util
 import sys
 from collections.abc import Callable
 
+from .loggers import set_loggers
 from .lookout import Lookout
 from .preload import Preloader
 from .step import Step
@@ -52,6 +53,7 @@ class Gate(Lookout):
         step.show()
         self._preloader.namespaces.forget_changes()
         set_variables(step.variables_set)
+        set_loggers(step.loggers)
         sys.path += step.paths_added
         self._account_for(set(step.modules), step.paths_added, step.variables_set)
 

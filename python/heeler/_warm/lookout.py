@@ -12,6 +12,8 @@ import sys
 import time
 
 from . import surroundings
+from .installation import find_start_up_code
+from .outcomes import read_outcome
 from .surroundings import USUAL_PACKAGES, Namespaces, Surroundings, Witness, package_of
 from .telling import Teller
 from .variables import Variables, changed_variables, read_variables
@@ -40,6 +42,7 @@ class Lookout:
         self._tell = tell
         self._importing: dict[int, Surroundings] = {}  # By thread, during a heavy import.
         self._tried: set[str] = set()
+        self._passed_over: list[tuple[str, Surroundings]] = []
         surroundings.watch_imports(self._begin)
 
     def _begin(self, name: str) -> Callable[[], None] | None:
@@ -60,12 +63,23 @@ class Lookout:
         """Called just before a heavy import, and its result just after."""
         raise NotImplementedError
 
+    def _tell_of(self, name: str, seen: Surroundings) -> None:
+        """A step may take in quick parts that came before it, and is then due where they were imported."""
+        parts, self._passed_over = self._passed_over, []
+        for part, then in parts:
+            if not then.is_like(seen):
+                self._tell(part, then)
+        self._tell(name, seen)
+
+    def _note_outcome(self, name: str, seen: Surroundings, modules: set[str]) -> None:
+        pass
+
     def _begin_heavy(self, name: str) -> Callable[[], None]:
         self._tried.add(name)
         package = package_of(name)
         seen = self._importing[_thread.get_ident()] = self._witness.look(name)
         if self.tells_first or name == _TOLD_AT_ONCE:
-            self._tell(name if package in sys.modules else package, seen)
+            self._tell_of(name if package in sys.modules else package, seen)
         modules, path, variables = set(sys.modules), sys.path[:], read_variables()
         began = time.thread_time()
         after = self._surround(name)
@@ -79,7 +93,10 @@ class Lookout:
             if name in sys.modules and (package not in modules or is_slow):
                 added = [entry for entry in sys.path if entry not in path]
                 self._account_for(set(sys.modules) - modules, added, changed_variables(variables))
-                self._tell(name, seen)
+                self._note_outcome(name, seen, set(sys.modules) - modules)
+                self._tell_of(name, seen)
+            elif name in sys.modules:
+                self._passed_over.append((name, seen))
 
         return end
 
@@ -93,12 +110,21 @@ class ColdLookout(Lookout):
         self._pid = os.getpid()
         self._seconds = 0.0
         self._is_off = False
+        self._has_checked_start = False
         namespaces = Namespaces(follows_own_code=False)
         namespaces.add_missing()
         super().__init__(USUAL_PACKAGES, Witness(namespaces), self._tell_agent)
 
     def _tell_agent(self, name: str, seen: Surroundings) -> None:
-        self._teller.tell(name, seen, rings=self._seconds >= _WORTH_A_SERVER_SECONDS and not self._is_off)
+        is_due = self._seconds >= _WORTH_A_SERVER_SECONDS
+        if is_due and not self._has_checked_start:
+            self._has_checked_start = True
+            if file := find_start_up_code():
+                self._give_up(f"{file} has to run in each worker")
+        self._teller.tell(name, seen, rings=is_due and not self._is_off)
+
+    def _note_outcome(self, name: str, seen: Surroundings, modules: set[str]) -> None:
+        seen.outcomes[name] = read_outcome([each for each in modules if package_of(each) in USUAL_PACKAGES])
 
     def _give_up(self, reason: str) -> None:
         self._is_off = True

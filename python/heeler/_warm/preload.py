@@ -6,6 +6,7 @@ import gc
 import importlib.machinery
 import os
 import random
+import signal
 import sys
 import threading
 import warnings
@@ -14,6 +15,8 @@ from contextlib import contextmanager
 from itertools import takewhile
 
 from . import _native, standby, surroundings
+from .loggers import changed_loggers, read_loggers
+from .outcomes import read_outcome
 from .readings import noting_variables
 from .spelling import FOLDER, PATH, list_fleeting
 from .step import Step, modified
@@ -23,6 +26,7 @@ from .writes import Writes
 from .yielding import Yielding
 
 _NOT_SETTINGS = ("/proc/", "/sys/", "/dev/")
+_WARNING = 30  # The root logger's first level.
 
 
 class Unfit(Exception):
@@ -81,6 +85,7 @@ class Preloader:
         step = Step(name, Surroundings(**{**vars(seen), "cpus": len(os.sched_getaffinity(0))}), is_a_guess)
         before = set(sys.modules)
         generators = _read_generators()
+        loggers, process = read_loggers(), _read_process()
         judge_writes = self._writes.begin() if self._writes else lambda: None
         try:
             with self._surrounded(step):
@@ -92,9 +97,13 @@ class Preloader:
             is_gone = before == set(sys.modules)
             raise Unfit(step, f"importing it raised {error!r}", is_gone) from None
         self._take_stock(step, before)
+        step.loggers = changed_loggers(loggers, package_of(name), seen.loggers)
         reason = _find_hazard(generators) or self._find_dependence(step) or step.find_difference(seen)
         if reason := reason or judge_writes():
             raise Unfit(step, reason)
+        for what, now in _read_process().items() if self._writes else []:
+            if now != process[what]:
+                raise Unfit(step, f"it changes {what}")
         self.steps.append(step)
         self.owners.update(dict.fromkeys(step.modules, step))
 
@@ -154,6 +163,7 @@ class Preloader:
         step.at_hand = set(sys.modules)
         new = [name for name in sys.modules if name not in before]
         step.modules = {name: sys.modules[name] for name in new if package_of(name) in self.packages}
+        step.outcome = read_outcome(list(step.modules))
         for name, module in step.modules.items():
             parent, _, child = name.rpartition(".")
             (step.parts if parent else step.packages).append(name)
@@ -269,6 +279,23 @@ def _read_generators() -> dict[str, object]:
     if "torch.random" in sys.modules:
         states["torch"] = sys.modules["torch"].get_rng_state().tolist()
     return states
+
+
+def _read_process() -> dict[str, object]:
+    """What ranks must not share, and what the script may set or look at before the import."""
+    links = {os.path.realpath(f"/proc/self/fd/{fd}") for fd in os.listdir("/proc/self/fd")}
+    root = getattr(sys.modules.get("logging"), "root", None)
+    umask = os.umask(0o077)
+    os.umask(umask)
+    with open("/proc/self/limits") as limits:
+        return {
+            # Asking NVML for the GPUs leaves their devices open, and is made to be done before a fork.
+            "the open files": {link for link in links if not link.startswith("/dev/nvidia")},
+            "a signal's handler": [signal.getsignal(number) for number in signal.valid_signals()],
+            "a resource limit": limits.read(),
+            "the umask": umask,
+            "the root logger": (root.level, root.handlers[:]) if root else (_WARNING, []),
+        }
 
 
 def _find_hazard(generators: dict[str, object]) -> str | None:

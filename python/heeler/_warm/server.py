@@ -13,7 +13,7 @@ from contextlib import suppress
 from typing import Any, NoReturn
 
 from . import _native, scout, standby, worker, yielding
-from .departures import OwnCode
+from .departures import Libraries, OwnCode
 from .preload import Preloader, Unfit, script_folder
 from .sightings import Doubt, Sightings
 from .surroundings import Surroundings, package_of
@@ -63,6 +63,7 @@ class _Server:
         # What runs unasked follows the cold workers, and sends no scout.
         self._explores = "began" not in settings and not self._is_unasked
         self._own_code = OwnCode()
+        self._libraries = Libraries()
         self.last_standbys: list[int] = []
         self._is_complete = False  # It has come to an import that it cannot make, so it makes no later one.
         self._unlearnt: list[tuple[str, Surroundings]] = []
@@ -126,12 +127,22 @@ class _Server:
             if self._is_unasked and (step or is_wanted):
                 self._own_code.read(seen)
             if (
-                step.find_difference(seen)
+                self._find_misfit(step, seen)
                 if step
                 else is_wanted and package_of(name) in self.preloader.packages
             ):
                 self._unlearnt.append((name, seen))
         return bool(self._unlearnt)
+
+    def _foresee_misfit(self, name: str, seen: Surroundings) -> str | None:
+        """A worker that found one in the middle of training could only have the job started again."""
+        if package_of(name) not in sys.modules and self._own_code.is_in_a_branch(package_of(name)):
+            return "the script imports it only in a branch"
+        return self._libraries.find_objection(seen, None)
+
+    def _find_misfit(self, step: Step, seen: Surroundings) -> str | None:
+        objection = self._libraries.find_objection(seen, step) if self._is_unasked else None
+        return objection or step.find_difference(seen)
 
     def _learn(self) -> None:
         self._has_news()
@@ -142,10 +153,14 @@ class _Server:
             step = self.preloader.owners.get(name)
             self._is_complete |= name == self._settings.get("stop_at")
             try:
-                if step and (reason := step.find_difference(seen)):
-                    raise Unfit(step, reason)
                 if not (step or self._is_complete or name in sys.modules):
+                    if self._is_unasked and (reason := self._foresee_misfit(name, seen)):
+                        self._stop_before(name, reason)
+                        continue
                     self.preloader.load(name, seen)
+                    step = self.preloader.owners.get(name)
+                if step and (reason := self._find_misfit(step, seen)):
+                    raise Unfit(step, reason)
             except Unfit as unfit:
                 self._do_without(unfit)
         self._check_own_code()
@@ -159,6 +174,12 @@ class _Server:
             gc.unfreeze()
             gc.collect()
             gc.freeze()
+
+    def _stop_before(self, name: str, reason: str) -> None:
+        if not self.preloader.steps:
+            raise Doubt(f"{name} cannot be preloaded: {reason}")
+        print(f"each worker imports {name} for itself: {reason}", file=sys.stderr)
+        self._is_complete = True
 
     def _check_own_code(self) -> None:
         if reason := self._own_code.find_objection(self.preloader.steps):

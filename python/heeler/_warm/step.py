@@ -7,6 +7,7 @@ import sys
 import warnings
 from typing import Any
 
+from .loggers import Loggers
 from .readings import is_among
 from .surroundings import MISSING, Surroundings, namespace
 from .variables import Variables
@@ -45,6 +46,8 @@ class Step:
         self.variables_set: Variables = {}
         self.paths_added: list[str] = []
         self.filters: list[object] = []  # Those of warnings that it put first.
+        self.loggers: Loggers = {}
+        self.outcome: dict[str, str] = {}
         self.is_alone = False  # It is plain Python with no other package in it, so it can run again.
         self.is_hidden = False
 
@@ -77,6 +80,9 @@ class Step:
             outcome = self.patches.get(target, value if target in _SET_BY_EVERY_USE else None)
             if target.rpartition(".")[0] in self.at_hand and outcome != value:
                 return f"the script changes {target} before importing it"
+        for target, value in now.outcomes.get(self.name, {}).items():
+            if self.outcome.get(target, value) != value:
+                return f"{target} comes out otherwise where the script imports it"
         return None
 
     def hide(self) -> None:

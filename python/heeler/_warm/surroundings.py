@@ -45,7 +45,13 @@ class Surroundings:
         self.given: list[str] = []  # The job's command and settings.
         self.code: list[str] = []  # The files of its own that have run.
         self.files: list[str] = []  # Those, and its arguments taken as files.
+        self.loggers: list[str] = []
+        self.outcomes: dict[str, dict[str, str]] = {}  # Of the import, by its name, if it has been made.
         vars(self).update(known)
+
+    def is_like(self, other: Surroundings) -> bool:
+        settings = ("path", "folder", "variables", "cpus", "patches")
+        return all(getattr(self, name) == getattr(other, name) for name in settings)
 
 
 def is_looked_up_late(target: str) -> bool:
@@ -92,6 +98,20 @@ def describe(value: Any) -> str:
     return repr(value) if is_plain(value) else f"{type(value).__qualname__} at {id(value)}"
 
 
+class _Trace:
+    """Stands in a copy for an object that the job must be able to free."""
+
+    def __init__(self, value: object) -> None:
+        self._id, self._type = id(value), type(value)
+
+    def is_of(self, value: object) -> bool:
+        return id(value) == self._id and type(value) is self._type
+
+
+def _is_lasting(value: object) -> bool:
+    return is_plain(value) or issubclass(type(value), (type, type(sys), type(describe)))
+
+
 class Namespaces:
     """Copies of the modules' globals, which show what has been patched."""
 
@@ -106,7 +126,12 @@ class Namespaces:
 
     def _copy(self, module: str, names: dict[str, Any]) -> None:
         replaced = self._copies.get(module)  # It stays alive until `_checked` has let go of it.
-        self._copies[module] = names, names.copy()
+        copy = names.copy()
+        if replaced and not self.follows_own_code:
+            for name, value in copy.items():
+                if replaced[1].get(name) is not value and not _is_lasting(value):
+                    copy[name] = _Trace(value)
+        self._copies[module] = names, copy
         if replaced and replaced[0] is not names:
             self._checked.clear()
 
@@ -124,12 +149,20 @@ class Namespaces:
             names, before = self._copies[module]
             self._copy(module, names)
             for name, old in before.items():
+                new = names.get(name, MISSING)
                 if (
-                    names.get(name, MISSING) is not old
+                    new is not old
+                    and not (type(old) is _Trace and old.is_of(new))
                     and (callable(old) or not name.startswith("_"))
                     and not is_looked_up_late(f"{module}.{name}")
                 ):
                     yield module, names, name, old
+
+
+def _list_loggers() -> list[str]:
+    manager = getattr(namespace(sys.modules.get("logging")).get("root"), "manager", None)
+    loggers = getattr(manager, "loggerDict", {}).copy()
+    return [str(name) for name, logger in loggers.items() if hasattr(logger, "level")]
 
 
 class Witness:
@@ -191,6 +224,7 @@ class Witness:
             began=self._began,
             given=self._given[:],
             code=code,
+            loggers=_list_loggers(),
             files=code + [os.path.join(self._folder, argument) for argument in self._arguments[1:]],
         )
 

@@ -2,8 +2,10 @@
 
 import json
 import os
+import re
 import signal
 import time
+from contextlib import suppress
 
 import pytest
 from cluster.network import require_namespaces
@@ -22,7 +24,7 @@ HEAVY = """
     while os.environ._data.get(b"HEELER_RESTART_COUNT") == b"0" and time.thread_time() < %s:
         pass
 """
-# Installed code is not read, so it can do what the job's own could not without a cold restart.
+# Installed code may look at what the job's own could not without a cold restart.
 LIBRARY = """
     import gc, os, sys, warnings
     def portrait():
@@ -34,8 +36,25 @@ LIBRARY = """
             str(warnings.filters), os.nice(0), os.sched_getscheduler(0), sorted(os.listdir("/proc/self/fd")),
             [open(f"/proc/self/{name}").read() for name in ("cmdline", "oom_score_adj")],
         ]
+"""
+CONFIGURER = """
+    import os
     def configure():
-        os.environ["SETTING"] = os.environ["HEELER_RESTART_COUNT"]
+        if os.environ["HEELER_RESTART_COUNT"] == "1":
+            os.environ["SETTING"] = "resumed"
+"""
+MOVER = """
+    import os
+    def enter_new_folder():
+        folder = "run_%d" % len(os.listdir())
+        os.mkdir(folder)
+        os.symlink("../go", folder + "/go")
+        os.chdir(folder)
+"""
+DEPENDENCY = """
+    _names = []
+    def register(name):
+        _names.append(name)
 """
 SCRIPT = """
 import os, sys, time, warnings, library
@@ -52,6 +71,7 @@ while ATTEMPT == "0" and not (RANK == "0" and os.path.exists("go")):
     time.sleep(0.01)
 sys.exit(ATTEMPT == "0")
 """
+SPIN = "    while time.thread_time() < end: pass\ndel end"
 COLD = "restarts are cold from now on: "
 DEBUG = {"HEELER_DEBUG": "1"}
 
@@ -60,7 +80,9 @@ def prepare(lab, prologue="", heavy="", seconds=0.4):
     for name in ("effects", "go"):
         (lab.folder / name).unlink(missing_ok=True)
     lab.write("site-packages/sympy/__init__.py", HEAVY % seconds + f"    {heavy}")
-    lab.write("site-packages/dependency.py", "")
+    lab.write("site-packages/dependency.py", DEPENDENCY)
+    lab.write("site-packages/configurer.py", CONFIGURER)
+    lab.write("site-packages/mover.py", MOVER)
     lab.write("site-packages/library.py", LIBRARY)
     lab.environment["PYTHONPATH"] = str(lab.folder / "site-packages")
     return lab.write("job.py", SCRIPT % prologue)
@@ -86,6 +108,10 @@ def finish(lab, job, ranks=1):
     return [warm for warm, _ in rows], [seen for _, seen in rows], effects
 
 
+def said(job):
+    return [re.sub(r"\(\w+ +\d+ [\d:]+\)", "", line) for line in re.findall("^heeler.*", job.stderr, re.M)]
+
+
 def test_a_restart_is_warm_and_nothing_shows_it(lab):
     options = "--nproc-per-node=2", "--max-restarts=1"
     prologue = "os.environ['SETTING'] = 'on'"
@@ -96,9 +122,7 @@ def test_a_restart_is_warm_and_nothing_shows_it(lab):
     await_standbys(warm, 2)
     was_warm, *results = finish(lab, warm, 2)
     assert (was_warm, results) == ([False, False, True, True], expected)
-    assert [line for line in warm.stderr.splitlines() if line.startswith("heeler")] == [
-        line for line in cold.stderr.splitlines() if line.startswith("heeler")
-    ]
+    assert said(warm) == said(cold)
 
 
 @pytest.mark.parametrize(
@@ -130,15 +154,29 @@ def test_the_first_attempt_imports_only_what_a_cold_one_does(lab):
         ("if ATTEMPT == '1': os.environ['SETTING'] = 'resumed'", "", "job.py:6 may set SETTING otherwise"),
         ("", "os.environ.get('RANK')", "it reads RANK"),
         ("", "b'RANK' in os.environ._data or print('loaded')", "it prints or writes something"),
+        ("import configurer; configurer.configure()", "", "configurer.py:4 may set SETTING otherwise"),
+        ("import mover; mover.enter_new_folder()", "", "mover.py:6 may use os.chdir otherwise"),
+        ("import dependency; dependency.register(1)", "KNOWN = dependency._names[:]", "KNOWN comes out"),
+        ("", "import signal; signal.signal(signal.SIGUSR2, print)", "it changes a signal's handler"),
+        ("", "DATA = open(dependency.__file__)", "it changes the open files"),
     ],
-    ids=["a branch", "the rank", "a print"],
+    ids=[
+        "a branch",
+        "the rank",
+        "a print",
+        "a library",
+        "a new folder",
+        "a call",
+        "a handler",
+        "an open file",
+    ],
 )
 def test_a_doubt_makes_the_restart_cold(lab, prologue, heavy, reason):
     job = lab.start("--max-restarts=1", prepare(lab, prologue, heavy), env=DEBUG)
     job.wait_for_output(COLD)
     was_warm, seen, effects = finish(lab, job)
     assert (was_warm, effects) == ([False, False], ["00", "10"])
-    assert seen[1][2] == ("resumed" if prologue else None)
+    assert seen[1][2] == ("resumed" if "SETTING" in reason else None)
     assert reason in job.stderr.partition(COLD)[2].splitlines()[0]
 
 
@@ -147,6 +185,72 @@ def test_what_an_import_shows_only_under_the_scripts_filters_is_shown_again(lab)
     job = lab.start("--max-restarts=1", prepare(lab, "warnings.simplefilter('always')", heavy))
     assert finish(lab, job)[0] == [False, False]
     assert job.stderr.count("DeprecationWarning: old") >= 2
+
+
+def test_a_quick_part_is_preloaded_as_things_were_where_the_script_imports_it(lab):
+    script = prepare(lab, "import sympy, sympy.quick\nos.environ['LATER'] = 'on'\nimport sympy.slow")
+    lab.write("site-packages/sympy/quick.py", "")
+    slow = "import os, time, sympy.quick\nLATER = os.environ.get('LATER')\n"
+    lab.write("site-packages/sympy/slow.py", slow + "for end in [time.thread_time() + 0.1]:\n" + SPIN)
+    job = lab.start("--max-restarts=1", script)
+    job.wait_for_output("]]\n")
+    await_standbys(job)
+    was_warm, _, effects = finish(lab, job)
+    assert (was_warm, effects) == ([False, True], ["00", "10"])
+
+
+def test_an_import_sets_up_its_loggers_after_what_the_script_has_done_to_them(lab):
+    prologue = (
+        "import logging.config; logging.config.dictConfig({'version': 1})\n"
+        "logging.getLogger('sympy').setLevel('ERROR')\n"
+        "muted = logging.getLogger('muted'); muted.disabled = True\n"
+        "import sympy; sympy.LOG.warning('heard'); sympy.OTHER.warning('heard'); muted.warning('heard')"
+    )
+    heavy = "from logging import getLogger as get; LOG, OTHER = get('sympy'), get('other'); get('muted'); LOG.setLevel('INFO')"
+    job = lab.start("--max-restarts=1", prepare(lab, prologue, heavy))
+    await_standbys(job)
+    assert finish(lab, job)[0] == [False, True]
+    assert job.stderr.splitlines().count("heard") == 4
+
+
+def test_the_first_attempt_can_free_what_a_library_has_held(lab):
+    script = prepare(lab)
+    lab.write("site-packages/holder.py", "_held = None")
+    source = """
+        import weakref, holder
+        class Model: pass
+        holder._held = Model()
+        model = weakref.ref(holder._held)
+        import sympy
+        holder._held = None
+        print(model())
+    """
+    assert lab.run("--max-restarts=1", lab.write(script.name, source)).stdout == "None\n"
+
+
+def test_code_in_a_pth_file_and_a_new_package_make_the_restart_cold(lab):
+    job = lab.start("--max-restarts=1", prepare(lab))
+    await_standbys(job)
+    lab.write("site-packages/optional-1.0.dist-info/METADATA", "")
+    assert finish(lab, job)[0] == [False, False]
+    lab.write("site-packages/profiler.pth", "import dependency")
+    job = lab.start("--max-restarts=1", prepare(lab))
+    job.wait_for_output("]]\n")
+    assert lab.heeler("status", job.pid).code == 0
+    assert count_children(job) == 1
+    assert finish(lab, job)[0] == [False, False]
+
+
+def test_what_is_imported_only_in_a_branch_may_not_be_imported_there_again(lab):
+    settings = lab.write("settings.py", "import os\nos.environ['READ'] = 'on'")
+    script = lab.write("job.py", "import torch\nif fresh: import settings, torch.nn, transformers")
+    seen = Surroundings([str(lab.folder)], "/", code=[str(script), str(settings)], began=time.time_ns())
+    step = Step("torch", seen, is_a_guess=False)
+    step.variables = {"READ"}
+    code = OwnCode()
+    code.read(seen)
+    assert "may set READ" in code.find_objection([step])
+    assert [code.is_in_a_branch(name) for name in ("torch", "transformers", "numpy")] == [False, True, False]
 
 
 def test_a_sitecustomize_runs_in_each_worker_and_nowhere_else(lab):
@@ -166,18 +270,22 @@ def test_an_edit_makes_the_restart_cold(lab):
 
 def test_a_restart_does_not_wait_long_for_the_server(lab):
     job = lab.start("--max-restarts=1", prepare(lab, heavy="b'RANK' in os.environ._data or time.sleep(999)"))
-    job.wait_for(lambda: count_children(job) == 2, "the server")
-    (agent,) = children_of(job.pid)
-    server = max(children_of(agent))
-    job.wait_for(lambda: os.sched_getscheduler(server) == os.SCHED_BATCH, "it to be in the background")
+
+    def has_server():
+        with suppress(ProcessLookupError):
+            children = [child for agent in children_of(job.pid) for child in children_of(agent)]
+            return os.SCHED_BATCH in map(os.sched_getscheduler, children)
+
+    job.wait_for(has_server, "a server in the background")
     assert finish(lab, job)[0] == [False, False]
 
 
-def test_where_a_library_departs_the_whole_job_starts_again_and_uses_no_restart(lab):
-    job = lab.start("--nproc-per-node=2", "--max-restarts=1", prepare(lab, "library.configure()"))
+def test_where_a_library_that_was_never_seen_departs_the_job_starts_again_and_uses_no_restart(lab):
+    prologue = "if ATTEMPT == '1': import configurer; configurer.configure()"
+    job = lab.start("--nproc-per-node=2", "--max-restarts=1", prepare(lab, prologue))
     await_standbys(job, 2)
     was_warm, seen, _ = finish(lab, job, 2)
-    assert (any(was_warm), [row[2] for row in seen]) == (False, ["0", "0", "1", "1"])
+    assert (any(was_warm), [row[2] for row in seen]) == (False, [None, None, "resumed", "resumed"])
     assert (job.report["restarts"], len(job.incidents)) == (1, 1)
     assert "having the job started again, cold: the preloaded sympy does not fit" in job.stderr
 
@@ -213,6 +321,7 @@ HARMLESS = [
     "import config\ndef main(): config.rate = 1",
     "class Key:\n  def __hash__(self): return hash(self.name)",
     "sys.modules[__name__]",
+    "os.remove(name); total = torch.ops.aten.add(1, 2); names.append(1)",
 ]
 DOUBTFUL = [
     "if resumed: os.environ['READ'] = 'on'",
@@ -233,6 +342,7 @@ DOUBTFUL = [
     "torch.nn.Module.forward = print",
     "setattr(torch.Tensor, 'name', 1)",
     "torch.registry['mine'] = 1",
+    "if resumed: torch.registry.add('mine')",
     "sys.stdout = Tee()",
     "print('torch' in sys.modules)",
     "seed = hash('text')",
