@@ -172,6 +172,7 @@ class _Module:
         self._nodes = list(ast.walk(tree))
         self._parents = {child: node for node in self._nodes for child in ast.iter_child_nodes(node)}
         self._sure = set(_list_sure(tree.body)) if has_run else set()
+        self._heavy_imports: dict[str, ast.stmt] = {}  # The first of each package.
         self._aliases: dict[str, str] = {}
         self._bindings: dict[str, list[ast.AST]] = {}
         self.imported: dict[str, bool] = {}  # And whether outside any branch.
@@ -185,9 +186,11 @@ class _Module:
         prefix = ""
         if isinstance(node, ast.ImportFrom):
             prefix = "." * node.level + (f"{node.module}." if node.module else "")
-        tests = {ast.unparse(each.test) for each in self._lineage(node) if isinstance(each, ast.If)}
-        is_always = tests <= _NO_BRANCHES
+        is_always = not self._is_in_a_branch(node)
         for alias in node.names:
+            if (package := package_of(prefix + alias.name)) in USUAL_PACKAGES:
+                first = self._heavy_imports.get(package, node)
+                self._heavy_imports[package] = min(first, node, key=lambda each: each.lineno)
             self.imported[prefix + alias.name] = is_always or self.imported.get(prefix + alias.name, False)
             if alias.name == "*" and prefix in ("os.", "sys."):
                 self._aliases.update({name: prefix + name for name in dir(__import__(prefix[:-1]))})
@@ -205,6 +208,22 @@ class _Module:
         while node in self._parents:
             node = self._parents[node]
             yield node
+
+    def _is_in_a_branch(self, node: ast.AST) -> bool:
+        tests = (ast.unparse(each.test) for each in self._lineage(node) if isinstance(each, ast.If))
+        return not _NO_BRANCHES.issuperset(tests)
+
+    def _may_prepare_an_import(self, node: ast.AST) -> bool:
+        """A call in a branch just before one. The effect of other calls shows in the first attempt."""
+        if not (isinstance(node, ast.Call) and isinstance(self._parents[node], ast.Expr)):
+            return False
+        later = {self._parents[each] for each in self._heavy_imports.values() if each.lineno > node.lineno}
+        for around in self._lineage(node) if later else ():
+            if around in later:
+                return self._is_in_a_branch(node)
+            if isinstance(around, (ast.FunctionDef, ast.AsyncFunctionDef)):
+                break
+        return False
 
     def _is_steady(self, node: ast.AST) -> bool:
         if isinstance(node, (ast.Name, ast.Attribute)):
@@ -302,6 +321,8 @@ class _Module:
             changed = node
         elif isinstance(node, ast.Attribute) and self._is_mutation(node):
             changed = node.value
+        elif isinstance(node, ast.Call) and self._may_prepare_an_import(node):
+            changed = node.func
         else:
             return None
         while isinstance(changed, ast.Subscript):

@@ -1,4 +1,4 @@
-"""What an import has left in its modules. A cold worker's shows the effect of all that its script did before."""
+"""What an import has left in its modules. In a cold worker, that shows what the script did before."""
 
 from __future__ import annotations
 

@@ -16,6 +16,7 @@ from . import _native, scout, standby, worker, yielding
 from .departures import Libraries, OwnCode
 from .preload import Preloader, Unfit, script_folder
 from .sightings import Doubt, Sightings
+from .step import Step
 from .surroundings import Surroundings, package_of
 
 _VARIABLE = "HEELER_FORK_SERVER"

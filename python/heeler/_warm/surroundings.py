@@ -45,12 +45,12 @@ class Surroundings:
         self.given: list[str] = []  # The job's command and settings.
         self.code: list[str] = []  # The files of its own that have run.
         self.files: list[str] = []  # Those, and its arguments taken as files.
-        self.loggers: list[str] = []
+        self.loggers: dict[str, bool] = {}  # And whether each is disabled.
         self.outcomes: dict[str, dict[str, str]] = {}  # Of the import, by its name, if it has been made.
         vars(self).update(known)
 
     def is_like(self, other: Surroundings) -> bool:
-        settings = ("path", "folder", "variables", "cpus", "patches")
+        settings = ("path", "folder", "variables", "cpus")
         return all(getattr(self, name) == getattr(other, name) for name in settings)
 
 
@@ -159,10 +159,10 @@ class Namespaces:
                     yield module, names, name, old
 
 
-def _list_loggers() -> list[str]:
+def _list_loggers() -> dict[str, bool]:
     manager = getattr(namespace(sys.modules.get("logging")).get("root"), "manager", None)
     loggers = getattr(manager, "loggerDict", {}).copy()
-    return [str(name) for name, logger in loggers.items() if hasattr(logger, "level")]
+    return {str(name): bool(each.disabled) for name, each in loggers.items() if hasattr(each, "disabled")}
 
 
 class Witness:

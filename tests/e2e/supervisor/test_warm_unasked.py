@@ -89,7 +89,12 @@ def prepare(lab, prologue="", heavy="", seconds=0.4):
 
 
 def count_children(job):
-    return sum(len(children_of(agent)) for agent in children_of(job.pid))
+    """The ranks, the server and the standbys, and not the agent's other helpers."""
+    count = 0
+    for child in (child for agent in children_of(job.pid) for child in children_of(agent)):
+        with suppress(OSError):
+            count += b"python" in os.path.basename(os.readlink(b"/proc/%d/exe" % child))
+    return count
 
 
 def await_standbys(job, ranks=1):
@@ -206,7 +211,8 @@ def test_an_import_sets_up_its_loggers_after_what_the_script_has_done_to_them(la
         "muted = logging.getLogger('muted'); muted.disabled = True\n"
         "import sympy; sympy.LOG.warning('heard'); sympy.OTHER.warning('heard'); muted.warning('heard')"
     )
-    heavy = "from logging import getLogger as get; LOG, OTHER = get('sympy'), get('other'); get('muted'); LOG.setLevel('INFO')"
+    heavy = "from logging import getLogger as get; LOG, OTHER = get('sympy'), get('other'); get('muted')"
+    heavy += "; LOG.setLevel('INFO')"
     job = lab.start("--max-restarts=1", prepare(lab, prologue, heavy))
     await_standbys(job)
     assert finish(lab, job)[0] == [False, True]
@@ -321,6 +327,7 @@ HARMLESS = [
     "import config\ndef main(): config.rate = 1",
     "class Key:\n  def __hash__(self): return hash(self.name)",
     "sys.modules[__name__]",
+    "torch.register(1)\ndef save():\n  if due: torch.save(1)\nimport transformers\nif due: torch.save(1)",
     "os.remove(name); total = torch.ops.aten.add(1, 2); names.append(1)",
 ]
 DOUBTFUL = [
@@ -343,6 +350,7 @@ DOUBTFUL = [
     "setattr(torch.Tensor, 'name', 1)",
     "torch.registry['mine'] = 1",
     "if resumed: torch.registry.add('mine')",
+    "if resumed: torch.register('mine')\nimport transformers",
     "sys.stdout = Tee()",
     "print('torch' in sys.modules)",
     "seed = hash('text')",
