@@ -179,9 +179,10 @@ VALUE_LIST(LimitSettingList, LimitSetting);
     VALUE(_, Flag, under_way, REQUIRED)
 RECORD(WelcomeMessage, WELCOME_MESSAGE_FIELDS);
 
-#define REFUSE_MESSAGE_FIELDS(VALUE, LINK, _) \
-    VALUE(_, Text, reason, REQUIRED)          \
-    VALUE(_, FailingCode, exit_code, REQUIRED)
+#define REFUSE_MESSAGE_FIELDS(VALUE, LINK, _)  \
+    VALUE(_, Text, reason, REQUIRED)           \
+    VALUE(_, FailingCode, exit_code, REQUIRED) \
+    VALUE(_, Flag, is_other_job, OPTIONAL)
 RECORD(RefuseMessage, REFUSE_MESSAGE_FIELDS);
 
 #define ACK_MESSAGE_FIELDS(VALUE, LINK, _) \

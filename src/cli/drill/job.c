@@ -69,6 +69,15 @@ static int take_shelter(const Drill *drill) {
     return result;
 }
 
+/* A node must join neither the real job, which it would harm, nor the drill's job before this one. */
+static void set_job_apart(AgentConfig *config, int number) {
+    config->job.run_id = xformat("%s-drill-%d", config->job.run_id, number);
+    if (config->cluster.job_name)
+        config->cluster.job_name = xformat("%s-drill-%d", config->cluster.job_name, number);
+    if (number > 1)
+        config->job.join_timeout = 2 * NODE_PATIENCE;
+}
+
 /* It stays in our process group, so that Ctrl-Z reaches it. */
 static _Noreturn void become_job(const Job *job, int output, pid_t parent) {
     AgentConfig *config = job->drill->config;
@@ -78,11 +87,8 @@ static _Noreturn void become_job(const Job *job, int output, pid_t parent) {
     drill_plan_apply(&job->drill->plan, job->first, &config->job);
     config->launch.max_restarts = config->job.max_restarts;
     config->report_path = job->report_path;
-    /* A node that is early must not join the job before. */
-    if (config->job.max_nodes > 1 && job->number > 1) {
-        config->job.run_id = xformat("%s-%d", config->job.run_id, job->number);
-        config->job.join_timeout = 2 * NODE_PATIENCE;
-    }
+    if (config->job.max_nodes > 1)
+        set_job_apart(config, job->number);
     AUTO_FREE char *notes = notes_path(job->drill);
     environment_set(&config->launch.variables, NOTES_VARIABLE, "%f %s", job->drill->began, notes);
     _exit(command_run_job(config));

@@ -29,6 +29,10 @@ bool job_has_id(const JobConfig *config, const char *run_id) {
     return text_equal(run_id, as_sent);
 }
 
+bool job_is_named(const JobConfig *config, const char *run_id, int min_nodes, int max_nodes) {
+    return job_has_id(config, run_id) && min_nodes == config->min_nodes && max_nodes == config->max_nodes;
+}
+
 static Nanos within_limits(const JobConfig *config, Nanos gap) {
     const Nanos limits[] = {config->stall_after, config->hang_timeout, config->startup_timeout,
                             config->node_timeout};

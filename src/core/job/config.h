@@ -72,6 +72,7 @@ static inline Nanos job_time_for_last_stop(const JobConfig *config) {
 
 /* Whether a node that gives this id means this job. */
 bool job_has_id(const JobConfig *config, const char *run_id);
+bool job_is_named(const JobConfig *config, const char *run_id, int min_nodes, int max_nodes);
 
 /* How often progress is sampled and passed on: a tenth of the shortest limit, within bounds. */
 Nanos job_pulse_gap(const JobConfig *config);

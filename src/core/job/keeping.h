@@ -43,6 +43,8 @@ typedef struct {
     int failed_guards;
 } KeepSession;
 
+typedef struct Holders Holders;
+
 typedef struct {
     int64_t origin;
     int64_t serial;   /* the highest that it has given out or heard of */
@@ -51,6 +53,7 @@ typedef struct {
     bool has_chosen;
     WholeState committed;
     KeepSession session;
+    Holders *suppliers;    /* of what it restores; NULL until needed, and again when a node goes */
     int64_t last_restored; /* a serial */
     int barren_sessions;   /* in a row that have started from it */
     Nanos costs[2];        /* of the last two copies */

@@ -40,6 +40,7 @@ void leader_free(Leader *leader) {
     launcher_forget(leader);
     model_unref(leader->restart_policy);
     free(leader->fences);
+    keep_forget_suppliers(leader);
     quorum_release(&leader->mandate.quorum);
     Seat_release(&leader->mandate.seat);
     Seat_release(&leader->mandate.rumour);
@@ -70,6 +71,13 @@ static void acknowledge(Leader *leader, Node *node, const PulseMessage *pulse) {
     actions_send(leader->actions, node->peer, (Message){MESSAGE_ACK, .ack = ack});
 }
 
+static const char *describe_stop(const Leader *leader) {
+    const Quorum *quorum = &leader->mandate.quorum;
+    if (quorum->charter && quorum->tallies[POLL_HERE].voters < quorum_electors(quorum))
+        return "here and on the nodes that its leader can reach, but others were not told, and may go on";
+    return leader->roster.count > 1 ? "here, and its other nodes were told to" : "on request";
+}
+
 static void hear_question(Leader *leader, const Node *node, const QuestionMessage *question) {
     AUTO_MODEL Answer *answer = NULL;
     switch (question->request) {
@@ -88,8 +96,7 @@ static void hear_question(Leader *leader, const Node *node, const QuestionMessag
         keep_hear_restart(leader, node, question);
         break;
     case REQUEST_STOP:
-        answer = answer_of_deed(leader->roster.count > 1 ? "here, and its other nodes were told to"
-                                                         : "on request");
+        answer = answer_of_deed(describe_stop(leader));
         break;
     case REQUEST_NOTHING:
         survey_withdraw(leader, node, question->id);
@@ -142,6 +149,7 @@ static void handle(Leader *leader, const JobEvent *event) {
     case EVENT_TICK:
         leader_lose_silent_nodes(leader);
         rivals_call(leader);
+        mandate_post_seat(leader);
         break;
     case EVENT_RUMOUR:
         rivals_hear_rumour(leader, &event->rumour, true);

@@ -151,7 +151,8 @@ void admit_node(Leader *leader, const MessageEvent *received) {
         return;
     AUTO_FREE char *objection = find_objection(leader, hello);
     if (objection) {
-        leader_refuse(leader, peer, objection, EXIT_SUPERVISOR);
+        bool is_other_job = !job_is_named(leader->config, hello->run_id, hello->min_nodes, hello->max_nodes);
+        leader_refuse(leader, peer, (RefuseMessage){text_new(objection), EXIT_SUPERVISOR, is_other_job});
         return;
     }
     if (is_rank_in_dispute(leader, hello) || mandate_is_outdated_by(leader, hello->ballot)) {

@@ -33,8 +33,8 @@ static void send_away(Leader *leader, Node *node, const char *reason) {
         leader_end(leader, JOB_FAILED, EXIT_SUPERVISOR, false);
     } else {
         roster_mark_leaving(&leader->roster, node, SIGTERM);
-        actions_send(leader->actions, PEER_LOCAL,
-                     (Message){MESSAGE_REFUSE, .refuse = {text_new(reason), EXIT_SUPERVISOR}});
+        RefuseMessage refusal = {.reason = text_new(reason), .exit_code = EXIT_SUPERVISOR};
+        actions_send(leader->actions, PEER_LOCAL, (Message){MESSAGE_REFUSE, .refuse = refusal});
     }
 }
 
@@ -85,7 +85,7 @@ static bool gives_way_to_heir(Leader *leader) {
     Node *own = roster_find(&leader->roster, PEER_LOCAL);
     if ((own->blamed_for != DUE_TO_GPU && own->blamed_for != DUE_TO_NODE) ||
         leader->roster.available <= leader->lineup.node_count || leader->roster.unproven ||
-        OR_EMPTY(leader->mandate.quorum.charter)->heirs.count == 0)
+        !quorum_outlives_leader(&leader->mandate.quorum))
         return false;
     send_away(leader, own, describe_blame(own));
     return true;
@@ -95,11 +95,12 @@ bool checks_hold_back(Leader *leader) {
     Checks *checks = &leader->checks;
     if (!checks->is_running && !checks->is_ordered && gives_way_to_heir(leader))
         return true;
-    if (!checks->is_running)
+    /* Without a majority, the job may be running elsewhere. */
+    if (!checks->is_running && mandate_has_quorum(leader))
         prepare(leader);
     if (checks->is_running)
         return true;
-    if (!checks->is_ordered) {
+    if (!checks->is_ordered && mandate_has_quorum(leader)) {
         checks->is_ordered = true;
         for (size_t i = 0; i < leader->roster.count; i++)
             order_check(leader, leader->roster.nodes[i]);

@@ -30,14 +30,21 @@ KeepTally keep_tally(const Leader *leader);
 HoldingList keep_holdings(const Leader *leader, bool on_disk_only);
 
 /* Who has one piece. */
-typedef struct {
+struct Holders {
     Node *in_memory; /* its own rank's node, if that has it */
     Node *on_disk;
     Node *only; /* NULL if none or several have it */
-} Holders;
+};
 
 /* By piece, to free. `reader` is preferred among the disks, and may be NULL. */
 Holders *keep_census(const Leader *leader, const Edition *edition, const Node *reader);
+
+/* Where `reader` can get a piece of what the session restores. Its node is NULL if nobody has that. */
+typedef struct {
+    const Node *node;
+    bool is_on_disk;
+} Supplier;
+Supplier keep_find_supplier(Leader *leader, const Node *reader, int piece);
 
 /* `holder` is `reader` itself for its disk. */
 void keep_add_source(FetchDirective *fetch, const Node *reader, const Node *holder, int piece);

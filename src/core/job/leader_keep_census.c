@@ -75,6 +75,42 @@ Holders *keep_census(const Leader *leader, const Edition *edition, const Node *r
     return census;
 }
 
+static bool has_piece(const Node *node, const Edition *edition, int piece, bool is_on_disk) {
+    FOR_EACH (holding, OR_EMPTY(OR_EMPTY(node)->kept)->holdings)
+        if (holding->is_on_disk == is_on_disk && edition_equal(&holding->edition, edition))
+            FOR_EACH (held, holding->pieces)
+                if (held == piece)
+                    return true;
+    return false;
+}
+
+static Supplier look_up_supplier(const Keeping *keeping, const Node *reader, int piece) {
+    const Edition *edition = &keeping->session.restored;
+    const Holders *holders = &keeping->suppliers[piece];
+    if (!holders->in_memory && has_piece(reader, edition, piece, true))
+        return (Supplier){reader, true};
+    Supplier found = {holders->in_memory ? holders->in_memory : holders->on_disk, !holders->in_memory};
+    return has_piece(found.node, edition, piece, found.is_on_disk) ? found : (Supplier){0};
+}
+
+/* Every node may want pieces, so one census serves them all for as long as it proves true. */
+Supplier keep_find_supplier(Leader *leader, const Node *reader, int piece) {
+    Keeping *keeping = &leader->keeping;
+    if (piece >= piece_of_rank(keeping->session.restored.world_size))
+        return (Supplier){0};
+    Supplier found = keeping->suppliers ? look_up_supplier(keeping, reader, piece) : (Supplier){0};
+    if (found.node)
+        return found;
+    keep_forget_suppliers(leader);
+    keeping->suppliers = keep_census(leader, &keeping->session.restored, NULL);
+    return look_up_supplier(keeping, reader, piece);
+}
+
+void keep_forget_suppliers(Leader *leader) {
+    free(leader->keeping.suppliers);
+    leader->keeping.suppliers = NULL;
+}
+
 void keep_add_source(FetchDirective *fetch, const Node *reader, const Node *holder, int piece) {
     Door *door = holder == reader ? NULL : holder->kept->door;
     FOR_EACH (source, fetch->sources) {

@@ -78,6 +78,7 @@ static void choose(Leader *leader, const KeepTally *tally) {
     keeping->last_restored = chosen.edition.serial;
     keeping->committed = chosen;
     keeping->session.restored = chosen.edition;
+    keep_forget_suppliers(leader);
     count_repeated(leader, tally);
     keep_enter(leader, KEEPING_RESTORING);
     keep_direct_attempt(leader, (KeepDirective){KEEP_RESTORE, .restore = {chosen.edition}});
@@ -85,15 +86,13 @@ static void choose(Leader *leader, const KeepTally *tally) {
 
 void restore_supply(Leader *leader, const Node *node) {
     KeepSession *session = &leader->keeping.session;
-    AUTO_FREE Holders *census = keep_census(leader, &session->restored, node);
     AUTO(FetchDirective_release) FetchDirective fetch = {.edition = session->restored};
     AUTO_NUMBERS Numbers wants = {0};
     numbers_add_all(&wants, &node->kept->wants);
     numbers_sort(&wants);
     FOR_EACH (piece, wants) {
-        const Holders *holders = piece < piece_of_rank(session->restored.world_size) ? &census[piece] : NULL;
-        const Node *holder = !holders ? NULL : holders->in_memory ? holders->in_memory : holders->on_disk;
-        if (!holder) {
+        Supplier supplier = keep_find_supplier(leader, node, piece);
+        if (!supplier.node) {
             if (leader->phase == PHASE_RUNNING && leader->lost_nodes.count == 0) {
                 leader_note(leader,
                             "a spare has gone with kept state; starting again, which uses no restart");
@@ -101,8 +100,8 @@ void restore_supply(Leader *leader, const Node *node) {
             }
             return;
         }
-        session->source = holders->in_memory && session->source != FROM_DISK ? FROM_PEER : FROM_DISK;
-        keep_add_source(&fetch, node, holder, piece);
+        session->source = !supplier.is_on_disk && session->source != FROM_DISK ? FROM_PEER : FROM_DISK;
+        keep_add_source(&fetch, node, supplier.node, piece);
     }
     keep_direct(leader, node, (KeepDirective){KEEP_FETCH, .fetch = fetch});
     fetch = (FetchDirective){0};

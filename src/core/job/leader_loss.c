@@ -44,6 +44,7 @@ void leader_lose_node(Leader *leader, Node *node, const char *reason, Nanos fenc
     leader->accounted -= node->accounted;
     leader->checks.owed -= node->owes_check;
     mandate_lose_node(leader, node, false);
+    keep_forget_suppliers(leader);
     roster_remove(&leader->roster, node);
 }
 
@@ -53,16 +54,36 @@ static Nanos time_to_stop_alone(const Leader *leader, const Node *node) {
     return node->stop_time + (expects_end ? node->last_stop : 0);
 }
 
+/* No rank waits for a silent node that has finished, and should it wake, it finds on its link how the job
+ * ended. But its vote may be needed, and then the other ranks stand still through no fault of theirs. Returns
+ * false once that has gone on for too long. */
+static bool bear_with_finished(Leader *leader, Node *node) {
+    Mandate *mandate = &leader->mandate;
+    inquiry_excuse(leader, node);
+    if (mandate_is_held(leader))
+        return true;
+    pace_hold(&leader->pace, leader->now);
+    if (mandate->lapse_told_in != mandate->quorum.tallies[POLL_ECHO].round)
+        leader_note(leader,
+                    "nodes that had finished are silent, and could start the job again without this one; "
+                    "holding the other ranks still until they answer");
+    mandate->lapse_told_in = mandate->quorum.tallies[POLL_ECHO].round;
+    Nanos patience = leader->config->join_timeout;
+    if (!patience || leader->now - node->last_heard < node->timeout + patience)
+        return true;
+    node->finished = false;
+    leader->unfinished++;
+    return false;
+}
+
 void leader_lose_silent_nodes(Leader *leader) {
     for (size_t i = leader->roster.count; i-- > 0;) {
         Node *node = leader->roster.nodes[i];
         if (node->peer == PEER_LOCAL || !node->timeout || leader->now - node->last_heard < node->timeout)
             continue;
-        /* Nothing waits for it, and should it wake, it finds on its link how the job ended. */
-        if (node->in_attempt && node->finished && leader->phase == PHASE_RUNNING) {
-            inquiry_excuse(leader, node);
+        if (node->in_attempt && node->finished && leader->phase == PHASE_RUNNING &&
+            bear_with_finished(leader, node))
             continue;
-        }
         MODEL_REPLACE(node->memory, NULL); /* a node that is killed for its memory closes its link */
         AUTO_FREE char *reason = xformat("silent for %s", duration_format(node->timeout).text);
         actions_drop(leader->actions, node->peer);
@@ -91,7 +112,7 @@ void leader_lose_link(Leader *leader, const LinkClosedEvent *closed) {
 }
 
 void leader_turn_away(Leader *leader, Node *node, const char *reason, int exit_code) {
-    leader_refuse(leader, node->peer, reason, exit_code);
+    leader_refuse(leader, node->peer, (RefuseMessage){.reason = text_new(reason), .exit_code = exit_code});
     leader_lose_node(leader, node, reason, 0);
 }
 

@@ -1,4 +1,6 @@
 /* The leader's right to let ranks run and to start an attempt, by the rules of quorum.h. */
+#include <string.h>
+
 #include "core/job/leader_state.h"
 #include "core/job/restart.h"
 
@@ -213,6 +215,23 @@ static void choose_heirs(Leader *leader, Charter *charter) {
     }
 }
 
+/* An heir does so as soon as it has the votes, since it may need a new node before it can start. */
+void mandate_post_seat(Leader *leader) {
+    Mandate *mandate = &leader->mandate;
+    const Seat *seat = &mandate->seat;
+    bool is_in_charge = mandate->quorum.is_author || (!seat_is_endpoint(seat) && mandate_is_held(leader));
+    if (mandate->has_posted_seat || !is_in_charge)
+        return;
+    mandate->has_posted_seat = true;
+    actions_add(leader->actions, (JobAction){ACTION_POST_SEAT, .post_seat = seat_copy(seat)});
+    const char *host = text_or(seat->host, leader->config->host);
+    bool is_ipv6 = strchr(host, ':');
+    if (!seat_is_endpoint(seat))
+        leader_note(leader,
+                    "a new node that cannot find the job's leader can be given --rdzv-endpoint %s%s%s:%d",
+                    is_ipv6 ? "[" : "", host, is_ipv6 ? "]" : "", seat->port);
+}
+
 bool mandate_begin_attempt(Leader *leader) {
     Mandate *mandate = &leader->mandate;
     Quorum *quorum = &mandate->quorum;
@@ -246,6 +265,6 @@ bool mandate_begin_attempt(Leader *leader) {
     mandate->until = mandate->now + term(leader);
     mandate->asks_for_pledges = false;
     mandate->others_until = 0;
-    actions_add(leader->actions, (JobAction){ACTION_POST_SEAT, .post_seat = seat_copy(&mandate->seat)});
+    mandate_post_seat(leader);
     return true;
 }

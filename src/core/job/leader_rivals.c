@@ -46,9 +46,8 @@ static void resign(Leader *leader, const Seat *successor) {
 }
 
 void rivals_hear_claim(Leader *leader, int peer, bool is_unproven, const LeadClaim *claim) {
-    const JobConfig *config = leader->config;
-    bool is_rival = leader->mandate.has_seat && !is_unproven && job_has_id(config, claim->run_id) &&
-                    claim->min_nodes == config->min_nodes && claim->max_nodes == config->max_nodes &&
+    bool is_rival = leader->mandate.has_seat && !is_unproven &&
+                    job_is_named(leader->config, claim->run_id, claim->min_nodes, claim->max_nodes) &&
                     claim->claimant.instance != leader->mandate.quorum.instance;
     if (is_rival)
         mandate_learn_charter(leader, claim->charter);

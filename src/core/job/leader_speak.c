@@ -43,8 +43,8 @@ void leader_note(Leader *leader, const char *format, ...) {
     send_to_those(leader, REMOTE, (Message){MESSAGE_NOTE, .note = {text_new(buffer_text(&text))}});
 }
 
-void leader_refuse(Leader *leader, int peer, const char *reason, int exit_code) {
-    actions_send(leader->actions, peer, (Message){MESSAGE_REFUSE, .refuse = {text_new(reason), exit_code}});
+void leader_refuse(Leader *leader, int peer, RefuseMessage refusal) {
+    actions_send(leader->actions, peer, (Message){MESSAGE_REFUSE, .refuse = refusal});
     actions_drop(leader->actions, peer);
 }
 

@@ -124,6 +124,8 @@ typedef struct {
     Nanos last_gone_at; /* when `electors` last changed */
     int electors;
     bool asks_for_pledges;
+    bool has_posted_seat;
+    int64_t lapse_told_in; /* a round of echoes */
 } Mandate;
 
 /* What follows once the attempt has stopped. */
@@ -228,7 +230,7 @@ struct Leader {
 void leader_send_to_attempt(Leader *leader, Message message);
 void leader_send_to_all(Leader *leader, Message message);
 void leader_send_stop(Leader *leader, StopWay way, bool with_report);
-void leader_refuse(Leader *leader, int peer, const char *reason, int exit_code);
+void leader_refuse(Leader *leader, int peer, RefuseMessage refusal);
 void leader_answer(Leader *leader, const OpenQuestion *questions, size_t count, Answer *answer);
 void leader_note(Leader *leader, const char *format, ...) PRINTF_LIKE(2, 3);
 void leader_notify(Leader *leader, const Incident *incident);
@@ -240,6 +242,7 @@ void leader_report_only(Leader *leader, Incident *incident); /* one that is no f
 /* leader_mandate.c */
 void mandate_check(Leader *leader);
 void mandate_note_gone(Leader *leader);
+void mandate_post_seat(Leader *leader);
 bool mandate_is_held(const Leader *leader);
 Licence mandate_license(const Leader *leader, Nanos asked, Nanos longest);
 Enrolment mandate_enrol(const Leader *leader, const Node *node);
@@ -265,6 +268,9 @@ void rivals_call(Leader *leader);
 void rivals_hear_rumour(Leader *leader, const Seat *seat, bool is_its_own_word);
 bool rivals_have_job(const Leader *leader);
 Nanos rivals_awaited_until(const Leader *leader);
+
+/* leader_keep_census.c */
+void keep_forget_suppliers(Leader *leader);
 
 /* leader_fence.c */
 void fence_raise(Leader *leader, int64_t instance, Nanos time);

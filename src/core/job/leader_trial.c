@@ -113,7 +113,7 @@ void trial_send_away(Leader *leader) {
             continue;
         /* The link is left open for its farewell, after which no quorum needs its vote. */
         RefuseMessage refusal = {text_new("the job failed with this node in it, and goes on without it"),
-                                 node->dismissal};
+                                 node->dismissal, false};
         actions_send(leader->actions, node->peer, (Message){MESSAGE_REFUSE, .refuse = refusal});
         roster_mark_leaving(&leader->roster, node, node->signal);
         node->dismissal = 0;

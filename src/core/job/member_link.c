@@ -144,6 +144,11 @@ void uplink_stand_by(Member *member, const SpareMessage *order) {
 void uplink_take_refusal(Member *member, const RefuseMessage *refusal) {
     if (member->tree != TREE_EMPTY)
         return;
+    /* A lost leader's host, and with it the port, may have been given to another job. */
+    if (refusal->is_other_job && member->vote.charter && search_has_choice(member)) {
+        search_end_turn(member);
+        return;
+    }
     actions_say(member->actions, "cannot join: %s", refusal->reason);
     member_exit_alone(member, JOB_FAILED, refusal->exit_code);
 }

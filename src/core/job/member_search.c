@@ -74,6 +74,10 @@ void search_linger(Member *member) {
     member->search.until = MAX(member->search.until, member->now + LONGEST_TURN);
 }
 
+void search_end_turn(Member *member) {
+    member->search.until = member->now;
+}
+
 /* A node whose ranks have succeeded stays with its leader, which tells how the job ended only for a moment.
  */
 static bool is_turn_over(const Member *member) {

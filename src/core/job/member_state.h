@@ -131,6 +131,7 @@ Ballot *vote_describe(const Member *member); /* NULL before any charter */
 void search_begin(Member *member);
 void search_turn_to(Member *member, const Seat *seat);
 void search_linger(Member *member); /* since a leader answers at this seat */
+void search_end_turn(Member *member);
 void search_dial(Member *member);
 void search_tick(Member *member);
 void search_hear_rumour(Member *member, const Seat *seat);

@@ -92,6 +92,12 @@ int quorum_electors(const Quorum *quorum) {
                0);
 }
 
+bool quorum_outlives_leader(const Quorum *quorum) {
+    const Tally *here = &quorum->tallies[POLL_HERE];
+    /* The others may not have heard yet of those that have gone. */
+    return quorum->is_author && here->heirs > 0 && 2 * (here->voters - 1) > quorum->charter->voters - 1;
+}
+
 bool quorum_is_met(const Quorum *quorum, Poll poll) {
     if (!quorum_is_needed(quorum))
         return true;

@@ -64,6 +64,9 @@ bool quorum_is_met(const Quorum *quorum, Poll poll);
 /* Whether anyone else could lead under the charter. */
 bool quorum_is_needed(const Quorum *quorum);
 
+/* Whether those that are here could go on under an heir, were the charter's author to leave now. */
+bool quorum_outlives_leader(const Quorum *quorum);
+
 /* The voters that are not known to have gone. */
 int quorum_electors(const Quorum *quorum);
 bool quorum_has_lost_leader(const Quorum *quorum);

@@ -1,6 +1,7 @@
 """An elastic job outlives its leader, and two attempts never run at once."""
 
 import json
+import re
 import signal
 
 import pytest
@@ -82,7 +83,7 @@ def test_a_leader_that_is_cut_off_gives_way_and_then_joins(stage, network, rule)
 )
 def test_of_two_nodes_that_are_cut_apart_only_the_leader_goes_on(stage, network, rule, ways):
     hosts = network.add("n0", "n1")
-    nodes = start_on(stage, hosts, "1:2")
+    nodes = start_on(stage, hosts, "1:2", "--before-restart", "uname -n >> repairs")
     stage.await_workers(2)
     hosts[0].block(hosts[1:], rule, ways)
     assert column(stage.await_workers(1), "host") == ["n0"]
@@ -90,6 +91,76 @@ def test_of_two_nodes_that_are_cut_apart_only_the_leader_goes_on(stage, network,
     hosts[0].unblock()
     assert column(stage.await_workers(2), "host") == ["n0", "n1"]
     assert story(stage.finish(list(nodes.values()), attempt=1)) == [LOST]
+    assert (stage.lab.folder / "repairs").read_text() == "n0\n"
+
+
+def test_a_stop_that_cannot_reach_every_node_says_so(stage, network):
+    hosts = network.add("n0", "n1")
+    nodes = start_on(stage, hosts, "1:2")
+    stage.await_workers(2)
+    hosts[0].block(hosts[1:], "reject with tcp reset")
+    nodes["n1"].wait_for_output("waiting for a majority")
+    assert "others were not told" in hosts[1].spawn("heeler", "stop", nodes["n1"].pid).wait().stdout
+    assert nodes["n1"].wait().code == 143
+    assert column(stage.await_workers(1), "host") == ["n0"]
+    stage.finish([nodes["n0"]], attempt=1)
+
+
+def test_a_replacement_finds_the_heir_that_waits_for_it(lab, stage, network):
+    """By the home folder, and then by the address that the heir has printed."""
+    hosts = network.add("n0", "n1", "n2", "n3")
+    lab.environment["HEELER_TOKEN"] = "a secret"
+    nodes = start_on(stage, hosts[:2], 2)
+    stage.await_workers(2)
+    nodes["n0"].signal(signal.SIGTERM)
+    second = start_one(stage, hosts[2], 2)
+    assert column(stage.await_workers(2), "host") == ["n1", "n2"]
+    nodes["n1"].signal(signal.SIGTERM)
+    pattern = rf"--rdzv-endpoint ({hosts[2].address}:\d+)\n"
+    endpoint = wait_until(lambda: re.search(pattern, second.stderr), "the heir's address")[1]
+    place = ["--nnodes=2", "--rdzv-backend=c10d", f"--rdzv-endpoint={endpoint}"]
+    third = hosts[3].start(*place, *OPTIONS, stage.script, env={"HOME": None})
+    assert column(stage.await_workers(2), "host") == ["n2", "n3"]
+    assert story(stage.finish([second, third], attempt=2)) == [LOST, LOST]
+
+
+def test_another_job_at_the_lost_leaders_port_is_passed_over(lab, stage, network):
+    hosts = network.add("n0", "n1", "n2")
+    nodes = start_on(stage, hosts, "1:3")
+    stage.await_workers(3)
+    for host in hosts[1:]:
+        lab.signal(agent_of(nodes[host.name]), signal.SIGSTOP)
+    leader = nodes.pop("n0")
+    leader.wait_for_output("silent for")
+    leader.signal(signal.SIGTERM)
+    leader.wait()
+    other = start_one(stage, hosts[0], 2, "--rdzv-id=other")
+    other.wait_for_output("no token")
+    for node in nodes.values():
+        lab.signal(agent_of(node), signal.SIGCONT)
+    assert sorted(column(stage.await_workers(2), "host")) == ["n1", "n2"]
+    assert story(stage.finish(list(nodes.values()), attempt=1)) == [LOST]
+    other.signal(signal.SIGTERM)
+    assert (other.wait().code, other.report["attempts"]) == (143, [])
+
+
+def test_the_last_rank_waits_unblamed_while_nodes_that_have_finished_are_silent(lab, stage):
+    nodes = [stage.dynamic(3, *OPTIONS, env={"NODE": number}) for number in range(3)]
+    last, *early = stage.await_workers(3)
+    for worker in early:
+        stage.order(0, rank=worker["RANK"])
+    wait_until(lambda: not any(process_state(worker["pid"]) for worker in early), "two ranks to end")
+    agents = [agent_of(nodes[int(worker["NODE"])]) for worker in early]
+    assert lab.heeler("why", nodes[0].pid).code == 0  # By then the leader has heard that they have.
+    for agent in agents:
+        lab.signal(agent, signal.SIGSTOP)
+    nodes[int(last["NODE"])].wait_for_output("holding the other ranks still")
+    wait_until(lambda: process_state(last["pid"]) == "T", "a rank that stands still")
+    for agent in agents:
+        lab.signal(agent, signal.SIGCONT)
+    stage.order(0)
+    assert [node.wait().code for node in nodes] == [0] * 3
+    assert nodes[int(last["NODE"])].incidents == []
 
 
 def test_a_node_that_comes_back_at_the_endpoint_joins_the_new_leader(lab, stage, network):
@@ -160,3 +231,54 @@ def test_the_lost_leaders_ranks_resume_from_their_second_copies(lab, stage, netw
     last = job.finish(member, spare)
     assert last["resumed"]["step"] >= 7
     assert last["steps_repeated"] <= 2
+
+
+DDP = """
+    import hashlib, os, time, heeler, torch, torch.distributed as dist
+    dist.init_process_group("gloo")
+    torch.manual_seed(dist.get_rank())
+    layers = torch.nn.Linear(64, 64), torch.nn.Dropout(), torch.nn.Linear(64, 1)
+    model = torch.nn.parallel.DistributedDataParallel(torch.nn.Sequential(*layers))
+    optimizer = torch.optim.Adam(model.parameters())
+    for step in heeler.keep(model, optimizer).loop(range(30)):
+        if os.path.exists(f"wait.{step}"):
+            print("waiting at", step, flush=True)
+            time.sleep(1000)
+        model(torch.randn(4, 64)).square().mean().backward()
+        optimizer.step()
+        optimizer.zero_grad()
+        time.sleep(0.02)
+    weights = torch.nn.utils.parameters_to_vector(model.parameters())
+    print("weights", hashlib.sha256(weights.detach().numpy()).hexdigest())
+    dist.destroy_process_group()
+"""
+
+
+@pytest.mark.heavy
+@pytest.mark.torch
+def test_ddp_ends_with_the_same_bits_after_two_leaders_are_killed(lab, stage, network):
+    script = lab.write("ddp.py", DDP)
+    hosts = network.add("n0", "n1", "n2", "n3")
+
+    def start(host):
+        place = ["--nnodes=2", "--rdzv-backend=c10d", f"--rdzv-endpoint=n0:{stage.port}"]
+        return host.start(*place, "--max-restarts=2", "--keep-every=1", "--grace=1", script)
+
+    calm = [start(host) for host in hosts[:2]]
+    (weights,) = {node.wait().stdout for node in calm}
+    assert weights.startswith("weights")
+
+    pauses = {step: lab.write(f"wait.{step}", "") for step in (10, 20)}
+    nodes = [start(host) for host in hosts[:2]]
+    for (step, pause), host in zip(pauses.items(), hosts[2:]):
+        for node in nodes:
+            node.wait_for_output(f"waiting at {step}")
+        pause.unlink()
+        lab.signal(agent_of(nodes.pop(0)), signal.SIGKILL)
+        nodes.append(start(host))
+    report = stage.agreed(nodes, 0)
+    assert all(node.stdout.endswith(weights) for node in nodes), nodes
+    assert story(report) == [LOST, LOST]
+    for step, attempt in zip(pauses, report["attempts"][1:]):
+        resumed = attempt["resumed"]
+        assert (resumed["from"], resumed["exact"]) == ("peer", True) and resumed["step"] >= step - 3

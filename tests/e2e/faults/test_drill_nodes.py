@@ -54,3 +54,13 @@ def test_a_drill_loses_a_node_and_then_the_leader(lab, form):
         assert column(answer, "counted_on") == [True] * 4
         assert all(fault["recovered_s"] > 0 and "problem" not in fault for fault in answer["faults"])
     assert not lab.processes()
+
+
+def test_a_drill_does_not_join_the_job_that_runs_at_its_endpoint(lab):
+    place = ["--nnodes", "1:2", "--rdzv-backend", "c10d", "--rdzv-endpoint", f"127.0.0.1:{free_port()}"]
+    options = [*place, "--rdzv-conf", "last_call_timeout=0", lab.write("train.py", TRAIN)]
+    job = lab.start(*options)
+    job.wait_for((lab.folder / "saved").exists, "its first steps")
+    assert lab.heeler("drill", "--in-place", "--faults", "kill", *options).code != 0
+    assert lab.heeler("stop", job.pid).code == 0
+    assert (len(job.wait().report["attempts"]), job.incidents) == (1, [])

@@ -18,9 +18,9 @@ typedef struct {
 static void pass_on(Pair *pair, bool to_leader, JobEvent event) {
     AUTO(JobActions_release) JobActions actions = {0};
     if (to_leader)
-        leader_step(pair->leader, (Moment){pair->now, 0}, &event, &actions);
+        leader_step(pair->leader, (Moment){.now = pair->now}, &event, &actions);
     else
-        member_step(pair->member, (Moment){pair->now, 0}, &event, &actions);
+        member_step(pair->member, (Moment){.now = pair->now}, &event, &actions);
     JobEvent_release(&event);
     FOR_EACH (action, actions) {
         assert_int_not_equal(action.type, ACTION_DROP);
