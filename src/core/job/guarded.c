@@ -41,7 +41,6 @@ static Incident *guarded_incident(const Incident *incident) {
         .step = incident->step,
         .quiet_s = incident->quiet_s,
         .cause = incident->cause,
-        .cause_detail = incident->cause_detail,
         .restart_helps = incident->restart_helps,
         .repeats = incident->repeats,
         .repeated_step = incident->repeated_step,
