@@ -230,6 +230,12 @@ static bool must_start_again(Job *job) {
            clock_now() < job->began + NODE_PATIENCE;
 }
 
+/* A lost node reports its own end as a failure, a moment before it exits. That says nothing of the job. */
+static bool may_be_vanishing(const Job *job) {
+    return job->pid && !job->was_lost && OR_EMPTY(job->report)->outcome == JOB_FAILED &&
+           has_struck(job, drill_loses_node);
+}
+
 static void start_again(Job *job) {
     Error error;
     unlink(job->report_path);
@@ -252,6 +258,8 @@ static void look(Job *job) {
         start_again(job);
         return;
     }
+    if (may_be_vanishing(job))
+        return;
     while (!job->is_stopping && !job->stop_at && settle_next(job, status))
         continue;
     if (!job->is_stopping && job->stop_at && (are_all_nodes_back(job, status) || clock_now() >= job->stop_at))
