@@ -5,6 +5,7 @@
 #include <signal.h>
 #include <stdio.h>
 
+#include "core/job/quorum.h"
 #include "world.h"
 
 #define LONGEST_JOB (30 * MINUTE)
@@ -422,8 +423,26 @@ TEST(a_job_that_is_suspended_whole_goes_on) {
     }
 }
 
+TEST(a_leader_may_give_way_only_to_an_heir_with_a_majority) {
+    AUTO_MODEL Charter *charter = MODEL_NEW(Charter);
+    charter->voters = 5;
+    AUTO(quorum_release) Quorum quorum = {0};
+    quorum_begin(&quorum, charter, true);
+    Voter *heir = quorum_voter(&quorum, 5);
+    heir->is_heir = true;
+    for (int voter = 1; voter <= 4; voter++)
+        quorum_count(&quorum, POLL_HERE, quorum_voter(&quorum, voter));
+    assert_false(quorum_outlives_leader(&quorum));
+    quorum_count(&quorum, POLL_HERE, heir);
+    quorum_discount(&quorum, POLL_HERE, quorum_voter(&quorum, 2));
+    assert_true(quorum_outlives_leader(&quorum));
+    quorum_discount(&quorum, POLL_HERE, quorum_voter(&quorum, 3));
+    assert_false(quorum_outlives_leader(&quorum));
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_leader_may_give_way_only_to_an_heir_with_a_majority),
         cmocka_unit_test(two_attempts_never_run_at_once),
         cmocka_unit_test(two_attempts_never_run_at_once_in_orders_that_chance_seldom_finds),
         cmocka_unit_test(a_job_outlives_one_leader_after_another),
