@@ -117,11 +117,12 @@ class _Look:
 
     def _grade(self, piece: _Piece) -> None:
         grade = _native.grade_floats(piece.address, piece.size, piece.floats)
-        # NaN from training fills a piece. The padding that DeepSpeed never initialises holds a few at most.
-        piece.is_trained &= grade == _native.GRADE_NAN and all(
-            _native.grade_floats(piece.address + at, min(piece.size, _SPOT_BYTES), piece.floats) == grade
-            for at in (0, piece.size // 2 // _SPOT_BYTES * _SPOT_BYTES if piece.size >= 2 * _SPOT_BYTES else 0)
-        )
+        # NaN from training fills a piece. The padding that DeepSpeed never initialises may hold a few.
+        if grade == _native.GRADE_NAN and piece.size >= 2 * _SPOT_BYTES:
+            spots = (piece.address, piece.address + piece.size // 2 // _SPOT_BYTES * _SPOT_BYTES)
+            piece.is_trained &= all(
+                _native.grade_floats(at, _SPOT_BYTES, piece.floats) == grade for at in spots
+            )
         self.grades.append((piece, grade))
 
     def finish(self) -> None:

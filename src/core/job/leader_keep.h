@@ -36,8 +36,8 @@ struct Holders {
     Node *only; /* NULL if none or several have it */
 };
 
-/* By piece, to free. `reader` is preferred among the disks, and may be NULL. */
-Holders *keep_census(const Leader *leader, const Edition *edition, const Node *reader);
+/* By piece, to free. */
+Holders *keep_census(const Leader *leader, const Edition *edition);
 
 /* Where `reader` can get a piece of what the session restores. Its node is NULL if nobody has that. */
 typedef struct {

@@ -57,7 +57,7 @@ static void count_holder(Holders *holders, Node *node, bool is_on_disk, bool is_
         *best = node;
 }
 
-Holders *keep_census(const Leader *leader, const Edition *edition, const Node *reader) {
+Holders *keep_census(const Leader *leader, const Edition *edition) {
     int count = piece_of_rank(edition->world_size);
     Holders *census = xcalloc((size_t)count, sizeof *census);
     for (size_t i = 0; i < leader->roster.count; i++) {
@@ -68,8 +68,7 @@ Holders *keep_census(const Leader *leader, const Edition *edition, const Node *r
             FOR_EACH (piece, holding->pieces)
                 if (piece < count)
                     count_holder(&census[piece], node, holding->is_on_disk,
-                                 holding->is_on_disk ? node == reader
-                                                     : node_holds(node, rank_of_piece(piece)));
+                                 !holding->is_on_disk && node_holds(node, rank_of_piece(piece)));
         }
     }
     return census;
@@ -102,7 +101,7 @@ Supplier keep_find_supplier(Leader *leader, const Node *reader, int piece) {
     if (found.node)
         return found;
     keep_forget_suppliers(leader);
-    keeping->suppliers = keep_census(leader, &keeping->session.restored, NULL);
+    keeping->suppliers = keep_census(leader, &keeping->session.restored);
     return look_up_supplier(keeping, reader, piece);
 }
 

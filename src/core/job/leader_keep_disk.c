@@ -12,7 +12,7 @@ static int64_t settled_serial(const Leader *leader) {
 /* Returns whether there is anything to write. Where there is not, no folder is touched. */
 static bool direct_writes(Leader *leader, const Edition *edition, bool is_last) {
     int count = piece_of_rank(edition->world_size);
-    AUTO_FREE Holders *census = keep_census(leader, edition, NULL);
+    AUTO_FREE Holders *census = keep_census(leader, edition);
     bool has_work = false;
     for (int piece = 0; piece < count; piece++)
         has_work |= !census[piece].on_disk;

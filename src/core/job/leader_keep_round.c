@@ -73,7 +73,7 @@ static void begin_guarding(Leader *leader) {
     }
     if (nodes == 1 || !edition->serial || session->failed_guards >= MOST_FAILED_GUARDS)
         return;
-    AUTO_FREE Holders *census = keep_census(leader, edition, NULL);
+    AUTO_FREE Holders *census = keep_census(leader, edition);
     AUTO_FREE FetchDirective *fetches = xcalloc((size_t)nodes, sizeof *fetches);
     for (int piece = 0; piece < piece_of_rank(edition->world_size); piece++) {
         const Node *holder = census[piece].only;

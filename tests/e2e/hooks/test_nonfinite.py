@@ -50,6 +50,8 @@ def test_what_is_marked_and_what_is_not(lab):
             assert is_marked_by([torch.tensor([-inf, 1, nan], dtype=dtype)])
             assert is_marked_by([torch.ones(101, dtype=dtype)], lambda p: p[-1].fill_(-inf))
         assert is_marked_by([torch.ones(3, 100_000).t()], lambda p: p[-1, -1].fill_(nan))
+        assert not is_marked_by([torch.tensor([1] * 99 + [nan])])  # As padding may be.
+        assert is_marked_by([torch.full([100], nan)])
         assert not is_marked_by([Parameter(torch.full([3], nan))])  # It is never used.
         assert not is_marked_by([torch.ones(1 << 20)], lambda p: p.untyped_storage().resize_(0))
         odd = [torch.tensor([1, nan, 1])[::2], torch.eye(2).to_sparse(), torch.ones(2, device="meta")]
