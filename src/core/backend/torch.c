@@ -17,6 +17,8 @@ static const ErrorPhrase ERRORS[] = {
     {ERROR_PEER_GONE, "Broken pipe", "DistNetworkError"},
     {ERROR_PEER_GONE, "RuntimeError: Connection reset by peer", NULL},
     {ERROR_PEER_GONE, "RuntimeError: Broken pipe", NULL},
+    /* heeler.testing's wait_until */
+    {ERROR_PEER_GONE, ", which has gone; ", "gave up waiting for"},
     /* RPC */
     {ERROR_TIMEOUT, "RPC ran for more than", NULL},
     {ERROR_TIMEOUT, "rpc.remote() timed out", NULL},

@@ -188,6 +188,14 @@ def test_ranks_may_die_on_purpose(world):
             wait_until(lambda: True, rank=1)
 
 
+def test_a_rank_that_waits_on_a_failed_one_is_not_blamed():
+    def test(world):
+        assert world.rank != 1
+        wait_until(lambda: False, rank=1)
+
+    assert places(failure_of(test)) == [(1, "assert world.rank != 1")]
+
+
 def test_a_survivors_failure_is_not_put_on_the_dead():
     def test(world):
         if world.rank == 1:
