@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -106,7 +107,7 @@ def test_a_healthy_job_is_running_though_every_look_finds_one_rank_asleep_and_th
     (incident,) = ask(lab, job.pid, patience="1m")
     assert (incident["summary"], blamed(incident)) == ("the ranks are running", [])
     text = lab.heeler("why", "--for=1m", job.pid).stdout
-    assert text.startswith("heeler: the ranks are running\n")
+    assert re.match(r"heeler: the ranks are running \(\w+ +\d+ [\d:]+\)\n", text)
     assert all(word in text.partition("  lacks ")[2] for word in ALWAYS_LACKING)
 
 
