@@ -69,7 +69,8 @@ static void leader_post(Machines *machines, JobEvent event) {
 }
 
 static JobEvent event_of_message(int peer, bool is_unproven, Message *message) {
-    return (JobEvent){EVENT_MESSAGE, .received = {peer, is_unproven, model_ref(message)}};
+    return (JobEvent){EVENT_MESSAGE,
+                      .received = {.peer = peer, .is_unproven = is_unproven, .message = model_ref(message)}};
 }
 
 static void send_from_leader(Machines *machines, const SendAction *send) {
