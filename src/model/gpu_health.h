@@ -12,7 +12,7 @@ VALUE_LIST(SeenXidList, SeenXid);
 #define GPU_HEALTH_FIELDS(VALUE, LINK, _)                                                       \
     VALUE(_, Natural, number, ALWAYS)                                                           \
     VALUE(_, Name, uuid, OPTIONAL)                                                              \
-    VALUE(_, Name, problem, OPTIONAL)          /* why the driver cannot use it */               \
+    VALUE(_, Text, problem, OPTIONAL)          /* why the driver cannot use it */               \
     VALUE(_, SeenXidList, xids, OPTIONAL)      /* of this attempt, oldest first */              \
     VALUE(_, MaybeCount, ecc_errors, OPTIONAL) /* not corrected, since the driver was loaded */ \
     VALUE(_, Count, new_ecc_errors, OPTIONAL)  /* those of this attempt */                      \

@@ -68,14 +68,16 @@ static void explain_ending(DrillResult *result, const Report *report, size_t att
                                          report->outcome == JOB_SUCCEEDED ? "finished" : "was stopped", when);
 }
 
+/* Nodes' clocks differ, so the incident that ends the attempt counts even if it seems to come first. */
 static void judge_noticing(DrillResult *result, const Report *report, size_t attempt, double fired_at) {
-    FOR_EACH (incident, report->incidents)
-        if (is_of_attempt(incident, attempt) &&
-            (incident->action != WAS_REPORTED ||
-             (incident->kind == INCIDENT_STALL && incident->time >= fired_at))) {
-            SET_KNOWN(result->noticed_s, MAX(incident->time - fired_at, 0)); /* nodes' clocks differ */
+    FOR_EACH (incident, report->incidents) {
+        bool is_of_health = incident_is_notice(incident) && incident->kind != INCIDENT_STALL;
+        if (is_of_attempt(incident, attempt) && !is_of_health &&
+            (incident->action != WAS_REPORTED || incident->time >= fired_at)) {
+            SET_KNOWN(result->noticed_s, MAX(incident->time - fired_at, 0));
             return;
         }
+    }
 }
 
 static void judge_verdict(DrillResult *result, const Incident *incident, const char *spec) {

@@ -57,7 +57,7 @@ void checks_hear_prepared(Leader *leader, const char *problem) {
     if (!problem)
         return;
     leader_note(leader, "not starting again, since the --before-restart command %s", problem);
-    int exit_code = LIST_LAST(leader->record.incidents)->exit_code.value;
+    int exit_code = OR_EMPTY(LIST_LAST(leader->record.incidents))->exit_code.value;
     record_call_off_restart(&leader->record);
     leader_end(leader, JOB_FAILED, exit_code ? exit_code : EXIT_SUPERVISOR, false);
 }

@@ -140,7 +140,7 @@ TEST(renewed_tokens_push_out_neither_the_first_nor_the_latest) {
 
 static void check_kinds(const Type *type, const char *name, const Type *holder) {
     static const char FREE[] =
-        "output error command source target problem waits_for last_set secrets section label ";
+        "output error command source target problem waits_for last_set secrets section label summary ";
     if (type->item && type->item != holder)
         check_kinds(type->item, name, holder);
     for (size_t i = 0; type->fields && i < type->count; i++)
