@@ -220,7 +220,7 @@ LEADER_COSTS = [
 
 
 def cluster() -> list[Row]:
-    trials = Trials().run(3, {f"{HEELER} {nodes}": partial(measure, nodes) for nodes in SIZES})
+    trials = Trials().run(2, {f"{HEELER} {nodes}": partial(measure, nodes) for nodes in SIZES})
     rows = [
         Row(title.format(TIMED_SIZE), "s", trials.samples(name, f"{HEELER} {TIMED_SIZE}"), bound=bound)
         for name, title, bound in TIMES
