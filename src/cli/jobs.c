@@ -65,6 +65,14 @@ void *job_ask(const JobStatus *job, const char *question, const Type *type, Nano
     return ask(job, question, patience, answer, error) < 0 ? NULL : model_add_reference(answer);
 }
 
+Answer *job_order(const JobStatus *job, const char *order, const char *deed, Nanos patience, Error *error) {
+    AUTO_MODEL Answer *answer = job_ask(job, order, &Answer_type, patience, error);
+    if (answer && !answer->done)
+        error_set(error, -EBUSY, "job %d was not %s: %s", job->pid, deed,
+                  text_or(answer->error, "it gave no reason"));
+    return answer && answer->done ? model_ref(answer) : NULL;
+}
+
 static void add_job(JobStatusList *jobs, int pid, const char *socket_name) {
     AUTO_MODEL JobStatus *silent = MODEL_NEW(JobStatus);
     *silent = (JobStatus){.pid = pid, .state = STATE_SILENT, .socket = xstrdup(socket_name)};

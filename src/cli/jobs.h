@@ -23,3 +23,7 @@ JobStatus *jobs_choose(const JobStatusList *jobs, const char *name, Error *error
 
 /* Returns the job's answer, a new record of this type, or NULL. */
 void *job_ask(const JobStatus *job, const char *question, const Type *type, Nanos patience, Error *error);
+
+/* Asks the job to act. Returns an answer that has `done`, or NULL with an error such as "job 7 was not
+ * `deed`". */
+Answer *job_order(const JobStatus *job, const char *order, const char *deed, Nanos patience, Error *error);

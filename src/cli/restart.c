@@ -15,14 +15,10 @@ int command_restart(int argc, char **argv) {
     AUTO(JobStatusList_release) JobStatusList jobs = jobs_list(arguments.operand);
     const JobStatus *job = jobs_choose(&jobs, arguments.operand, &error);
     AUTO_MODEL Answer *answer =
-        job ? job_ask(job, arguments.force ? "force-restart" : "restart", &Answer_type, PATIENCE, &error)
+        job ? job_order(job, arguments.force ? "force-restart" : "restart", "restarted", PATIENCE, &error)
             : NULL;
     if (!answer) {
         say("%s", error.text);
-        return EXIT_FAILURE;
-    }
-    if (!answer->done) {
-        say("job %d was not restarted: %s", job->pid, text_or(answer->error, "it gave no reason"));
         return EXIT_FAILURE;
     }
     AUTO_BUFFER Buffer text = {0};

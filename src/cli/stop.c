@@ -33,13 +33,9 @@ int command_stop(int argc, char **argv) {
     ProcessInfo guardian;
     bool is_in_sight = job && job_find_guardian(job, &guardian);
     AUTO_MODEL Answer *answer =
-        job ? job_ask(job, arguments.force ? "force-stop" : "stop", &Answer_type, PATIENCE, &error) : NULL;
+        job ? job_order(job, arguments.force ? "force-stop" : "stop", "stopped", PATIENCE, &error) : NULL;
     if (!answer) {
         say("%s", error.text);
-        return EXIT_FAILURE;
-    }
-    if (!answer->done) {
-        say("job %d was not stopped: %s", job->pid, text_or(answer->error, "it gave no reason"));
         return EXIT_FAILURE;
     }
     if (is_in_sight)

@@ -120,8 +120,8 @@ static void stop_everywhere(Job *job, int number) {
     AUTO_MODEL JobStatus *status =
         has_other_nodes(job) && job->pid && !job->is_stopping ? job_status(job->pid) : NULL;
     Error ignored;
-    AUTO_MODEL Answer *answer = status ? job_ask(status, "stop", &Answer_type, 10 * SECOND, &ignored) : NULL;
-    if (!OR_EMPTY(answer)->done)
+    AUTO_MODEL Answer *answer = status ? job_order(status, "stop", "stopped", 10 * SECOND, &ignored) : NULL;
+    if (!answer)
         stop(job, number);
     job->is_stopping = true;
 }
@@ -265,9 +265,11 @@ static void look(Job *job) {
     if (!job->is_stopping && job->stop_at && (are_all_nodes_back(job, status) || clock_now() >= job->stop_at))
         stop_everywhere(job, SIGTERM);
     /* A scheduler preempts every node, also one whose ranks have not come to that step. */
-    if (has_other_nodes(job) && !job->is_preempted && (job->is_preempted = has_struck(job, drill_ends_job)) &&
-        job->pid)
-        process_signal_child(job->pid, SIGTERM);
+    if (has_other_nodes(job) && !job->is_preempted && has_struck(job, drill_ends_job)) {
+        job->is_preempted = true;
+        if (job->pid)
+            process_signal_child(job->pid, SIGTERM);
+    }
     if (job->is_stopping)
         drill_display_say(&job->display, "stopping the job", "");
 }

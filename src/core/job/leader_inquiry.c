@@ -64,12 +64,11 @@ void inquiry_answer_all(Leader *leader, Answer *answer) {
 
 void inquiry_ask(Leader *leader, const Node *node, int question) {
     if (leader->phase != PHASE_RUNNING || leader->question_count == MAX_QUESTIONS) {
-        AUTO_MODEL Answer *excuse =
-            answer_of_error(leader->phase == PHASE_GATHERING
-                                ? "no attempt is running: the job is waiting for nodes, or to restart"
-                            : leader->phase == PHASE_STOPPING ? "the job is stopping"
-                                                              : "too many questions at once");
-        leader_answer(leader, &(OpenQuestion){node->peer, question}, 1, excuse);
+        leader_decline(leader, (OpenQuestion){node->peer, question},
+                       leader->phase == PHASE_GATHERING
+                           ? "no attempt is running: the job is waiting for nodes, or to restart"
+                       : leader->phase == PHASE_STOPPING ? "the job is stopping"
+                                                         : "too many questions at once");
         return;
     }
     leader->questions[leader->question_count++] = (OpenQuestion){node->peer, question};

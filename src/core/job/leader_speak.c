@@ -71,6 +71,11 @@ void leader_answer(Leader *leader, const OpenQuestion *questions, size_t count, 
     }
 }
 
+void leader_decline(Leader *leader, OpenQuestion question, const char *reason) {
+    AUTO_MODEL Answer *excuse = answer_of_error(reason);
+    leader_answer(leader, &question, 1, excuse);
+}
+
 static ReportNews *news_for(const Leader *leader, unsigned audience, Report *report) {
     ReportNews *news = report_to_news(report, audience == LOCAL || leader->has_newcomers);
     if (audience == UNPROVEN)

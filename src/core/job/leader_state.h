@@ -232,6 +232,7 @@ void leader_send_to_all(Leader *leader, Message message);
 void leader_send_stop(Leader *leader, StopWay way, bool with_report);
 void leader_refuse(Leader *leader, int peer, RefuseMessage refusal);
 void leader_answer(Leader *leader, const OpenQuestion *questions, size_t count, Answer *answer);
+void leader_decline(Leader *leader, OpenQuestion question, const char *reason);
 void leader_note(Leader *leader, const char *format, ...) PRINTF_LIKE(2, 3);
 void leader_notify(Leader *leader, const Incident *incident);
 

@@ -12,14 +12,9 @@ void survey_clear(Survey *survey) {
     *survey = (Survey){.id = survey->id};
 }
 
-static void refuse(Leader *leader, OpenQuestion question, const char *reason) {
-    AUTO_MODEL Answer *excuse = answer_of_error(reason);
-    leader_answer(leader, &question, 1, excuse);
-}
-
 void survey_abandon(Leader *leader, const char *reason) {
     if (leader->survey.is_asked_for)
-        refuse(leader, leader->survey.question, reason);
+        leader_decline(leader, leader->survey.question, reason);
     survey_clear(&leader->survey);
 }
 
@@ -43,9 +38,10 @@ void survey_ask(Leader *leader, const Node *node, const QuestionMessage *questio
     OpenQuestion asked = {node->peer, question->id};
     const Survey *survey = &leader->survey;
     if (leader->phase != PHASE_RUNNING) {
-        refuse(leader, asked, "no ranks are running: the job is waiting for nodes, restarting or stopping");
+        leader_decline(leader, asked,
+                       "no ranks are running: the job is waiting for nodes, restarting or stopping");
     } else if (survey->is_asked_for && roster_find(&leader->roster, survey->question.peer)) {
-        refuse(leader, asked, "another profile is being taken");
+        leader_decline(leader, asked, "another profile is being taken");
     } else {
         survey_begin(leader, MAX(question->duration, 1), ASKED_RATE);
         leader->survey.is_asked_for = true;
