@@ -4,7 +4,6 @@ import copy
 import gc
 import io
 import signal
-import threading
 import time
 
 import torch
@@ -16,7 +15,7 @@ from torch.nn.parallel import DistributedDataParallel
 import heeler
 
 INPUT = torch.ones(2, 3)
-signalled = threading.Event()
+signals = []  # Not an Event: a handler that sets one deadlocks if the main thread holds its lock.
 
 
 class Model(nn.Module):
@@ -39,17 +38,18 @@ def wrap(model, timeout=1000):
 
 
 def await_signal(model):
-    while not signalled.wait(0.01):
-        pass
+    while not signals:
+        time.sleep(0.01)
     model.stop_timeout()
     assert_quiet(settle=True)
 
 
-def assert_quiet(settle=False):
+def assert_quiet(seconds=0.3, settle=False):
     if settle:  # One may have been sent just before the stop.
         time.sleep(0.05)
-        signalled.clear()
-    assert not signalled.wait(0.3)
+        signals.clear()
+    time.sleep(seconds)
+    assert not signals
 
 
 def check_the_first_forward_arms_it():
@@ -69,7 +69,7 @@ def check_forwards_keep_it_quiet_and_so_does_dropping_it():
         model(INPUT)
         time.sleep(0.05)
     del model, average
-    assert not signalled.wait(2)
+    assert_quiet(2)
 
 
 def check_attributes_pass_through():
@@ -170,7 +170,7 @@ def check_beats_and_sections_work_in_compiled_code():
             assert error.section == "step"
 
 
-signal.signal(signal.SIGUSR1, lambda number, frame: signalled.set())
+signal.signal(signal.SIGUSR1, lambda number, frame: signals.append(number))
 for name, check in list(globals().items()):
     if name.startswith("check_"):
         check()
