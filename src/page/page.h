@@ -20,7 +20,7 @@
 /* The page's path, /proc/AGENT/fd/N. It is a memfd, so no file system can fill up under it, none has to be
  * cleaned, and the worker inherits no descriptor. */
 #define PULSE_PAGE_VARIABLE "HEELER_PAGE"
-#define PULSE_MAGIC UINT64_C(0x68656c6572000009)    /* the low bytes count changes of layout */
+#define PULSE_MAGIC UINT64_C(0x68656c657200000a)    /* the low bytes count changes of layout */
 #define NONFINITE_MARK UINT64_C(0x6e6f6e66696e6974) /* which a stray write does not make */
 
 /* Who gives the steps their numbers. Each overrules those before it. */
@@ -51,12 +51,19 @@ typedef struct {
     _Atomic uint32_t failed;
 } PulseTest;
 
+/* Python has run the script and its exit handlers, and only has to free what they built. */
+typedef struct {
+    _Atomic int32_t pid;
+    _Atomic Nanos began; /* written last, or 0 */
+} PulseWindDown;
+
 typedef struct PulsePage {
     uint64_t magic;
     int32_t rank;
     int32_t attempt;
     _Atomic int32_t owner;    /* the pid that the hooks found to be the rank itself, or 0 */
     _Atomic Nanos resumed_at; /* when the job last came back from suspension: limits count from here */
+    PulseWindDown wind_down;
     _Alignas(64) PulseProgress progress;
     _Alignas(64) PulseSections sections;
     _Alignas(64) PulseEvidence evidence;

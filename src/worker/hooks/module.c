@@ -212,6 +212,7 @@ FUNCTION(part) {
     pedometer_finish();
     sampler_part();
     guest_close();
+    rank_begin_wind_down();
     return none();
 }
 

@@ -116,6 +116,13 @@ bool rank_speaks(void) {
     return trained_as ? rank_page->evidence.trainer == trained_as : rank_is_principal();
 }
 
+void rank_begin_wind_down(void) {
+    if (!rank_page || !rank_is_principal())
+        return;
+    rank_page->wind_down.pid = getpid();
+    rank_page->wind_down.began = clock_now();
+}
+
 void rank_count_step(void) {
     if (!trained_as)
         rank_claim_training();

@@ -23,6 +23,9 @@ bool rank_speaks(void);
 
 void rank_count_step(void);
 
+/* For the last of Python's exit handlers. */
+void rank_begin_wind_down(void);
+
 /* Takes a slot and fills all but its details and time. Safe in a signal handler. */
 PulseFailure *rank_begin_failure(FailureKind kind);
 

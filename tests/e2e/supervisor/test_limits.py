@@ -72,6 +72,20 @@ def test_output_and_cpu_time_are_not_progress(lab):
     assert (job.code, kinds(job)) == (124, [("hang", "stopped")])
 
 
+def test_a_finished_rank_may_take_its_time_to_exit_but_may_not_block(lab):
+    body = """class Heavy:
+        def __del__(self, exists=os.path.exists, sleep=time.sleep):
+            while not exists("freed"): pass
+            sleep(1000)
+    heavy = Heavy()
+    train()"""
+    job = lab.start("--hang-timeout", 2, "--stall-after", 3, script(lab, body))
+    job.wait_for(lambda: any(i["snapshot"]["stepped"] for i in job.incidents), "a notice")
+    assert set(kinds(job)) == {("stall", "reported")}
+    lab.write("freed", "")
+    assert (job.wait().code, kinds(job)[-1]) == (124, ("hang", "stopped"))
+
+
 def test_a_limited_section_replaces_the_hang_timeout_for_all_ranks(lab):
     body = """if os.environ["RANK"] == "0":
         with heeler.section("save", timeout=600):

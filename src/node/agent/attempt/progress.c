@@ -6,6 +6,8 @@
 
 /* The pace covers between one and two of these, or the last steps where they are longer. */
 #define PACE_WINDOW (15 * SECOND)
+/* After this, an exit that keeps the CPU busy is more likely to be spinning. */
+#define LONGEST_WIND_DOWN MINUTE
 
 typedef struct {
     Nanos at; /* 0 for none */
@@ -152,6 +154,15 @@ static void find_origin(Progress *progress, RankProgress *followed) {
     progress->has_new_optimizer = counts->numberer == NUMBERER_OPTIMIZER && progress->origin.value <= 0;
 }
 
+/* Freeing PyTorch takes a rank a second of CPU time, and on a crowded node that outlasts a short limit. */
+static bool is_winding_down(const Rank *rank, Nanos now) {
+    Nanos began = rank->page->wind_down.began;
+    if (rank->exit || began > now || began <= MAX(now - LONGEST_WIND_DOWN, 0))
+        return false;
+    char state = evidence_glance(rank->page->wind_down.pid).state;
+    return state == 'R' || state == 'D';
+}
+
 void progress_sample(Progress *progress, Sample *sample) {
     Nanos now = clock_now();
     uint64_t total = 0;
@@ -170,7 +181,7 @@ void progress_sample(Progress *progress, Sample *sample) {
         if (!rank->is_launcher)
             LIST_ADD(sample->waiting, MIN(MAX(waiting, -1), LARGEST_COUNT));
         SectionState sections = rank->exit ? (SectionState){0} : sections_state(rank->page, now);
-        sample->limited |= sections.limited;
+        sample->limited |= sections.limited || is_winding_down(rank, now);
         sample->overdue |= sections.overdue;
         sample->watchdog |= watchdogs_await_look(&rank->page->watchdogs);
         is_unseen |= rank->page_fd < 0;
