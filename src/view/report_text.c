@@ -95,6 +95,13 @@ static void append_time(Buffer *out, const Report *report) {
                       100 * uses.items[i].seconds / uses.total);
 }
 
+static void append_section(Buffer *out, const SectionSummary *section) {
+    buffer_append_text(out, "  section      ");
+    text_append_printable(out, section->name);
+    buffer_printf(out, ": %" PRId64 " finished, typically %s, longest %s\n", section->count,
+                  seconds_text(section->typical_s).text, seconds_text(section->longest_s).text);
+}
+
 void report_to_text(Buffer *out, const Report *report, bool colour) {
     for (size_t i = 0; i < report->incidents.count; i++) {
         const Incident *incident = report->incidents.items[i];
@@ -105,6 +112,8 @@ void report_to_text(Buffer *out, const Report *report, bool colour) {
     }
     append_command(out, report);
     append_time(out, report);
+    FOR_EACH (section, report->sections)
+        append_section(out, section);
     append_ending(out, report);
     FOR_EACH (attempt, report->attempts)
         if (attempt->resumed)

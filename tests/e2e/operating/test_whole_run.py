@@ -86,6 +86,14 @@ def test_the_parts_of_the_time_add_up(lab):
     }
 
 
+def test_the_text_gives_the_times_of_sections(lab):
+    sections = {"save\x1b[2J": {"count": 3, "typical_s": 2.5, "longest_s": 40}}
+    report = {"format": 1, "incidents": [], "sections": sections}
+    text = lab.heeler("report", lab.write("report.json", json.dumps(report))).stdout
+    assert re.search(r"section +save.*: 3 finished, typically 2.5 s, longest 40 s\n", text)
+    assert "\x1b" not in text
+
+
 def test_the_metrics_follow_the_time_between_incidents(lab):
     job, port = start_serving(lab, lab.write("train.py", STEPPER))
     job.wait_for_output("waiting")
