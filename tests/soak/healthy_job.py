@@ -1,4 +1,4 @@
-"""Runs a job from pauses.py under --hang-timeout auto, which must neither stop it nor call it deadlocked."""
+"""Runs a job from pauses.py under --hang-timeout auto. heeler may report its pauses, and nothing else."""
 
 from __future__ import annotations
 
@@ -9,12 +9,17 @@ import shutil
 import subprocess
 import sys
 from pathlib import Path
+from typing import Any
 
 import processes
 from fault_job import HEELER
 from pauses import draw_job
 
 SLACK_SECONDS = 300
+
+
+def is_mere_pause(incident: dict[str, Any]) -> bool:
+    return incident["kind"] == "stall" and incident["action"] == "reported" and not incident["proven"]
 
 
 def run_healthy(seed: int, number: int, root: Path) -> list[str]:
@@ -46,7 +51,7 @@ def run_healthy(seed: int, number: int, root: Path) -> list[str]:
         run = start(HEELER, "run", *options, "--hang-timeout", "auto", "--stall-after", "3", *script)
         processes.wait_for_end(run, sum(pause.seconds for pause in job.pauses) + SLACK_SECONDS)
     incidents = json.loads((folder / "report.json").read_text())["incidents"]
-    harms = [each["summary"] for each in incidents if each["action"] != "reported" or each["proven"]]
+    harms = [each["summary"] for each in incidents if not is_mere_pause(each)]
     if run.returncode or harms:
         return [f"a healthy job ended with {run.returncode}, after {harms}\n  in {job}"]
     shutil.rmtree(folder)

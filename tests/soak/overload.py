@@ -10,6 +10,7 @@ from pathlib import Path
 
 import processes
 from fault_job import HEELER
+from healthy_job import is_mere_pause
 
 RANKS = 3
 SLACK_SECONDS = 600
@@ -38,11 +39,11 @@ def run_overloaded(seconds: float, burners: int, seed: int, root: Path) -> tuple
     pauses = [
         float(length) for length in re.findall(r"^pause ([\d.]+)", console_path.read_text(), re.MULTILINE)
     ]
-    stops = [incident["summary"] for incident in report["incidents"] if incident["action"] != "reported"]
+    alarms = [incident["summary"] for incident in report["incidents"] if not is_mere_pause(incident)]
     steps = report.get("pace", {}).get("step", [0])[0]
     summary = (
         f"{steps} steps beside {burners} busy loops; "
         f"{len(pauses)} pauses, the longest {max(pauses, default=0):g} s; "
-        f"{report['incident_counts'].get('stall', 0)} stalls reported; stopped {len(stops)} times"
+        f"{report['incident_counts'].get('stall', 0)} stalls reported; {len(alarms)} stops or false notices"
     )
-    return summary, [f"the healthy job ended with {code}: {stops}"] if code or stops else []
+    return summary, [f"the healthy job ended with {code}: {alarms}"] if code or alarms else []
