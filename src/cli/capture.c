@@ -1,5 +1,5 @@
-/* `heeler _capture`: the probe. It reads the agent's request, and prints what can be seen of each
- * rank from outside and in its page, as a snapshot whose ranks are in the request's order. */
+/* The probes that the agent starts. Each reads a request, and prints what it sees of the ranks, in the
+ * request's order: `heeler _capture` as a snapshot, and `heeler _record` as a profile's recording. */
 #include "base/exit_code.h"
 #include "base/file.h"
 #include "base/say.h"
@@ -7,6 +7,7 @@
 #include "model/codec.h"
 #include "model/merge.h"
 #include "node/probe/probe.h"
+#include "node/sampler/sampler.h"
 #include "page/read/evidence.h"
 #include "page/read/route.h"
 
@@ -61,19 +62,38 @@ static Snapshot *capture_ranks(const ProbeRequest *request) {
     return snapshot_merge(&(SnapshotList){.items = &part, .count = 1});
 }
 
-int command_capture(int argc, char **argv) {
-    (void)argc;
-    (void)argv;
+static const ProbeRequest *read_request(void) {
     AUTO_BUFFER Buffer text = {0};
     (void)fd_read_all(STDIN_FILENO, SIZE_MAX, &text);
     Error error;
     const ProbeRequest *request = MODEL_DECODE(ProbeRequest, text.data, text.length, &error);
-    if (!request) {
+    if (!request)
         say("the probe cannot use its request: %s", error.text);
-        return EXIT_USAGE;
-    }
-    buffer_release(&text);
-    model_encode(&text, capture_ranks(request), LAYOUT_COMPACT);
+    return request;
+}
+
+static _Noreturn void answer(const void *record) {
+    Buffer text = {0};
+    if (record)
+        model_encode(&text, record, LAYOUT_COMPACT);
     /* Not exit(), which could wait for a reader that is stuck in the kernel. */
-    _exit(fd_write_all(STDOUT_FILENO, text.data, text.length) < 0);
+    _exit(!record || fd_write_all(STDOUT_FILENO, text.data, text.length) < 0);
+}
+
+int command_capture(int argc, char **argv) {
+    (void)argc;
+    (void)argv;
+    const ProbeRequest *request = read_request();
+    if (!request)
+        return EXIT_USAGE;
+    answer(capture_ranks(request));
+}
+
+int command_record(int argc, char **argv) {
+    (void)argc;
+    (void)argv;
+    const ProbeRequest *request = read_request();
+    if (!request)
+        return EXIT_USAGE;
+    answer(sampler_record(request));
 }

@@ -20,6 +20,12 @@ const char *settings_keep(Settings *settings, char *text) {
     return texts->items[texts->count - 1];
 }
 
+int settings_require_hooks(const Settings *settings, Error *error) {
+    if (!settings->config->launch.hooks)
+        return error_set(error, -EINVAL, "it needs the hooks, so it cannot go with --no-hooks");
+    return 0;
+}
+
 static const char *this_host(Settings *settings) {
     char name[HOST_NAME_MAX + 1] = "";
     bool known = gethostname(name, HOST_NAME_MAX) == 0 && *name;

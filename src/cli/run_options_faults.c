@@ -17,13 +17,13 @@ const Option RUN_FAULT_OPTIONS[] = {
     {0},
 };
 
-static int check_fault(const AgentConfig *config, const char *spec, Error *error) {
-    const JobConfig *job = &config->job;
+static int check_fault(const Settings *settings, const char *spec, Error *error) {
+    const JobConfig *job = &settings->config->job;
     Injection fault;
     if (fault_parse(spec, &fault, error) < 0)
         return -EINVAL;
-    if (fault_is_for_messages(&fault) && !config->launch.hooks)
-        return error_set(error, -EINVAL, "it needs the hooks, so it cannot go with --no-hooks");
+    if (fault_is_for_messages(&fault) && settings_require_hooks(settings, error) < 0)
+        return -EINVAL;
     /* Other nodes may have more workers, so there the leader checks, before it starts any. */
     return fault_check_place(&fault, job->max_nodes == 1 && !job->watches ? job->workers : MAX_RANKS,
                              job->max_nodes, error);
@@ -33,7 +33,7 @@ int faults_resolve(Settings *settings, Error *error) {
     JobConfig *job = &settings->config->job;
     for (size_t i = 0; i < job->faults.count; i++) {
         Error cause;
-        if (check_fault(settings->config, job->faults.items[i], &cause) < 0)
+        if (check_fault(settings, job->faults.items[i], &cause) < 0)
             return error_set(error, -EINVAL, "--inject '%s': %.500s", job->faults.items[i], cause.text);
     }
     uint64_t seed = (uint64_t)clock_now();

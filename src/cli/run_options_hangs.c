@@ -85,10 +85,10 @@ static int set_on_incident(Settings *settings, const char *value, UNUSED Error *
 }
 
 static int set_on_nonfinite(Settings *settings, const char *value, Error *error) {
-    bool stops = settings->config->job.stops_on_nonfinite = text_equal(value, "stop");
-    if (stops && !settings->config->launch.hooks)
-        return error_set(error, -EINVAL, "it needs the hooks, so it cannot go with --no-hooks");
-    return stops || text_equal(value, "report") ? 0 : error_set(error, -EINVAL, "expected report or stop");
+    settings->config->job.stops_on_nonfinite = text_equal(value, "stop");
+    if (settings->config->job.stops_on_nonfinite)
+        return settings_require_hooks(settings, error);
+    return text_equal(value, "report") ? 0 : error_set(error, -EINVAL, "expected report or stop");
 }
 
 static int set_metrics(Settings *settings, const char *value, Error *error) {

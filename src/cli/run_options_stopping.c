@@ -83,9 +83,7 @@ static int set_leftover_timeout(Settings *settings, const char *value, Error *er
 
 static int set_keep(Settings *settings, UNUSED const char *value, Error *error) {
     settings->config->job.keeps_frameworks = true;
-    return settings->config->launch.hooks
-               ? 0
-               : error_set(error, -EINVAL, "it needs the hooks, so it cannot go with --no-hooks");
+    return settings_require_hooks(settings, error);
 }
 
 static int set_keep_every(Settings *settings, const char *value, Error *error) {

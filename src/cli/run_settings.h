@@ -75,6 +75,9 @@ int settings_parse(const OptionGroup *table, int argc, char **argv, Settings *se
 /* Takes allocated text, and returns a copy that lasts as long as the configuration. */
 const char *settings_keep(Settings *settings, char *text);
 
+/* For a setter whose option does not work with --no-hooks. */
+int settings_require_hooks(const Settings *settings, Error *error);
+
 void rendezvous_init(Rendezvous *rendezvous);
 
 /* Fills the job's nodes and the cluster's address, once every option has been read. */

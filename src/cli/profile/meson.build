@@ -1,1 +1,1 @@
-parts += static_library('profile_command', files('command.c', 'outsider.c', 'record.c'), kwargs: part)
+parts += static_library('profile_command', files('command.c', 'outsider.c'), kwargs: part)
