@@ -121,6 +121,13 @@ void crew_rest(Crew *crew) {
             rest(crew, hand);
 }
 
+void crew_tell_all_resumed(Crew *crew) {
+    FOR_EACH (hand, crew->hands) {
+        orders_of(hand)->have_all_resumed |= is_member(hand);
+        wake(hand);
+    }
+}
+
 static void turn_off(Crew *crew, const char *reason) {
     if (!crew->is_off)
         say("warning: the job goes on without keeping its state: %s", reason);
@@ -307,7 +314,7 @@ static void serve(Crew *crew, Hand *hand, const Edition *edition) {
     wake(hand);
 }
 
-void crew_serve(Crew *crew, const Edition *edition, Numbers *wants) {
+void crew_serve(Crew *crew, int64_t session, const Edition *edition, Numbers *wants) {
     int slot = shelf_find(&crew->slots->shelf, edition);
     FOR_EACH (hand, crew->hands) {
         if (hand->state != HAND_WAITING)
@@ -325,6 +332,7 @@ void crew_serve(Crew *crew, const Edition *edition, Numbers *wants) {
             close_restore(hand);
             continue;
         }
+        orders_of(hand)->session = session;
         serve(crew, hand, edition);
     }
     numbers_sort(wants);

@@ -64,9 +64,11 @@ void crew_look(Crew *crew);
 
 /* Serves the waiting ranks whose pieces are in memory, and adds the missing ones to `wants`. The edition
  * is all zeroes where there is nothing to restore. */
-void crew_serve(Crew *crew, const Edition *edition, Numbers *wants);
+void crew_serve(Crew *crew, int64_t session, const Edition *edition, Numbers *wants);
 
 void crew_begin_round(Crew *crew, const RoundDirective *round);
+
+void crew_tell_all_resumed(Crew *crew);
 
 /* Tells the ranks that no round will come. */
 void crew_rest(Crew *crew);

@@ -13,6 +13,7 @@
 #include "node/keep/fetch.h"
 #include "node/keep/folder.h"
 #include "node/keep/serve.h"
+#include "node/keep/stashes.h"
 #include "view/state_folder.h"
 
 /* A scheduler leaves about half a minute, of which writing needs the most. */
@@ -56,6 +57,7 @@ struct Keep {
     Disk disk;
     Fetcher fetcher;
     PieceServer server;
+    Stashes stashes;
 
     Session session;
     bool has_had_session;
@@ -103,7 +105,7 @@ static void serve_ranks(Keep *keep, Numbers *wants) {
     Session *session = &keep->session;
     if (!session->has_restore || session->is_spent)
         return;
-    crew_serve(&keep->crew, &session->restore, wants);
+    crew_serve(&keep->crew, session->id, &session->restore, wants);
     if (session->awaits_sources || session->refusal.text[0] || clock_now() < session->retry_at)
         numbers_release(wants);
     session->awaits_sources |= wants->count > 0;
@@ -201,6 +203,7 @@ static void begin_session(Keep *keep, const AskDirective *ask, const char *own_h
         end_session(keep);
     keep->session = (Session){.id = ask->session, .asked_at = clock_now()};
     keep->has_had_session = true;
+    stashes_close(&keep->stashes, keep->follows_success ? ENDING_FINISHED : ENDING_CUT_SHORT);
     open_door(keep, ask->is_alone, own_host);
     if (keep->disk.folder && !keep->host.cluster->alone)
         disk_look(&keep->disk);
@@ -249,11 +252,16 @@ void keep_obey(Keep *keep, const KeepDirective *directive, const char *leader_ho
         if (is_current)
             crew_rest(&keep->crew);
         break;
+    case KEEP_RESUMED:
+        if (is_current)
+            crew_tell_all_resumed(&keep->crew);
+        break;
     }
     look_soon(keep);
 }
 
 void keep_begin(Keep *keep, const StartOrder *order) {
+    stashes_close(&keep->stashes, ENDING_CUT_SHORT);
     keep->session = (Session){0};
     keep->hold = (StopHold){0};
     keep->follows_success = false;
@@ -278,12 +286,19 @@ void keep_remove_rank(Keep *keep, const Rank *rank) {
         end_session(keep);
         look_soon(keep);
     }
+    stashes_collect(&keep->stashes, rank->page);
     crew_remove(&keep->crew, rank);
 }
 
 void keep_end(Keep *keep) {
     keep->hold = (StopHold){0};
     keep_look(keep);
+    FOR_EACH (hand, keep->crew.hands)
+        stashes_collect(&keep->stashes, hand->rank->page);
+    /* Other nodes' ranks may still be saving, and after a success only the job's outcome tells what stands.
+     */
+    if (!keep->crew.has_peers && !crew_has_succeeded(&keep->crew))
+        stashes_close(&keep->stashes, ENDING_CUT_SHORT);
     end_session(keep);
     keep->session.is_spent = true;
     while (keep->crew.hands.count > 0)
@@ -335,6 +350,7 @@ int keep_open(KeepHost host, Keep **opened, Error *error) {
         .fetcher =
             {.loop = host.loop, .slots = slots, .disk = &keep->disk, .ended = on_fetched, .context = keep},
         .server = {.loop = host.loop, .slots = slots, .disk = &keep->disk},
+        .stashes = {.loop = host.loop},
     };
     open_bell(keep);
     if (!host.job->keep_dir)
@@ -392,17 +408,14 @@ static void await_disk(Keep *keep) {
     }
 }
 
-void keep_close(Keep *keep, bool has_succeeded) {
+static void close_disk(Keep *keep, bool is_finished) {
     Disk *disk = &keep->disk;
-    piece_server_close(&keep->server);
-    fetcher_cancel(&keep->fetcher);
     if (keep->rescue.pieces.count > 0)
         rescue(keep);
     if (disk->folder && !keep->has_had_session)
         say("warning: --keep-dir was not used: no rank has called heeler.keep(), or been reached by --keep");
     if (!disk->folder || !keep->has_had_session)
         return;
-    bool is_finished = has_succeeded && !keep->has_last_write;
     folder_announce_leaving(disk->claim);
     if (is_finished)
         disk_empty(disk);
@@ -412,4 +425,13 @@ void keep_close(Keep *keep, bool has_succeeded) {
     if (!is_finished && disk->last_written.serial && !disk->has_failed)
         say("the state of step %" PRId64 " is in %s%s", disk->last_written.step, disk->folder,
             keep->rescue.is_rescue ? "; to go on from it, give that folder to --keep-dir" : "");
+}
+
+void keep_close(Keep *keep, bool has_succeeded) {
+    bool is_finished = has_succeeded && !keep->has_last_write;
+    piece_server_close(&keep->server);
+    fetcher_cancel(&keep->fetcher);
+    stashes_close(&keep->stashes, is_finished ? ENDING_FINISHED : ENDING_CUT_SHORT);
+    close_disk(keep, is_finished);
+    stashes_finish(&keep->stashes, is_finished);
 }

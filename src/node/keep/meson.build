@@ -12,6 +12,7 @@ parts += static_library(
     'manifest.c',
     'serve.c',
     'slots.c',
+    'stashes.c',
   ),
   kwargs: part,
 )

@@ -1,7 +1,20 @@
 if python.found()
   python.extension_module(
     '_native',
-    files('copier.c', 'finite.c', 'link.c', 'module.c', 'slots.c', 'tripwire.c', 'waiting.c'),
+    files(
+      '../../page/stash.c',
+      '../../page/tree.c',
+      'audit.c',
+      'copier.c',
+      'finite.c',
+      'link.c',
+      'module.c',
+      'repeats.c',
+      'slots.c',
+      'tripwire.c',
+      'waiting.c',
+      'way.c',
+    ),
     include_directories: includes,
     link_with: [runtime, borrowed],
     # The copier's thread outlives the interpreter.

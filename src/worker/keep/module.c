@@ -6,10 +6,12 @@
 #include <fcntl.h>
 
 #include "base/cleanup.h"
+#include "worker/keep/audit.h"
 #include "worker/keep/finite.h"
 #include "worker/keep/link.h"
 #include "worker/keep/sample.h"
 #include "worker/keep/waiting.h"
+#include "worker/keep/way.h"
 
 /* A forked child inherits the script's objects, and may still call on them. */
 #define FUNCTION(name)                                                        \
@@ -130,11 +132,47 @@ FUNCTION(stop_numbering) {
     return none();
 }
 
-FUNCTION(tell_resumed) {
-    const char *inexact;
-    if (!PyArg_ParseTuple(args, "y", &inexact))
+FUNCTION(session) {
+    return PyLong_FromLongLong(page->keep.orders.session);
+}
+
+FUNCTION(begin_way) {
+    long long lineage, copied_at, edited_at;
+    if (!PyArg_ParseTuple(args, "LLL", &lineage, &copied_at, &edited_at) || audit_install() < 0)
         return NULL;
+    way_begin(lineage, copied_at, edited_at);
+    return none();
+}
+
+FUNCTION(go_on) {
+    int leg;
+    if (!PyArg_ParseTuple(args, "i", &leg))
+        return NULL;
+    way_go_on((Leg)leg);
+    return none();
+}
+
+FUNCTION(arrive) {
+    const char *inexact;
+    int ending;
+    if (!PyArg_ParseTuple(args, "iy", &ending, &inexact) || waiting_for_saves() < 0)
+        return NULL;
+    bool has_stashed = way_stop();
     link_tell_resumed(inexact);
+    if (has_stashed && waiting_for_peers() < 0) {
+        way_end(ENDING_CUT_SHORT, false);
+        return NULL;
+    }
+    way_end((StashEnding)ending, false);
+    return none();
+}
+
+FUNCTION(leave_way) {
+    int ending, is_exit;
+    if (!PyArg_ParseTuple(args, "ip", &ending, &is_exit))
+        return NULL;
+    (void)way_stop();
+    way_end((StashEnding)ending, is_exit);
     return none();
 }
 
@@ -239,13 +277,31 @@ FUNCTION(park) {
 #define ENTRY(name) {#name, name, METH_VARARGS, NULL}
 
 static PyMethodDef FUNCTIONS[] = {
-    ENTRY(enlist),     ENTRY(latest_call),    ENTRY(pieces_to_restore),
-    ENTRY(open_piece), ENTRY(read_into),      ENTRY(start_from),
-    ENTRY(tell_step),  ENTRY(stop_numbering), ENTRY(tell_resumed),
-    ENTRY(refuse),     ENTRY(is_due),         ENTRY(count_progress),
-    ENTRY(begin),      ENTRY(is_copying),     ENTRY(await_copy),
-    ENTRY(settle),     ENTRY(skip),           ENTRY(parks),
-    ENTRY(park),       ENTRY(sample),         {0},
+    ENTRY(enlist),
+    ENTRY(latest_call),
+    ENTRY(pieces_to_restore),
+    ENTRY(open_piece),
+    ENTRY(read_into),
+    ENTRY(start_from),
+    ENTRY(tell_step),
+    ENTRY(stop_numbering),
+    ENTRY(session),
+    ENTRY(begin_way),
+    ENTRY(go_on),
+    ENTRY(arrive),
+    ENTRY(leave_way),
+    ENTRY(refuse),
+    ENTRY(is_due),
+    ENTRY(count_progress),
+    ENTRY(begin),
+    ENTRY(is_copying),
+    ENTRY(await_copy),
+    ENTRY(settle),
+    ENTRY(skip),
+    ENTRY(parks),
+    ENTRY(park),
+    ENTRY(sample),
+    {0},
 };
 
 static int set_new(PyObject *module, const char *name, PyObject *value) {
@@ -255,9 +311,23 @@ static int set_new(PyObject *module, const char *name, PyObject *value) {
 }
 
 static int fill_module(PyObject *module) {
-    if (set_new(module, "Tripwire", tripwire_type_new()) < 0 ||
-        PyModule_AddIntConstant(module, "OWN", PIECE_OWN) < 0 ||
-        PyModule_AddIntConstant(module, "SHARED", PIECE_SHARED) < 0)
+    static const struct {
+        const char *name;
+        long value;
+    } NUMBERS[] = {
+        {"OWN", PIECE_OWN},
+        {"SHARED", PIECE_SHARED},
+        {"INSIDE", LEG_INSIDE},
+        {"AFTER", LEG_AFTER},
+        {"AFTER_PASS", LEG_AFTER_PASS},
+        {"ARRIVED", ENDING_ARRIVED},
+        {"FINISHED", ENDING_FINISHED},
+        {"CUT_SHORT", ENDING_CUT_SHORT},
+    };
+    for (size_t i = 0; i < COUNT_OF(NUMBERS); i++)
+        if (PyModule_AddIntConstant(module, NUMBERS[i].name, NUMBERS[i].value) < 0)
+            return -1;
+    if (set_new(module, "Tripwire", tripwire_type_new()) < 0)
         return -1;
     return set_new(module, "FLOATS",
                    Py_BuildValue("{sisisisisisi}", "F64", FLOATS_F64, "F32", FLOATS_F32, "F16", FLOATS_F16,

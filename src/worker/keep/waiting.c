@@ -1,11 +1,15 @@
 #include <Python.h>
 
 #include "worker/keep/link.h"
+#include "worker/keep/repeats.h"
 #include "worker/keep/waiting.h"
 
 #define SLICE (50 * MILLISECOND)
 /* An agent answers at once whether there is state, unless it is stuck. */
 #define ANSWER_PATIENCE (10 * MINUTE)
+#define SAVE_PATIENCE (10 * MINUTE)
+/* A rank that lags further may be waiting for this one. */
+#define PEER_PATIENCE (30 * SECOND)
 
 /* A rank that has shown no progress of its own must not be held to the limit for hangs because of this. */
 void waiting_count_progress(void) {
@@ -54,6 +58,22 @@ static bool restore_is_open(Nanos waited) {
 
 static bool is_parked(Nanos Py_UNUSED(waited)) {
     return copier_parks();
+}
+
+static bool is_saving(Nanos waited) {
+    return waited < SAVE_PATIENCE && repeats_are_under_way(&link_page()->saves);
+}
+
+static bool peers_are_on_the_way(Nanos waited) {
+    return waited < PEER_PATIENCE && !link_page()->keep.orders.have_all_resumed;
+}
+
+int waiting_for_saves(void) {
+    return wait_while(is_saving);
+}
+
+int waiting_for_peers(void) {
+    return wait_while(peers_are_on_the_way);
 }
 
 int waiting_for_restore(void) {

@@ -9,5 +9,11 @@ int waiting_for_copy(Stage goal);
 int waiting_for_restore(void);
 int waiting_while_parked(void);
 
+/* For those that this process writes in the background. */
+int waiting_for_saves(void);
+
+/* Until all of the job's ranks are back at the kept step. */
+int waiting_for_peers(void);
+
 /* For time that keeping costs the rank, which is no hang. */
 void waiting_count_progress(void);

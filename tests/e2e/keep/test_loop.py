@@ -196,51 +196,6 @@ def test_a_resume_is_called_exact_only_if_no_iterator_began_anew(lab, setup, ite
     assert not reason or reason in resumed["reason"]
 
 
-@pytest.mark.torch
-def test_a_plain_outer_loop_is_warned_of_and_spares_the_earlier_checkpoints(lab):
-    train = script(
-        lab,
-        """
-        import torch
-        weight = torch.zeros(1)
-        kept = heeler.keep(weight)
-        for epoch in range(3):
-            for _ in kept.loop(range(4)):
-                die_at(kept.step)
-                weight += 1
-            torch.save(weight, f"epoch{epoch}.pt")
-            torch.save(weight, Path("latest.pt"))
-        print([torch.load(f"{name}.pt").item() for name in ("epoch0", "epoch1", "epoch2", "latest")])
-        """,
-    )
-    job = killed(lab, train, [[11]], "--warm")
-    [resumed] = resumptions(job)
-    assert job.stdout == "[4.0, 8.0, 12.0, 12.0]\n"
-    assert not resumed["exact"] and "earlier passes ran again" in resumed["reason"]
-    assert job.stderr.index("inside a plain loop") < job.stderr.index("SIGKILL")
-    assert not list(lab.folder.glob(".heeler-*"))
-
-
-@pytest.mark.torch
-def test_a_script_that_does_not_come_back_to_its_loop_still_saves(lab):
-    train = script(
-        lab,
-        """
-        import torch
-        kept = heeler.keep({})
-        for epoch in kept.loop(range(1)):
-            torch.save(ATTEMPT, "first.pt")
-            for _ in kept.loop(range(4)):
-                pass
-            torch.save(ATTEMPT, "last.pt")
-            for _ in [] if ATTEMPT else kept.loop(range(5)):
-                die_at(kept.step)
-        print(torch.load("first.pt"), torch.load("last.pt"))
-        """,
-    )
-    assert killed(lab, train, [[7]], "--warm").stdout == "0 1\n"
-
-
 def test_a_range_that_begins_at_the_kept_step_skips_nothing(lab):
     train = script(
         lab,

@@ -1,53 +1,86 @@
-"""Code on the way back to the kept step runs again, with later weights. Its checkpoints must not get them."""
+"""Code on the way back to the kept step runs again, with later weights. Its checkpoints must not get them.
+
+src/worker/keep/way.h sees to that. Python's audit events tell it of files, and this adds the native writers.
+"""
 
 from __future__ import annotations
 
 import contextlib
+import functools
+import importlib
 import os
 import sys
+import time
 from typing import Any
 
-from .problems import warn
+from . import _native
 
-_WRITER = "_open_zipfile_writer"  # torch.save looks it up at each call, however the script imported that.
+# The module, a class in it, the function, and the place of the path among its arguments. Each is looked up at
+# every save, however the script imported the function that it calls.
+_WRITERS = (
+    ("torch.serialization", None, "_open_zipfile_writer", 0),
+    ("torch.jit._script", "RecursiveScriptModule", "save", 1),
+    *(
+        (f"safetensors{backend}", None, "serialize_file", 1)
+        for backend in ("", ".torch", ".numpy", ".flax", ".tensorflow", ".paddle", ".mlx")
+    ),
+)
+_COARSE_CLOCK = 5  # CLOCK_REALTIME_COARSE, by which Linux dates files.
 
 
-class EarlierSaves:
-    """Has torch.save write beside a whole checkpoint, and not over it."""
+class _Announcer:
+    def __init__(self, writer: Any, place: int) -> None:
+        self.writer, self._place = writer, place
 
-    def __init__(self) -> None:
-        self._open_writer: Any = None
-        self._asides: dict[str, str] = {}
+    def __get__(self, instance: object, owner: object) -> Any:
+        return self if instance is None else functools.partial(self, instance)
 
-    def spare(self) -> None:
-        """For each loop on the way, which shows that the saves before it were repeats."""
-        self._settle(are_repeats=True)
-        module = sys.modules.get("torch.serialization")
-        if self._open_writer is None and hasattr(module, _WRITER):
-            self._open_writer = getattr(module, _WRITER)
-            setattr(module, _WRITER, self._open_aside)
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        target = args[self._place] if len(args) > self._place else kwargs.get("filename", kwargs.get("f"))
+        sys.audit("heeler.save", target)
+        return self.writer(*args, **kwargs)
 
-    def end(self, are_repeats: bool) -> None:
-        """They are not if the script has ended without coming back, as after an edit."""
-        if self._open_writer is not None:
-            setattr(sys.modules["torch.serialization"], _WRITER, self._open_writer)
-        self._open_writer = None
-        self._settle(are_repeats)
 
-    def _open_aside(self, target: Any, *args: Any, **kwargs: Any) -> Any:
-        import zipfile
+def _announce_writers(is_on: bool) -> None:
+    for module, kind, name, place in _WRITERS:
+        owner = sys.modules.get(module)
+        owner = getattr(owner, kind, None) if kind else owner
+        writer = getattr(owner, name, None)
+        if writer is not None and is_on != isinstance(writer, _Announcer):
+            setattr(owner, name, _Announcer(writer, place) if is_on else writer.writer)
 
-        if isinstance(target, (str, os.PathLike)) and os.path.isfile(target) and zipfile.is_zipfile(target):
-            warn(
-                "torch.save leaves earlier checkpoints as they are, until the script is back at the kept step"
-            )
-            path = os.path.realpath(target)
-            folder, name = os.path.split(path)
-            target = self._asides[path] = os.path.join(folder, f".heeler-{os.getpid()}-{name}")
-        return self._open_writer(target, *args, **kwargs)
 
-    def _settle(self, are_repeats: bool) -> None:
-        while self._asides:
-            path, aside = self._asides.popitem()
-            with contextlib.suppress(OSError):
-                os.remove(aside) if are_repeats else os.replace(aside, path)
+def _edited_at() -> int:
+    try:
+        return os.stat(sys.modules["__main__"].__file__ or "").st_mtime_ns
+    except (AttributeError, OSError):
+        return 0
+
+
+def file_time() -> int:
+    return time.clock_gettime_ns(_COARSE_CLOCK)
+
+
+def begin(lineage: int, copied_at: int) -> None:
+    # A script may import it only when it first saves.
+    with contextlib.suppress(ImportError):
+        importlib.import_module("safetensors")
+    _native.begin_way(lineage, copied_at, _edited_at())
+    _announce_writers(True)
+
+
+def go_on(leg: int) -> None:
+    _native.go_on(leg)
+    _announce_writers(True)
+
+
+def arrive(ending: int, inexact: str) -> None:
+    try:
+        _native.arrive(ending, inexact.encode(errors="replace"))
+    finally:
+        _announce_writers(False)
+
+
+def leave(ending: int, is_exit: bool) -> None:
+    _native.leave_way(ending, is_exit)
+    _announce_writers(False)

@@ -12,10 +12,9 @@ from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 from ..interruptions import is_the_scripts
-from . import _native
+from . import _native, earlier_saves
 from .belongings import Belongings
 from .copying import Copying
-from .earlier_saves import EarlierSaves
 from .generators import Snapshot, pack
 from .loops import Loop, Loops, counter_around_loop, driver_of_loop
 from .problems import CannotKeepError, RefusedError, warn
@@ -68,7 +67,8 @@ class Keeper(Loops):
         self._steps_before = post.steps_before
         self._way: list[dict[str, Any]] = []  # The marks of the loops that the script has yet to enter again.
         self._inexact: list[str] = []
-        self._earlier_saves = EarlierSaves()
+        # It names the stashes, so that a later job finds one that this job leaves.
+        self._lineage: int = (saved.state if saved else {}).get("lineage", _native.session())
         self._stepper: int | None = None  # The thread that made the last step.
         self._failures = self._rests = 0
         # What cannot be kept is refused now, if it is there already.
@@ -86,7 +86,9 @@ class Keeper(Loops):
         if self._training:
             self._training.watch(self._settle)
         self.is_closed = False
-        atexit.register(self.close)
+        atexit.register(self.close, is_exit=True)
+        if saved is not None:
+            earlier_saves.begin(self._lineage, saved.state.get("time", earlier_saves.file_time()))
 
     def _job_step(self) -> int:
         return self._steps_before + self.step
@@ -94,18 +96,24 @@ class Keeper(Loops):
     def _is_active(self) -> bool:
         return not self.is_closed and _native.latest_call() == self._post.call
 
-    def close(self) -> None:
+    def close(self, is_exit: bool = False) -> None:
         atexit.unregister(self.close)
         if self._training:
             self._training.stop_watching()
         if self._is_active():
             _native.stop_numbering()
             (self._copying.abandon if _native.is_copying() else self._settle)()
-            has_failed = hasattr(sys, "last_value")
-            self._earlier_saves.end(are_repeats=has_failed)
-            if self._way and not has_failed:
-                warn(f"the script did not come back to the loop in which it was at step {self._job_step()}")
+            if self._way:
+                self._leave_way(is_exit)
         self.is_closed, self._way = True, []
+
+    def _leave_way(self, is_exit: bool) -> None:
+        if is_exit and hasattr(sys, "last_value"):
+            return  # The agent puts the saves back, once the other ranks are gone too.
+        has_failed = not is_exit and sys.exc_info()[0] is not None
+        earlier_saves.leave(_native.CUT_SHORT if has_failed else _native.FINISHED, is_exit)
+        if not has_failed:
+            warn(f"the script did not come back to the loop in which it was at step {self._job_step()}")
 
     # Restoring
 
@@ -170,16 +178,15 @@ class Keeper(Loops):
         items = source.seek(loop.taken, state, rewind if is_last else lambda: None)
         self._inexact += source.doubts
         if is_last:
-            self._arrive(but=source.iterable)
+            self._arrive(_native.ARRIVED, but=source.iterable)
             loop.at_turn = self._generators.snapshot()
         else:
             rewind()
         return items
 
-    def _arrive(self, but: object = None) -> None:
+    def _arrive(self, ending: int, but: object = None) -> None:
         """The code on the way here has run again, and may have changed anything."""
         saved, self._saved, self._way = self._saved, None, []
-        self._earlier_saves.end(are_repeats=True)
         assert saved is not None
         if self._training and not self.is_resized:
             self._training.restore_replicas(saved.state["training"])
@@ -189,24 +196,27 @@ class Keeper(Loops):
         self._offered_step = self.step
         for loop in self.open:
             loop.step_at_turn = self.step
-        _native.tell_resumed("; ".join(dict.fromkeys(self._inexact)).encode(errors="replace"))
+        earlier_saves.arrive(ending, "; ".join(dict.fromkeys(self._inexact)))
 
     def _give_up_way(self) -> None:
         self._inexact.append("the script did not come back to the loop in which it was")
-        self._earlier_saves.end(are_repeats=False)
-        self._arrive()
+        self._arrive(_native.FINISHED)
 
     # The script's events
 
     def passes_over(self, loop: Loop) -> bool:
         if not self._way:
             return False
-        self._earlier_saves.spare()
-        if not loop.came_before(self._way[0]):
+        mark = self._way[0]
+        if not loop.came_before(mark):
+            earlier_saves.go_on(_native.INSIDE)
             return False
-        if loop.site == self._way[0]["site"]:
+        is_marked = loop.site == mark["site"]
+        if is_marked:
             self._inexact.append("the code between a loop's earlier passes ran again, with later state")
-        self._generators.restore(self._way[0]["before"])
+        has_passes = is_marked or mark["earlier"].get(loop.site, 0) > 1
+        earlier_saves.go_on(_native.AFTER_PASS if has_passes else _native.AFTER)
+        self._generators.restore(mark["before"])
         return True
 
     def begin_pass(self, loop: Loop) -> Iterator[Any]:
@@ -338,6 +348,8 @@ class Keeper(Loops):
             "rank": self._post.rank,
             "world_size": self._post.world_size,
             "step": self.step,
+            "lineage": self._lineage,
+            "time": earlier_saves.file_time(),
             "things": self._take_things(walk),
             "training": training.take(walk) if training else None,
             "loops": walk.node([loop.mark(loop is loops[-1]) for loop in loops], "loops"),

@@ -1,0 +1,325 @@
+"""Saves that run again on the way back to the kept step leave the earlier checkpoints as they were."""
+
+import json
+import os
+import pickle
+import shutil
+import signal
+import subprocess
+import tempfile
+import textwrap
+from pathlib import Path
+
+import pytest
+from harness import children_of, free_port
+from keep.test_loop import EVERY_STEP, killed, resumptions, script
+
+# Each save has the attempt in it, so that no repeat has the same bytes.
+EPOCHS = """
+import pickle, shutil, tempfile
+
+out = Path(os.environ.get("OUT", "out"))
+out.mkdir(exist_ok=True)
+state = {"weight": 0}
+kept = heeler.keep(state)
+
+def save(path):
+    Path(path).parent.mkdir(exist_ok=True)
+    Path(path).write_bytes(pickle.dumps((state["weight"], ATTEMPT)))
+
+def note_files(name):
+    files = (path for path in out.rglob("*") if not path.is_dir() or path.is_symlink())
+    seen = {
+        str(path.relative_to(out)): os.readlink(path) if path.is_symlink() else path.read_bytes().hex()
+        for path in files
+    }
+    if RANK == 0:
+        with open(f"{name}.jsonl", "a") as notes:
+            print(json.dumps(seen), file=notes)
+
+def train():
+    for _ in kept.loop(range(4)):
+        if ATTEMPT and not hasattr(train, "has_arrived"):
+            train.has_arrived = True
+            note_files("arrived")
+        die_at(kept.step)
+        state["weight"] += 1
+
+if ATTEMPT or kept.resumed:
+    note_files("began")
+"""
+
+
+def epochs(lab, source):
+    return script(lab, EPOCHS + textwrap.dedent(source))
+
+
+def noted(lab, name):
+    return [json.loads(line) for line in (lab.folder / f"{name}.jsonl").read_text().splitlines()]
+
+
+def assert_unchanged(lab):
+    first, *later = noted(lab, "began") + noted(lab, "arrived")
+    assert first and later
+    for each in later:
+        assert each == first
+
+
+def weights(path):
+    return pickle.loads(Path(path).read_bytes())[0]
+
+
+def stashes(folder):
+    return sorted(folder.glob(".heeler-*"))
+
+
+def test_every_way_of_saving_and_rotating(lab):
+    train = epochs(
+        lab,
+        """
+        log, stream = open("train.log", "w"), open("samples.pkl", "wb")
+        Path("config.json").write_text(str(ATTEMPT))
+        Path("stop").unlink(missing_ok=True)
+        Path("stop").touch() if not ATTEMPT else None
+        for epoch in range(5):
+            train()
+            save(out / f"plain{epoch}.pkl")
+            assert pickle.loads((out / f"plain{epoch}.pkl").read_bytes()) == (state["weight"], ATTEMPT)
+            (out / f"scores{epoch}.json").write_text(json.dumps([state, ATTEMPT]))
+            with tempfile.NamedTemporaryFile(dir=out, delete=False) as file:
+                save(file.name)
+            os.replace(file.name, out / "best.pt")
+            save("elsewhere")
+            shutil.move("elsewhere", out / f"moved{epoch}.pt")
+
+            save(out / "tmp/model.pt")
+            (out / "tmp/merges.txt").write_text(str(ATTEMPT))
+            shutil.rmtree(out / f"epoch{epoch}", ignore_errors=True)
+            os.rename(out / "tmp", out / f"epoch{epoch}")
+            shutil.rmtree(out / f"epoch{epoch - 2}", ignore_errors=True)
+            (out / "newest").unlink(missing_ok=True)
+            (out / "newest").symlink_to(f"epoch{epoch}")
+
+            save(out / f"aged/{epoch}.pt")
+            for path in sorted((out / "aged").iterdir(), key=lambda path: path.stat().st_mtime_ns)[:-2]:
+                path.unlink()
+            if (out / "ring.pt").exists():
+                os.replace(out / "ring.pt", out / "ring.old")
+            save(out / "ring.pt")
+            save(out / f"loss-{epoch}-{state['weight']}.pt")
+
+            print(epoch, file=log, flush=True)
+            pickle.dump(epoch, stream)
+            with open("history.csv", "a") as history:
+                history.write(str(epoch))
+        """,
+    )
+    job = killed(lab, train, [[15]])
+    assert_unchanged(lab)
+    out = lab.folder / "out"
+    assert [weights(out / f"plain{epoch}.pkl") for epoch in range(5)] == [4, 8, 12, 16, 20]
+    assert sorted(path.name for path in out.glob("loss*")) == [f"loss-{n}-{4 * n + 4}.pt" for n in range(5)]
+    texts = [(lab.folder / name).read_text() for name in ("train.log", "history.csv", "config.json")]
+    assert texts == ["0\n1\n2\n3\n4\n", "01201234", "1"] and not (lab.folder / "stop").exists()
+    assert (lab.folder / "samples.pkl").stat().st_size == 25 and not stashes(lab.folder)
+    [resumed] = resumptions(job)
+    assert not resumed["exact"] and "earlier passes ran again" in resumed["reason"]
+    assert (
+        job.stderr.index("inside a plain loop") < job.stderr.index("SIGKILL") < job.stderr.index("undid that")
+    )
+
+
+@pytest.mark.torch
+def test_the_libraries_own_saves(lab):
+    train = epochs(
+        lab,
+        """
+        import numpy, torch, torch.distributed.checkpoint as dcp
+        traced = torch.jit.trace(torch.nn.Linear(1, 1), torch.ones(1))
+        for epoch in range(3):
+            train()
+            from safetensors.torch import load_file, save_file
+            tensors = {"weight": torch.tensor([state["weight"], ATTEMPT])}
+            torch.save(tensors, out / f"{epoch}.bin")
+            torch.save(tensors, open(out / f"stream{epoch}.pt", "wb"))
+            save_file(tensors, out / f"{epoch}.safetensors")
+            assert load_file(out / f"{epoch}.safetensors")["weight"][1] == ATTEMPT
+            numpy.save(out / f"{epoch}.npy", tensors["weight"])
+            torch.jit.save(traced, out / f"traced{epoch}")
+            dcp.save(tensors, checkpoint_id=out / f"sharded{epoch}")
+            future = dcp.async_save(tensors, checkpoint_id=out / f"background{epoch}")
+            if not ATTEMPT or epoch != 1:
+                future.result()
+        print(type(torch.serialization._open_zipfile_writer).__name__)
+        """,
+    )
+    assert killed(lab, train, [[11]], "--warm").stdout == "function\n"
+    assert_unchanged(lab)
+    assert len(noted(lab, "began")[0]) == 18 and not stashes(lab.folder)
+
+
+def test_ranks_of_two_nodes_write_one_folder_and_read_each_others_files(lab):
+    train = epochs(
+        lab,
+        """
+        import time
+
+        def meet(name):
+            os.makedirs(f"met{ATTEMPT}", exist_ok=True)
+            open(f"met{ATTEMPT}/{name}.{RANK}.lock", "a").close()
+            while not os.path.exists(f"met{ATTEMPT}/{name}.{1 - RANK}.lock"):
+                time.sleep(0.002)
+
+        meet("began")
+        for epoch in range(4):
+            train()
+            meet(f"trained{epoch}")
+            save(out / "latest.pt")
+            save(out / f"tmp/{RANK}.pt")
+            meet(f"saved{epoch}")
+            if RANK == 0:
+                shutil.rmtree(out / f"epoch{epoch}", ignore_errors=True)
+                os.rename(out / "tmp", out / f"epoch{epoch}")
+            meet(f"renamed{epoch}")
+            if RANK == 1 and ATTEMPT and epoch == 1:
+                time.sleep(0.2)  # A rank that did not wait would have put the files back by then.
+            assert pickle.loads((out / f"epoch{epoch}/0.pt").read_bytes())[1] == ATTEMPT
+        """,
+    )
+    options = *EVERY_STEP, "--max-restarts=1", "--nnodes=2", "--master-port", free_port()
+    env = {"KILLS": "[[11]]", "HEELER_TOKEN": "a secret"}
+    nodes = [lab.start(*options, "--node-rank", rank, train, env=env) for rank in range(2)]
+    assert [node.wait().code for node in nodes] == [0, 0] and nodes[0].report["restarts"] == 1, nodes
+    assert_unchanged(lab)
+    assert not stashes(lab.folder)
+
+
+KILLED_ON_THE_WAY = """
+    for epoch in range(4):
+        train()
+        if epoch == 1 and os.environ.get("WAITS"):
+            save(out / "latest.pt")
+            print("on the way", flush=True)
+            signal.pause()
+        with open(out / "latest.pt", "wb") as file:
+            os.write(file.fileno(), pickle.PROTO + b"\\4")
+            die_at("saving", epoch)
+            pickle.dump((state["weight"], ATTEMPT), file)
+        save(out / f"epoch{epoch}/model.pt")
+        shutil.rmtree(out / f"epoch{epoch - 2}", ignore_errors=True)
+"""
+
+
+def test_the_agent_puts_back_what_a_killed_attempt_saved_over(lab):
+    train = epochs(lab, KILLED_ON_THE_WAY)
+    options = *EVERY_STEP, "--keep-dir", "kept", "--max-restarts", 1, train
+    job = lab.run(*options, env={"KILLS": json.dumps([[15], ["saving", 2]])})
+    assert job.code == 137 and "heeler undid that" in job.stderr, job
+    [stash] = stashes(lab.folder)
+    assert f"{stash}/aside" in job.stderr and os.listdir(stash) == ["aside"]
+    assert [path.name[9:] for path in stash.glob("aside/*")] == ["latest.pt"]
+    assert [weights(lab.folder / f"out/{name}") for name in ("epoch1/model.pt", "latest.pt")] == [8, 12]
+
+    job = lab.run(*options, env={"KILLS": json.dumps([["saving", 1]])})
+    assert job.code == 0 and stashes(lab.folder) == [stash], job
+    assert_unchanged(lab)
+
+
+def test_the_next_job_puts_right_another_file_system_after_the_agent_was_killed(lab):
+    train = epochs(lab, KILLED_ON_THE_WAY)
+    options = *EVERY_STEP, "--keep-dir", "kept", train
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as out:
+        assert lab.run(*options, env={"OUT": out, "KILLS": "[[15]]"}).code == 137
+        job = lab.start(*options, env={"OUT": out, "WAITS": 1})
+        job.wait_for_output("on the way")
+        lab.signal(children_of(job.pid)[0], signal.SIGKILL)
+        job.wait()
+        [pointer] = stashes(lab.folder)[0].iterdir()
+        stash = pointer.resolve()
+        try:
+            assert weights(f"{out}/latest.pt") != 12
+            job = lab.run(*options, env={"OUT": out})
+            assert job.code == 0 and "a lost attempt had saved over" in job.stderr, job
+            first, last = noted(lab, "began")
+            assert first == last and os.listdir(stash) == ["aside"] and not stashes(lab.folder)
+        finally:
+            shutil.rmtree(stash)
+
+
+def test_files_that_the_script_needs_as_it_has_just_written_them(lab):
+    """The failed attempt had gone on into the next epoch, whose data has the same name."""
+    train = script(
+        lab,
+        """
+        kept = heeler.keep({})
+        Path("cache.npy").write_text("new" if ATTEMPT else "old")
+        for epoch in kept.loop(range(3)):
+            Path("order.npy").write_text(str(epoch))
+            die_at(epoch)
+            for _ in kept.loop(range(4)):
+                assert Path("order.npy").read_text() == str(epoch)
+            if not ATTEMPT:
+                os.utime(__file__, (2e9, 2e9))
+        print(Path("cache.npy").read_text())
+        """,
+    )
+    job = killed(lab, train, [[2]])
+    assert job.stdout == "new\n" and resumptions(job)[0]["exact"] and "warning" not in job.stderr
+
+
+def test_a_withdrawn_checkpoint_comes_back_for_the_script_to_remove(lab):
+    train = epochs(
+        lab,
+        """
+        for epoch in range(3):
+            train()
+            save(out / f"{state['weight']}-{epoch}.pt")
+            if epoch:
+                os.remove(before)
+            before = out / f"{state['weight']}-{epoch}.pt"
+        """,
+    )
+    killed(lab, train, [[7]])
+    assert_unchanged(lab)
+    assert sorted(os.listdir(lab.folder / "out")) == ["12-2.pt", "4-0.pt"]
+
+
+@pytest.mark.parametrize(
+    ("ending", "stands"),
+    [
+        ("pass", True),
+        ("os._exit(0)", True),
+        ("heeler.keep()", True),
+        ("sys.exit(3)", False),
+        ("1 / 0", False),
+    ],
+)
+def test_the_last_saves_of_a_script_that_does_not_come_back_stand_if_it_succeeds(lab, ending, stands):
+    train = epochs(
+        lab,
+        f"""
+        save(out / "init.pt")
+        train()
+        save(out / "last.pt")
+        if ATTEMPT:
+            {ending}
+        else:
+            for _ in kept.loop(range(5)):
+                die_at(kept.step)
+                state["weight"] += 1
+        """,
+    )
+    job = lab.run(*EVERY_STEP, "--max-restarts", 1, train, env={"KILLS": "[[7]]"})
+    assert (job.code == 0) == stands and weights(lab.folder / "out/init.pt") == 0, job
+    assert (weights(lab.folder / "out/last.pt") > 4) == stands
+    later = [weights(path) > 4 for path in lab.folder.glob(".heeler-*/aside/*last.pt")]
+    assert later == [True] * (not stands) and (not stands or not stashes(lab.folder))
+
+
+def test_a_file_system_without_hard_links_and_a_rank_without_hooks(lab, unsanitized):
+    source = lab.write("no_links.c", "#include <errno.h>\nint linkat(void) { errno = EPERM; return -1; }")
+    subprocess.run(["cc", "-shared", "-fPIC", "-w", "-o", lab.folder / "no_links.so", source], check=True)
+    lab.environment["LD_PRELOAD"] = str(lab.folder / "no_links.so")
+    killed(lab, epochs(lab, KILLED_ON_THE_WAY), [[15], ["saving", 1]], "--no-hooks")
+    assert_unchanged(lab)
+    assert not stashes(lab.folder)
