@@ -16,6 +16,8 @@ RECIPES = [
         "writes_sparsely_through_aliases",
         "two_optimizers",
         "closure_and_layouts",
+        "buffers_that_are_not_persistent",
+        "gradients_that_are_never_zeroed",
     ),
 ]
 

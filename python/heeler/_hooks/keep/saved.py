@@ -59,7 +59,7 @@ class Saved:
         weights, replicas = set(roles["weights"]), set(roles["replicas"])
         for name, entry in self._own.entries.items():
             matters = name in weights or (
-                entry.size > _LARGE and not name.startswith(("gradients.", "loops."))
+                entry.size > _LARGE and not name.startswith(("gradients.", "loops.", "buffers."))
             )
             if matters and name not in replicas and not self._is_alike(name):
                 raise RefusedError(f"{change}, but {name} differs from rank to rank")

@@ -62,6 +62,13 @@ def _obstacle(local: Any) -> str | None:
     return None
 
 
+def is_ordinary(tensor: Any) -> bool:
+    """Whether it can be kept, and restored in place."""
+    if tensor is None or is_lazy(tensor):
+        return False
+    return not (_obstacle(local_of(tensor)) or local_of(tensor).is_inference())
+
+
 def marks_of(tensors: list[Any]) -> list[object]:
     """They change when a tensor is replaced, or moves to other memory."""
     if any(map(is_lazy, tensors)):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import weakref
 from typing import Any, Protocol
 
 import torch
@@ -10,12 +11,13 @@ import torch
 from .image import Manner
 from .problems import CannotKeepError
 from .rebuild import Rebuild
-from .tensors import summarize
+from .tensors import is_ordinary, summarize
 from .things import Thing
 from .walk import PLAIN, Walk
 
 _WRAPPERS = {"DistributedDataParallel": "module", "DataParallel": "module", "OptimizedModule": "_orig_mod"}
 _EXTRA_STATE = "_extra_state"
+_SMALL_BUFFER = 64 * 1024
 
 
 class Manners(Protocol):
@@ -52,6 +54,25 @@ def has_usual_state(optimizer: object) -> bool:
     return all(getattr(type(optimizer), name) is getattr(torch.optim.Optimizer, name) for name in names)
 
 
+class _UnlistedBuffer:
+    """One that is not persistent, and so in no state_dict. Most are tables that never change."""
+
+    def __init__(self, owner: Any, name: str) -> None:
+        self.owner, self.name = owner, name
+        first = owner._buffers[name]
+        self._first, self._version, self._summary = weakref.ref(first), first._version, summarize(first)
+        # A write through `.data` leaves no trace, so a small one is kept in any case.
+        self.is_state: bool = first.numel() * first.element_size() <= _SMALL_BUFFER
+
+    def live(self) -> Any:
+        """None if it has changed its shape, as a cache does that the module fills by itself."""
+        tensor = self.owner._buffers.get(self.name)
+        if tensor is None or not is_ordinary(tensor) or summarize(tensor) != self._summary:
+            return None
+        self.is_state |= tensor is not self._first() or tensor._version != self._version
+        return tensor
+
+
 class Module(Thing):
     def __init__(self, module: Any, name: str, manners: Manners) -> None:
         super().__init__(module, name, PLAIN)
@@ -64,6 +85,12 @@ class Module(Thing):
         if self.is_sharded:
             module.state_dict()  # A forward pass may have left whole parameters in the place of the shards.
         self.parameters = dict(module.named_parameters())
+        self._unlisted = {
+            f"{prefix}.{key}".lstrip("."): _UnlistedBuffer(part, key)
+            for prefix, part in (() if self.is_sharded else module.named_modules())
+            for key, tensor in part._buffers.items()
+            if key in part._non_persistent_buffers_set and is_ordinary(tensor)
+        }
 
     def _state(self) -> Any:
         if not self.is_sharded:
@@ -100,6 +127,11 @@ class Module(Thing):
                 for key, each in state.items()
                 if key not in tensors
             },
+            "unlisted": {
+                key: [summarize(tensor), walk.node(tensor, f"buffers.{self.name}.{key}")]
+                for key, buffer in self._unlisted.items()
+                if (tensor := buffer.live()) is not None and buffer.is_state
+            },
         }
 
     def _manner(self, tensor: Any) -> Manner:
@@ -114,6 +146,11 @@ class Module(Thing):
                 self._replace(key, state[key])
         if not self.is_sharded:
             self.value.load_state_dict(state, strict=False)
+        for key, (summary, item) in node.get("unlisted", {}).items():
+            buffer = self._unlisted.get(key)
+            if buffer and (live := buffer.live()) is not None and summarize(live) == summary:
+                buffer.is_state = True
+                buffer.owner._buffers[buffer.name] = rebuild.value(item, live, in_place=True)
 
     def _replace(self, key: str, value: Any) -> None:
         """For a buffer that has grown, and for what only load_state_dict would have set."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import weakref
 from collections.abc import Callable
 from operator import attrgetter
 from typing import Any
@@ -14,6 +15,7 @@ from . import torch_things
 from .image import Manner
 from .rebuild import Rebuild
 from .replicas import Replica, find_wrappers
+from .tensors import is_ordinary
 from .things import Names, Stateful, Thing
 from .walk import Walk
 
@@ -40,6 +42,32 @@ def count_steps(optimizers: list[Any], count: Callable[[Any], None]) -> None:
     for optimizer in optimizers:
         optimizer.register_step_pre_hook(_uncompiled(before))
         optimizer.register_step_post_hook(_uncompiled(after))
+
+
+class _Leftover:
+    """Sees whether a gradient that a step has used is still there when the next backward pass adds to it."""
+
+    def __init__(self, optimizer: Any) -> None:
+        self.is_carried = False
+        used = (each for each in _parameters_of(optimizer) if each.requires_grad and is_ordinary(each.grad))
+        parameter = next(used, None)
+        self._hook: Any = None
+        if parameter is not None:
+            self._watch(parameter)
+
+    def _watch(self, parameter: Any) -> None:
+        gradient, version = weakref.ref(parameter.grad), parameter.grad._version
+
+        def look(_: object) -> None:
+            if (left := parameter.grad) is not None:
+                self.is_carried |= left is gradient() and left._version == version
+
+        self._hook = parameter.register_hook(torch.utils.hooks.unserializable_hook(look))
+
+    def stop_watching(self) -> None:
+        if self._hook is not None:
+            self._hook.remove()
+        self._hook = None
 
 
 class Training:
@@ -70,6 +98,8 @@ class Training:
         self.restless: set[int] = set()  # It does so while a copy in the background would read them.
         self._versions: list[int] = []
         self._graph_sizes: dict[int, int] = {}  # As each optimizer ended its last step.
+        self._leftovers: dict[int, _Leftover] = {}
+        self._carries_gradients = False
         self._stepping: object = None
         self._hook: Any = None
 
@@ -113,6 +143,8 @@ class Training:
     def stop_watching(self) -> None:
         if self._hook is not None:
             self._hook.remove()
+        for leftover in self._leftovers.values():
+            leftover.stop_watching()
 
     def _note_writes(self) -> None:
         versions = list(map(_version_of, self._parameters))
@@ -129,6 +161,11 @@ class Training:
         self._versions = list(map(_version_of, self._parameters))
         for replica in self._replicas.values():
             replica.stop_watching()
+        if leftover := self._leftovers.get(id(optimizer)):
+            leftover.stop_watching()
+            self._carries_gradients |= leftover.is_carried
+        else:
+            self._leftovers[id(optimizer)] = _Leftover(optimizer)
 
     def note_loop(self) -> None:
         """For each loop that begins before the first step, by which time the script has wrapped its model."""
@@ -152,6 +189,10 @@ class Training:
         # No forward pass since its optimizer's step means that a gradient is spent. The rest may yet be used.
         done = (each for each in self._optimizers if self._graph_sizes.get(id(each)) == _graph_size())
         spent = {id(parameter) for optimizer in done for parameter in _parameters_of(optimizer)}
+        if self._carries_gradients:
+            spent -= {
+                id(each) for each in self._named.values() if id(each) in spent and is_ordinary(each.grad)
+            }
         pending = {
             name: each.grad for name, each in self._named.items() if id(each) not in spent and each.is_leaf
         }
@@ -159,6 +200,7 @@ class Training:
             "gradients": walk.node(
                 {name: grad for name, grad in pending.items() if grad is not None}, "gradients"
             ),
+            "carries_gradients": self._carries_gradients,
             "frozen": [name for name, each in self._named.items() if not each.requires_grad],
             "replicas": {name: replica.state() for name, replica in self._replicas.items()},
         }
@@ -169,6 +211,7 @@ class Training:
 
     def restore(self, rebuild: Rebuild, state: dict[str, Any], with_gradients: bool) -> None:
         frozen = set(state["frozen"])
+        self._carries_gradients = state.get("carries_gradients", False)
         gradients = rebuild.value(state["gradients"]) if with_gradients else {}
         for name, parameter in self._named.items():
             if parameter.requires_grad == (name in frozen):

@@ -143,6 +143,33 @@ def closure_and_layouts():
     return {**train(model, [optimizer], shuffled(), turn), "phase": torch.view_as_real(phase)}
 
 
+def buffers_that_are_not_persistent():
+    model = small_model()
+    for name, size in (("small", 1), ("large", 20000), ("replaced", 20000)):
+        model.register_buffer(name, torch.ones(size), persistent=False)
+    model.register_forward_hook(
+        lambda _, __, output: output * (model.small[0] + model.large[0] + model.replaced[0])
+    )
+
+    def decay(model):
+        model.small.data.mul_(0.9)
+        model.large.mul_(0.9)
+        model.replaced = model.replaced * 0.9
+
+    return usual(shuffled(), model=model, before=decay)
+
+
+def gradients_that_are_never_zeroed():
+    model = small_model()
+    optimizer = torch.optim.SGD(model.parameters(), 0.01)
+
+    def turn(batch):
+        nn.functional.mse_loss(model(batch[0]), batch[1]).backward()
+        optimizer.step()
+
+    return train(model, [optimizer], shuffled(), turn)
+
+
 def persistent_workers():
     data = torch.utils.data.TensorDataset(torch.randn(24, 8), torch.randn(24, 1))
     return usual(DataLoader(data, 4, shuffle=True, num_workers=1, persistent_workers=True))
