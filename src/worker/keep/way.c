@@ -2,7 +2,6 @@
 
 #include <dirent.h>
 #include <errno.h>
-#include <fcntl.h>
 #include <glob.h>
 #include <inttypes.h>
 #include <stdio.h>
@@ -257,9 +256,9 @@ void way_make_link(const char *path) {
 }
 
 void way_go_on(Leg leg) {
-    for (size_t i = touch_count; i-- > 0 && !touches[i].is_confirmed;) {
-        stash_confirm(touches[i].stash, touches[i].path);
-        touches[i].is_confirmed = true;
+    for (size_t i = touch_count; i > 0 && !touches[i - 1].is_confirmed; i--) {
+        stash_confirm(touches[i - 1].stash, touches[i - 1].path);
+        touches[i - 1].is_confirmed = true;
     }
     situation.leg = leg;
 }
@@ -283,11 +282,10 @@ static void let_stand(const char *written) {
 bool way_stop(void) {
     DIR *descriptors = is_open && touch_count ? opendir("/proc/self/fd") : NULL;
     for (const struct dirent *entry; descriptors && (entry = readdir(descriptors));) {
-        Path target = {0};
+        Path link = path_format("/proc/self/fd/%s", entry->d_name), target = {0};
         struct stat status;
-        if (fstatat(dirfd(descriptors), entry->d_name, &status, AT_SYMLINK_NOFOLLOW) == 0 &&
-            status.st_mode & S_IWUSR &&
-            readlinkat(dirfd(descriptors), entry->d_name, target.text, sizeof target.text - 1) > 0)
+        if (lstat(link.text, &status) == 0 && status.st_mode & S_IWUSR &&
+            readlink(link.text, target.text, sizeof target.text - 1) > 0)
             let_stand(target.text);
     }
     if (descriptors)

@@ -259,7 +259,7 @@ def test_files_that_the_script_needs_as_it_has_just_written_them(lab):
             for _ in kept.loop(range(4)):
                 assert Path("order.npy").read_text() == str(epoch)
             if not ATTEMPT:
-                os.utime(__file__, (2e9, 2e9))
+                os.utime(__file__, (0, os.path.getmtime("cache.npy") + 1))  # An edit.
         print(Path("cache.npy").read_text())
         """,
     )

@@ -69,7 +69,7 @@ class _UnlistedBuffer:
         tensor = self.owner._buffers.get(self.name)
         if tensor is None or not is_ordinary(tensor) or summarize(tensor) != self._summary:
             return None
-        self.is_state |= tensor is not self._first() or tensor._version != self._version
+        self.is_state |= tensor._version != self._version or tensor is not self._first()
         return tensor
 
 

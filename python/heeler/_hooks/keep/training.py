@@ -60,9 +60,10 @@ class _Leftover:
 
         def look(_: object) -> None:
             if (left := parameter.grad) is not None:
-                self.is_carried |= left is gradient() and left._version == version
+                self.is_carried |= left._version == version and left is gradient()
 
-        self._hook = parameter.register_hook(torch.utils.hooks.unserializable_hook(look))
+        hooks: Any = torch.utils.hooks  # torch.save would warn of an unmarked one.
+        self._hook = parameter.register_hook(hooks.unserializable_hook(look))
 
     def stop_watching(self) -> None:
         if self._hook is not None:
