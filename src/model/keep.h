@@ -121,14 +121,15 @@ RECORD(WriteDirective, WRITE_DIRECTIVE_FIELDS);
 #define BARE_DIRECTIVE_FIELDS(VALUE, LINK, _)
 RECORD(BareDirective, BARE_DIRECTIVE_FIELDS);
 
-#define KEEP_DIRECTIVE_CASES(CASE, _)                                                     \
-    CASE(_, KEEP_ASK, AskDirective, ask)             /* what do you hold? */              \
-    CASE(_, KEEP_RESTORE, RestoreDirective, restore) /* the session starts from this */   \
-    CASE(_, KEEP_FETCH, FetchDirective, fetch)                                            \
-    CASE(_, KEEP_ROUND, RoundDirective, round)                                            \
-    CASE(_, KEEP_WRITE, WriteDirective, write)                                            \
-    CASE(_, KEEP_LET_GO, BareDirective, let_go) /* a stop has nothing more to wait for */ \
-    CASE(_, KEEP_REST, BareDirective, rest)     /* the session has no more rounds */
+#define KEEP_DIRECTIVE_CASES(CASE, _)                                                       \
+    CASE(_, KEEP_ASK, AskDirective, ask)             /* what do you hold? */                \
+    CASE(_, KEEP_RESTORE, RestoreDirective, restore) /* the session starts from this */     \
+    CASE(_, KEEP_FETCH, FetchDirective, fetch)                                              \
+    CASE(_, KEEP_ROUND, RoundDirective, round)                                              \
+    CASE(_, KEEP_WRITE, WriteDirective, write)                                              \
+    CASE(_, KEEP_LET_GO, BareDirective, let_go)   /* a stop has nothing more to wait for */ \
+    CASE(_, KEEP_REST, BareDirective, rest)       /* the session has no more rounds */      \
+    CASE(_, KEEP_RESUMED, BareDirective, resumed) /* every rank is back at the kept step */
 UNION(KeepDirective, KEEP_DIRECTIVE_CASES);
 
 #define PIECE_SEAL_FIELDS(VALUE, LINK, _)  \

@@ -15,6 +15,8 @@
 #include "page/evidence.h"
 
 #define KEEP_SLOTS 2
+#define KEEP_STASHES 8
+#define KEEP_STASH_SIZE 1024
 /* A value that no stray write is likely to leave. */
 #define KEEP_ENLISTED UINT32_C(0x4b454550)
 
@@ -52,6 +54,8 @@ typedef struct {
     int32_t restore_witness; /* after a change of size: another old rank's own piece, or else -1 */
     int32_t restore_world_size;
     int64_t restore_step;
+    int64_t session; /* the same for all ranks that start together */
+    _Atomic uint32_t have_all_resumed;
 
     _Atomic uint64_t room[PIECE_KINDS]; /* in each slot */
     _Atomic uint32_t is_off;            /* there is too little memory, and the agent has said so */
@@ -83,6 +87,7 @@ typedef struct {
     _Atomic uint32_t
         refused; /* the state does not fit this job, so no restart can help, and it must stay whole */
     EVIDENCE_TEXT(512) refusal;
+    char stashes[KEEP_STASHES][KEEP_STASH_SIZE]; /* those of page/stash.h that it may have used */
 } KeepAnswers;
 
 typedef struct {

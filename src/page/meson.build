@@ -9,6 +9,8 @@ parts += static_library(
     'file_names.c',
     'page.c',
     'sections_write.c',
+    'stash.c',
+    'tree.c',
     'read/collectives.c',
     'read/entries.c',
     'read/evidence.c',

@@ -133,8 +133,10 @@ static void note_resumed(Leader *leader, const KeepTally *tally) {
     *resumed =
         (Resumption){session->restored.step, session->source, !tally->inexact, text_new(tally->inexact)};
     timeline_note_resumed(&leader->record.timeline, resumed);
-    if (!session->has_resumed)
+    if (!session->has_resumed) {
+        keep_direct_attempt(leader, (KeepDirective){.type = KEEP_RESUMED});
         tell_of_resuming(leader, resumed);
+    }
     session->has_resumed = true;
 }
 
