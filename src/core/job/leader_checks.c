@@ -18,15 +18,11 @@ void checks_admit(Leader *leader, Node *node) {
         order_check(leader, node);
 }
 
-static void leave_out(Leader *leader, const Node *node, int attempt, const char *reason) {
-    record_leave_out(&leader->record, node->host, attempt, reason);
-    leader_publish(leader, JOB_RUNNING, 0, false);
-}
-
 /* The leader's own node exits, and the others go on as after any leader's farewell. */
 static void send_away(Leader *leader, Node *node, const char *reason) {
     leader_note(leader, "%s takes no part: %s", node->host, reason);
-    leave_out(leader, node, leader->attempt + 1, reason);
+    record_leave_out(&leader->record, node->host, leader->attempt + 1, reason);
+    leader_publish(leader, JOB_RUNNING, 0, false);
     if (node->peer != PEER_LOCAL) {
         leader_turn_away(leader, node, reason, EXIT_SUPERVISOR);
     } else if (leader->config->max_nodes == 1) {
@@ -109,12 +105,16 @@ bool checks_hold_back(Leader *leader) {
 }
 
 void checks_note_lineup(Leader *leader) {
+    bool has_news = false;
     for (size_t i = 0; i < leader->roster.count; i++) {
         Node *node = leader->roster.nodes[i];
         if (node->blamed_for && node->blames >= BLAMES_TO_GIVE_WAY && !node->in_attempt && !node->leaving) {
             leader_note(leader, "%s gives way to a spare, since %s", node->host, describe_blame(node));
-            leave_out(leader, node, leader->attempt, describe_blame(node));
+            record_leave_out(&leader->record, node->host, leader->attempt, describe_blame(node));
+            has_news = true;
         }
         node->blamed_for = DUE_TO_NOTHING;
     }
+    if (has_news)
+        leader_publish(leader, JOB_RUNNING, 0, false);
 }
