@@ -20,7 +20,7 @@ Payload *payload_new(const Message *message) {
     value_encode(&payload->bytes, &Message_type, message, LAYOUT_WIRE);
     header = htobe32((uint32_t)(payload->bytes.length - sizeof header));
     memcpy(payload->bytes.data, &header, sizeof header);
-    payload->can_wait = message->type == MESSAGE_REPORT;
+    payload->type = message->type;
     return payload;
 }
 

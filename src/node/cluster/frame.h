@@ -25,7 +25,7 @@ typedef struct {
 typedef struct {
     size_t references;
     Buffer bytes;
-    bool can_wait; /* until the loop's turn ends, since an order often follows it and can share its packet */
+    MessageType type; /* of one that payload_new() made */
 } Payload;
 
 Payload *payload_new(const Message *message);

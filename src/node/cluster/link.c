@@ -11,10 +11,13 @@
 
 #define STRANGER_TIMEOUT (30 * SECOND)
 #define STRANGER_GRACE (2 * SECOND)
+#define CROWD_PATIENCE (2 * SECOND)
 #define CLOSE_TIMEOUT (2 * SECOND)
 #define CLOSE_INTERVAL (2 * MILLISECOND)
 
 enum {
+    CROWD = 32, /* of strangers, which shows that many nodes are joining at once */
+    MOST_LINKS_FOR_PROMPT_NOTES = 3000,
     FIRST_FRAME_LIMIT = 1 << 20,
     OUTBOX_LIMIT = 4 * FRAME_LIMIT,
     READ_SIZE = 64 << 10
@@ -34,7 +37,7 @@ void links_init(Links *links, Loop *loop, const LinkCallbacks *callbacks, void *
 static void link_free(Link *link) {
     Links *links = link->links;
     TAILQ_REMOVE(link->known ? &links->known : &links->strangers, link, entry);
-    links->stranger_count -= !link->known;
+    --*(link->known ? &links->known_count : &links->stranger_count);
     loop_cancel_timer(links->loop, &link->timer);
     loop_unwatch(links->loop, &link->watch);
     fd_close(&link->fd);
@@ -50,6 +53,7 @@ static void make_known(Link *link) {
     link->known = true;
     TAILQ_REMOVE(&links->strangers, link, entry);
     links->stranger_count--;
+    links->known_count++;
     TAILQ_INSERT_TAIL(&links->known, link, entry);
     loop_cancel_timer(links->loop, &link->timer);
 }
@@ -130,6 +134,31 @@ static void send_bytes(Link *link, const Buffer *bytes) {
     flush(link);
 }
 
+/* A packet costs the leader more than anything else that it does for a node. So a message that an order often
+ * follows may wait for it. Returns until when, which is 0 for the end of the loop's turn, or NEVER for one
+ * that does not wait. */
+static Nanos waits_until(const Links *links, MessageType type) {
+    switch (type) {
+    case MESSAGE_REPORT:
+        return 0;
+    case MESSAGE_NOTE: /* consoles come first, unless that would hold the order up noticeably */
+        return links->known_count > MOST_LINKS_FOR_PROMPT_NOTES ? 0 : NEVER;
+    case MESSAGE_WELCOME:
+        return links->stranger_count >= CROWD ? clock_now() + CROWD_PATIENCE : NEVER;
+    default:
+        return NEVER;
+    }
+}
+
+/* Until a link is known, its timer has another use. */
+static void flush_when_due(Link *link, MessageType type) {
+    Nanos due = link->known ? waits_until(link->links, type) : NEVER;
+    if (link->known)
+        loop_set_timer(link->links->loop, &link->timer, due, flush, link);
+    if (due == NEVER)
+        flush(link);
+}
+
 void link_send(Link *link, Payload *payload) {
     if (link->state != LINK_OPEN)
         return;
@@ -139,10 +168,7 @@ void link_send(Link *link, Payload *payload) {
         end_later(link, "it has left 256 MiB of messages unread");
     } else {
         outbox_add(&link->outbox, payload, &link->handshake.sending);
-        if (payload->can_wait && link->known)
-            loop_set_timer(link->links->loop, &link->timer, 0, flush, link);
-        else
-            flush(link);
+        flush_when_due(link, payload->type);
     }
 }
 

@@ -27,6 +27,7 @@ typedef struct {
     LinkList strangers; /* links that have brought no message yet, oldest first */
     size_t stranger_count;
     LinkList known;
+    size_t known_count;
     Memo memo;
 } Links;
 

@@ -124,6 +124,29 @@ TEST(a_report_arrives_in_its_turn_whether_or_not_a_message_follows) {
     assert_int_equal(received_length(&member, 20), 3);
 }
 
+TEST(a_welcome_in_a_crowd_arrives_in_its_turn_whether_or_not_an_order_follows) {
+    AddressList port;
+    assert_true(address_parse("127.0.0.1", member.config.port, &port));
+    int crowd[40];
+    for (size_t i = 0; i < COUNT_OF(crowd); i++) {
+        crowd[i] = socket(AF_INET, SOCK_STREAM, 0);
+        assert_int_equal(connect(crowd[i], &port.items[0].any, address_size(&port.items[0])), 0);
+    }
+    /* It is accepted after them. */
+    member.connected = false;
+    cluster_dial(member.cluster);
+    RUN_UNTIL(member.connected)
+    introduce_member();
+    cluster_send(leader.cluster, leader.peer, &(Message){.type = MESSAGE_WELCOME});
+    send_text(&leader, leader.peer, 3);
+    cluster_send(leader.cluster, leader.peer, &(Message){.type = MESSAGE_WELCOME});
+    RUN_UNTIL(member.notes.count >= 2)
+    assert_int_equal(received_length(&member, 1), 3);
+    RUN_UNTIL(member.notes.count == 3)
+    for (size_t i = 0; i < COUNT_OF(crowd); i++)
+        close(crowd[i]);
+}
+
 TEST(a_last_message_arrives_though_its_sender_has_input_unread) {
     introduce_member();
     send_text(&member, PEER_LEADER, 5);
@@ -174,6 +197,9 @@ int main(void) {
                                         close_ends),
         cmocka_unit_test_setup_teardown(a_report_arrives_in_its_turn_whether_or_not_a_message_follows,
                                         connect_ends, close_ends),
+        cmocka_unit_test_setup_teardown(
+            a_welcome_in_a_crowd_arrives_in_its_turn_whether_or_not_an_order_follows, connect_ends,
+            close_ends),
         cmocka_unit_test_setup_teardown(a_last_message_arrives_though_its_sender_has_input_unread,
                                         connect_ends, close_ends),
         cmocka_unit_test_setup_teardown(a_member_that_calls_again_is_a_new_peer, connect_ends, close_ends),
