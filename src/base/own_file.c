@@ -81,25 +81,25 @@ int own_file_check(const char *path, OwnFileTest *is_own) {
     return target ? check_target(target, is_own) : 0;
 }
 
-static int write_and_close(int fd, const Buffer *text) {
-    int result = fd_write_all(fd, text->data, text->length);
+static int write_and_close(int fd, OwnFileWriter *writer, const void *content) {
+    int result = writer(fd, content);
     /* NFS reports a full disk at close. */
     return close(fd) < 0 && result == 0 ? -errno : result;
 }
 
-static int append(const char *path, const Buffer *text) {
+static int append(const char *path, OwnFileWriter *writer, const void *content) {
     /* Opened again, a file would have a position of its own, and later output would land on the text. */
     int console = own_file_console(path);
     if (console >= 0)
-        return fd_write_all(console, text->data, text->length);
+        return writer(console, content);
     int fd = descriptor_open(AT_FDCWD, path, O_WRONLY | O_APPEND);
-    return fd < 0 ? -errno : write_and_close(fd, text);
+    return fd < 0 ? -errno : write_and_close(fd, writer, content);
 }
 
-int own_file_write(const char *path, OwnFileTest *is_own, const Buffer *text) {
+int own_file_write_by(const char *path, OwnFileTest *is_own, OwnFileWriter *writer, const void *content) {
     AUTO_FREE char *target = find_target(path);
     if (!target)
-        return append(path, text);
+        return append(path, writer, content);
     /* A pid alone could clash with another node's on a shared file system. */
     unsigned salt = 0;
     (void)!getrandom(&salt, sizeof salt, GRND_NONBLOCK);
@@ -108,7 +108,7 @@ int own_file_write(const char *path, OwnFileTest *is_own, const Buffer *text) {
     int fd = descriptor_create_private(temporary);
     if (fd < 0)
         return -errno;
-    int result = write_and_close(fd, text);
+    int result = write_and_close(fd, writer, content);
     /* At the last moment, since the job may be writing there too. */
     if (result == 0)
         result = check_target(target, is_own);
@@ -117,6 +117,15 @@ int own_file_write(const char *path, OwnFileTest *is_own, const Buffer *text) {
     if (result < 0)
         unlink(temporary);
     return result;
+}
+
+static int write_text(int fd, const void *content) {
+    const Buffer *text = content;
+    return fd_write_all(fd, text->data, text->length);
+}
+
+int own_file_write(const char *path, OwnFileTest *is_own, const Buffer *text) {
+    return own_file_write_by(path, is_own, write_text, text);
 }
 
 void own_file_remove(const char *path, OwnFileTest *is_own) {

@@ -21,6 +21,10 @@ int own_file_check(const char *path, OwnFileTest *is_own);
  * followed, and stay. Returns -EEXIST as above. */
 int own_file_write(const char *path, OwnFileTest *is_own, const Buffer *text);
 
+/* The same, for a text that is made as it is written. The writer returns 0 or a negative errno. */
+typedef int OwnFileWriter(int fd, const void *content);
+int own_file_write_by(const char *path, OwnFileTest *is_own, OwnFileWriter *writer, const void *content);
+
 void own_file_remove(const char *path, OwnFileTest *is_own);
 
 /* The words for what these return. */

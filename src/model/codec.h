@@ -22,6 +22,11 @@ static inline void model_encode(Buffer *out, const void *record, JsonLayout layo
     value_encode(out, model_type(record), record, layout);
 }
 
+/* For a large job's report, whose whole text would take as much memory again. */
+typedef void PieceTaker(void *context, const char *bytes, size_t length);
+void value_encode_in_pieces(const Type *type, const void *value, JsonLayout layout, PieceTaker *take,
+                            void *context);
+
 /* The length that value_encode() would add. */
 size_t value_encoded_size(const Type *type, const void *value, JsonLayout layout);
 

@@ -10,13 +10,16 @@
 /* Of a list that folds. Beyond that nobody reads the items one by one, and half of the text would be blanks.
  */
 #define MOST_ITEMS_SPREAD_OUT 256
+#define PIECE_SIZE ((size_t)256 << 10)
 
 typedef struct {
     Buffer *out;
     JsonLayout layout;
     size_t indent; /* for each level; 0 puts all on one line */
     size_t depth;
-    bool is_empty; /* the innermost list or object, so far */
+    bool is_empty;    /* the innermost list or object, so far */
+    PieceTaker *take; /* NULL where `out` keeps the whole text */
+    void *context;
 } Encoder;
 
 /* `like` is the value's counterpart in a list that folds, or NULL. */
@@ -187,6 +190,11 @@ static void encode_union(Encoder *encoder, const Field *chosen, const void *valu
     encode_fields(encoder, chosen->type, field_at(chosen, value), 0, NULL);
 }
 
+static void hand_over(Encoder *encoder) {
+    encoder->take(encoder->context, encoder->out->data, encoder->out->length);
+    encoder->out->length = 0;
+}
+
 static void encode_list(Encoder *encoder, const Type *type, const AnyList *list, const AnyList *like) {
     open_with(encoder, "[");
     size_t indent = encoder->indent;
@@ -196,6 +204,8 @@ static void encode_list(Encoder *encoder, const Type *type, const AnyList *list,
         encode_needed(encoder, type->item, item_at(type, list, i),
                       encoder->layout == LAYOUT_WIRE ? counterpart_of_item(type, list, i, like) : NULL);
         encoder->indent = indent;
+        if (encoder->take && encoder->out->length >= PIECE_SIZE)
+            hand_over(encoder);
     }
     close_with(encoder, "]");
 }
@@ -298,13 +308,30 @@ static void encode(Encoder *encoder, const Type *type, const void *value, const 
     }
 }
 
+static size_t indent_of(JsonLayout layout) {
+    return layout == LAYOUT_WIDE ? 2 : layout == LAYOUT_NARROW;
+}
+
 void value_encode(Buffer *out, const Type *type, const void *value, JsonLayout layout) {
-    size_t indent = layout == LAYOUT_WIDE ? 2 : layout == LAYOUT_NARROW;
-    encode(&(Encoder){.out = out, .layout = layout, .indent = indent}, type, value, NULL);
+    encode(&(Encoder){.out = out, .layout = layout, .indent = indent_of(layout)}, type, value, NULL);
+}
+
+void value_encode_in_pieces(const Type *type, const void *value, JsonLayout layout, PieceTaker *take,
+                            void *context) {
+    AUTO_BUFFER Buffer piece = {0};
+    Encoder encoder = {
+        .out = &piece, .layout = layout, .indent = indent_of(layout), .take = take, .context = context};
+    encode(&encoder, type, value, NULL);
+    hand_over(&encoder);
+}
+
+static void add_length(void *context, const char *bytes, size_t length) {
+    (void)bytes;
+    *(size_t *)context += length;
 }
 
 size_t value_encoded_size(const Type *type, const void *value, JsonLayout layout) {
-    AUTO_BUFFER Buffer text = {0};
-    value_encode(&text, type, value, layout);
-    return text.length;
+    size_t size = 0;
+    value_encode_in_pieces(type, value, layout, add_length, &size);
+    return size;
 }

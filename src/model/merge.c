@@ -8,6 +8,14 @@
 /* Points the link at a copy of its record, which may then be changed. */
 #define UNSHARE(link) MODEL_REPLACE(link, model_copy(link))
 
+#define RANKS_IN_ENTRY 32U
+
+/* So that sorting need not reach into the records, which in a large job are in no cache. */
+typedef struct {
+    int number;
+    SeenRank *rank;
+} NumberedRank;
+
 typedef struct {
     Snapshot *merged;
     Map by_hash;        /* indexes into its `stacks` */
@@ -200,8 +208,16 @@ static const Snapshot *find_usual(const SnapshotList *parts) {
     return usual;
 }
 
+/* Whether this is the rank's first claim. Each entry has a bit for each of several ranks. */
+static bool claim(Map *claims, int rank) {
+    unsigned first = (unsigned)rank / RANKS_IN_ENTRY;
+    Count *bits = map_entry(claims, KEY_OF(first)), before = *bits;
+    *bits |= (Count)1 << (unsigned)rank % RANKS_IN_ENTRY;
+    return *bits != before;
+}
+
 static int compare_ranks(const void *left, const void *right) {
-    return (*(SeenRank *const *)left)->rank - (*(SeenRank *const *)right)->rank;
+    return ((const NumberedRank *)left)->number - ((const NumberedRank *)right)->number;
 }
 
 Snapshot *snapshot_merge(const SnapshotList *parts) {
@@ -211,7 +227,8 @@ Snapshot *snapshot_merge(const SnapshotList *parts) {
                      .by_hash.type = &Natural_type,
                      .routes.type = &Natural_type,
                      .listings.type = &Flag_type};
-    AUTO_MAP Map claims = {.type = &Natural_type};
+    AUTO_MAP Map claims = {.type = &Count_type};
+    LIST_OF(NumberedRank) ranks = {0};
     const Snapshot *in_hand = find_usual(parts);
     take_places(&merger, in_hand);
     FOR_EACH (part, *parts) {
@@ -220,13 +237,16 @@ Snapshot *snapshot_merge(const SnapshotList *parts) {
             take_places(&merger, part);
         in_hand = part;
         FOR_EACH (rank, part->ranks)
-            if (++*(int *)map_entry(&claims, KEY_OF(rank->rank)) == 1)
-                LIST_ADD(merged->ranks, settled_rank(&merger, rank));
+            if (claim(&claims, rank->rank))
+                LIST_ADD(ranks, {rank->rank, settled_rank(&merger, rank)});
     }
     numbers_release(&merger.renumbered);
     numbers_release(&merger.new_routes);
-    if (merged->ranks.count > 1)
-        qsort(merged->ranks.items, merged->ranks.count, sizeof(SeenRank *), compare_ranks);
+    if (ranks.count > 1)
+        qsort(ranks.items, ranks.count, sizeof *ranks.items, compare_ranks);
+    FOR_EACH (numbered, ranks)
+        LIST_ADD(merged->ranks, numbered.rank);
+    free(ranks.items);
     map_clear(&merger.by_hash);
     map_clear(&merger.routes);
     map_clear(&merger.listings);

@@ -34,13 +34,20 @@ void *model_add_reference(const void *record) {
     return (void *)record;
 }
 
-void model_borrow(void *record, const void *lender, uint64_t fields) {
-    const Type *type = model_type(record);
+/* Those with a bit in `fields`. They lie in order, so neighbours are copied together. */
+static void copy_fields(const Type *type, void *to, const void *from, uint64_t fields) {
     for (size_t i = 0; i < type->count; i++) {
-        const Field *field = &type->fields[i];
-        if (fields >> i & 1)
-            memcpy(field_at(field, record), field_at(field, lender), field->type->size);
+        size_t start = type->fields[i].offset, first = i;
+        while (i < type->count && fields >> i & 1)
+            i++;
+        size_t end = i < type->count ? type->fields[i].offset : type->size;
+        if (i > first)
+            memcpy((char *)to + start, (const char *)from + start, end - start);
     }
+}
+
+void model_borrow(void *record, const void *lender, uint64_t fields) {
+    copy_fields(model_type(record), record, lender, fields);
     header_of(record)->lender = model_add_reference(lender);
     header_of(record)->borrowed = fields;
 }
@@ -50,9 +57,8 @@ void model_unref(const void *record) {
         return;
     Header *header = header_of(record);
     const Type *type = header->type;
-    for (size_t i = 0; header->lender && i < type->count; i++)
-        if (header->borrowed >> i & 1)
-            memset(field_at(&type->fields[i], record), 0, type->fields[i].type->size);
+    if (header->lender)
+        copy_fields(type, (void *)record, MODEL_EMPTY, header->borrowed);
     value_release(type, (void *)record);
     model_unref(header->lender);
     free(header);

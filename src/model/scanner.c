@@ -92,23 +92,27 @@ static bool is_next(const Scanner *scanner, char one, char other) {
     return scanner->at < scanner->end && (*scanner->at == one || *scanner->at == other);
 }
 
-static bool take_digits(Scanner *scanner) {
-    const char *first = scanner->at;
-    while (scanner->at < scanner->end && is_digit(*scanner->at))
-        scanner->at++;
-    return scanner->at > first || give_up(scanner);
+/* A number that is too large wraps around. */
+static bool take_digits(Scanner *scanner, uint64_t *number) {
+    const char *first = scanner->at, *at = first;
+    uint64_t sum = 0;
+    for (; at < scanner->end && is_digit(*at); at++)
+        sum = sum * 10 + (uint64_t)(*at - '0');
+    scanner->at = at;
+    *number = sum;
+    return at > first || give_up(scanner);
 }
 
 /* The scanner stands after the whole part of the number that begins at `first`. */
 static bool finish_real(Scanner *scanner, const char *first, Numeral *number) {
     if (*scanner->at == '.') {
         scanner->at++;
-        take_digits(scanner);
+        take_digits(scanner, &(uint64_t){0});
     }
     if (is_next(scanner, 'e', 'E')) {
         scanner->at++;
         scanner->at += is_next(scanner, '+', '-');
-        take_digits(scanner);
+        take_digits(scanner, &(uint64_t){0});
     }
     if (scanner->broken_at)
         return false;
@@ -126,16 +130,14 @@ bool scan_number(Scanner *scanner, Numeral *number) {
         return false;
     const char *first = scanner->at;
     const char *digits = scanner->at += mark == '-';
+    uint64_t size = 0;
     if (is_next(scanner, '0', '0'))
         scanner->at++;
-    else if (!take_digits(scanner))
+    else if (!take_digits(scanner, &size))
         return false;
     if (is_next(scanner, '.', '.') || is_next(scanner, 'e', 'E'))
         return finish_real(scanner, first, number);
 
-    uint64_t size = 0;
-    for (const char *at = digits; at < scanner->at; at++)
-        size = size * 10 + (uint64_t)(*at - '0');
     if (scanner->at - digits > (int)strlen("9223372036854775807") ||
         size > (uint64_t)INT64_MAX + (mark == '-')) {
         scanner->at = first;

@@ -27,9 +27,22 @@ static const Incident *first_incident(const Report *report) {
     return LIST_AT(report->incidents, 0);
 }
 
-static void append_report(Buffer *text, const Report *report) {
-    model_encode(text, report, LAYOUT_NARROW);
-    buffer_append_text(text, "\n");
+typedef struct {
+    int fd;
+    int result;
+} Destination;
+
+static void write_piece(void *context, const char *bytes, size_t length) {
+    Destination *destination = context;
+    if (destination->result == 0)
+        destination->result = fd_write_all(destination->fd, bytes, length);
+}
+
+static int write_report(int fd, const void *report) {
+    Destination destination = {.fd = fd};
+    value_encode_in_pieces(&Report_type, report, LAYOUT_NARROW, write_piece, &destination);
+    write_piece(&destination, "\n", 1);
+    return destination.result;
 }
 
 static char *latest_path(const AgentConfig *config) {
@@ -41,11 +54,11 @@ static char *latest_path(const AgentConfig *config) {
 
 /* These run on the thread. */
 
-static void save(ReportPlace *place, mode_t folder_mode, OwnFileTest *is_own, const Buffer *text) {
+static void save(ReportPlace *place, mode_t folder_mode, OwnFileTest *is_own, const Report *report) {
     AUTO_FREE char *copy = xstrdup(place->path);
     place->result = directory_create(dirname(copy), folder_mode);
     if (place->result == 0)
-        place->result = own_file_write(place->path, is_own, text);
+        place->result = own_file_write_by(place->path, is_own, write_report, report);
     /* On a full disk an earlier job's would stay, and be taken for this one's. */
     if (place->result < 0 && !place->is_written)
         own_file_remove(place->path, report_is_own);
@@ -55,15 +68,13 @@ static void save(ReportPlace *place, mode_t folder_mode, OwnFileTest *is_own, co
 static void write_files(void *context) {
     ReportFile *file = context;
     ReportPlaces *places = &file->targets;
-    AUTO_BUFFER Buffer text = {0};
-    append_report(&text, file->writing);
     if (places->own.path)
-        save(&places->own, 0777, report_may_replace, &text);
+        save(&places->own, 0777, report_may_replace, file->writing);
     /* The name stays free until there is something to tell, in case the script wants it. An empty file there
      * may be one that the script has only just opened. */
     if (places->latest.path &&
         (is_final(file->writing) || first_incident(file->writing) || access(places->latest.path, F_OK) == 0))
-        save(&places->latest, 0777, report_is_own, &text);
+        save(&places->latest, 0777, report_is_own, file->writing);
     /* For `heeler report`. A job with no incident only keeps an earlier job's report from seeming the newest.
      */
     if (places->own.path && places->own.result == 0 && !file->is_stream &&
@@ -73,7 +84,7 @@ static void write_files(void *context) {
         (file->config->report_path && places->own.result == 0 && !places->state.is_written))
         return;
     bool is_new = !places->state.is_written;
-    save(&places->state, 0700, report_may_replace, &text);
+    save(&places->state, 0700, report_may_replace, file->writing);
     if (is_new)
         state_folder_prune(places->state.path);
 }
@@ -142,7 +153,8 @@ static void name_state_report(ReportFile *file, const Incident *incident) {
 /* Through the console's queue, so that it follows the workers' output and splits none of their lines. */
 static void print_report(const ReportFile *file) {
     AUTO_BUFFER Buffer text = {0};
-    append_report(&text, file->latest);
+    model_encode(&text, file->latest, LAYOUT_NARROW);
+    buffer_append_text(&text, "\n");
     if (file->console == STDOUT_FILENO)
         output_print(file->output, text.data);
     else
@@ -210,9 +222,7 @@ static void save_as_failed(const char *path, OwnFileTest *is_own, Report *report
         return;
     report->outcome = JOB_FAILED;
     SET_KNOWN(report->exit_code, exit_code);
-    AUTO_BUFFER Buffer text = {0};
-    append_report(&text, report);
-    (void)own_file_write(path, is_own, &text);
+    (void)own_file_write_by(path, is_own, write_report, report);
 }
 
 void report_file_mark_failed(const AgentConfig *config, const char *told, int exit_code) {

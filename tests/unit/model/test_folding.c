@@ -124,6 +124,34 @@ TEST(a_large_jobs_ranks_take_a_line_each) {
     assert_true(value_equal(&Snapshot_type, job, back));
 }
 
+static void take_piece(void *context, const char *bytes, size_t length) {
+    assert_true(length < 300000);
+    buffer_append(context, bytes, length);
+}
+
+TEST(a_large_job_is_merged_in_order_and_written_in_small_pieces) {
+    const int size = 10000;
+    AUTO(SnapshotList_release) SnapshotList parts = {0};
+    for (int node = 0; node < 2; node++) {
+        LIST_ADD(parts, MODEL_NEW(Snapshot));
+        for (int i = 0; i < size; i++) {
+            SeenRank *rank = MODEL_NEW(SeenRank);
+            *rank = (SeenRank){.rank = i * 37 % size, .node = {true, node}};
+            LIST_ADD(parts.items[node]->ranks, rank);
+        }
+    }
+    AUTO_MODEL Snapshot *job = snapshot_merge(&parts);
+    assert_int_equal(job->ranks.count, size);
+    for (int i = 0; i < size; i++)
+        assert_true(job->ranks.items[i]->rank == i && job->ranks.items[i]->node.value == 0);
+
+    AUTO_FREE char *whole = encoded(job, LAYOUT_NARROW);
+    AUTO_BUFFER Buffer pieces = {0};
+    value_encode_in_pieces(&Snapshot_type, job, LAYOUT_NARROW, take_piece, &pieces);
+    assert_true(pieces.length > 900000 && text_equal(pieces.data, whole));
+    assert_int_equal(value_encoded_size(&Snapshot_type, job, LAYOUT_NARROW), pieces.length);
+}
+
 TEST(a_map_finds_every_key_and_keeps_their_order) {
     AUTO_MAP Map map = {.type = &Int_type};
     for (int key = 0; key < 5000; key++) {
@@ -144,6 +172,7 @@ int main(void) {
         cmocka_unit_test(a_fold_needs_a_counterpart_so_a_short_text_stands_for_little),
         cmocka_unit_test(nodes_share_their_stacks_and_the_usual_ranks_are_merged_without_copies),
         cmocka_unit_test(a_large_jobs_ranks_take_a_line_each),
+        cmocka_unit_test(a_large_job_is_merged_in_order_and_written_in_small_pieces),
         cmocka_unit_test(a_map_finds_every_key_and_keeps_their_order),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
