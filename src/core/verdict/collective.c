@@ -52,10 +52,7 @@ int64_t rank_last_ended(const Rank *rank, const SeenGroup *group) {
 }
 
 static const Collective *oldest_unfinished(const Rank *rank) {
-    FOR_EACH (collective, rank->seen->collectives)
-        if (!collective->finished)
-            return collective;
-    return NULL;
+    return LIST_AT(rank->seen->collectives, rank->ended);
 }
 
 Nanos rank_oldest_collective(const Rank *rank) {

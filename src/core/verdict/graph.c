@@ -7,11 +7,12 @@
 
 Wait *wait_enter(WaitGraph *graph, const Rank *rank, const WaitKind *kind, const char *key_format, ...) {
     AUTO_BUFFER Buffer key = {0};
+    buffer_append(&key, (const void *)&kind, sizeof(const WaitKind *));
     va_list arguments;
     va_start(arguments, key_format);
     buffer_vprintf(&key, key_format, arguments);
     va_end(arguments);
-    int index = ledger_number(&graph->indexes, "%p %s", (const void *)kind, buffer_text(&key));
+    int index = ledger_number_of(&graph->indexes, (Key){key.data, key.length});
     if (!graph->waits || (size_t)index == graph->count) {
         graph->waits = xgrow(graph->waits, &graph->capacity, graph->count + 1, sizeof *graph->waits);
         graph->waits[graph->count++] = (Wait){.kind = kind};

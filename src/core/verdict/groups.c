@@ -77,11 +77,12 @@ RankGroupList groups_describe(const Finding *finding) {
     AUTO_SIDES Sides sides = {0};
     AUTO_BUFFER Buffer key = {0};
     for (int i = 0; i < scene->size; i++) {
+        const int marks[] = {rank_shown_stack(&scene->ranks[i])->look,
+                             numbers_contain(&finding->culprits, i)};
         buffer_consume(&key, key.length);
-        buffer_printf(&key, "%d %d ", rank_shown_stack(&scene->ranks[i])->look,
-                      numbers_contain(&finding->culprits, i));
+        buffer_append(&key, marks, sizeof marks);
         append_state(&key, graph, &scene->ranks[i]);
-        sides_add(&sides, key.data, i);
+        sides_add_by_key(&sides, (Key){key.data, key.length}, i);
     }
     AUTO_FREE Group *groups = xcalloc(sides.count + 1, sizeof *groups);
     for (size_t i = 0; i < sides.count; i++)

@@ -150,6 +150,8 @@ static void read_rank(const Scene *scene, Rank *rank, const SeenRank *seen) {
         rank->uses_device |= backend_is_asynchronous(group->backend);
         rank->has_unended |= group->ends_unknown;
     }
+    while (rank->ended < seen->collectives.count && seen->collectives.items[rank->ended]->finished)
+        rank->ended++;
     const SeenProcess *owner = rank->exit ? NULL : find_owner(seen);
     if (!owner)
         return;

@@ -49,6 +49,7 @@ typedef struct {
     Spot main;
     Spot focus;          /* the thread that `main` is waiting for, or `main` itself */
     const Stack *issued; /* the line of its oldest unfinished operation on a device, or NULL */
+    size_t ended;        /* how many of its collectives come before the first that has not finished */
     Fault fault;
     bool has_left; /* it has ended, is ending, or has given up its groups */
     bool stopped;

@@ -2,7 +2,8 @@
 
 #include "base/alloc.h"
 
-static void add_to_side(Sides *sides, size_t index, int rank) {
+void sides_add_by_key(Sides *sides, Key key, int rank) {
+    size_t index = (size_t)ledger_number_of(&sides->by_key, key);
     if (index == sides->count) {
         sides->sides = xgrow(sides->sides, &sides->capacity, index + 1, sizeof *sides->sides);
         sides->sides[sides->count++] = (Numbers){0};
@@ -11,11 +12,11 @@ static void add_to_side(Sides *sides, size_t index, int rank) {
 }
 
 void sides_add(Sides *sides, const char *key, int rank) {
-    add_to_side(sides, (size_t)ledger_number(&sides->by_key, "%s", key), rank);
+    sides_add_by_key(sides, key_of_text(key), rank);
 }
 
 void sides_add_by_id(Sides *sides, int id, int rank) {
-    add_to_side(sides, (size_t)ledger_number(&sides->by_key, "%d", id), rank);
+    sides_add_by_key(sides, KEY_OF(id), rank);
 }
 
 void sides_release(Sides *sides) {

@@ -14,6 +14,7 @@ typedef struct {
 #define AUTO_SIDES AUTO(sides_release)
 
 void sides_add(Sides *sides, const char *key, int rank);
+void sides_add_by_key(Sides *sides, Key key, int rank);
 void sides_add_by_id(Sides *sides, int id, int rank);
 void sides_release(Sides *sides);
 

@@ -61,6 +61,7 @@ static void mark_rank(Scene *scene, Comparison *comparison, Rank *rank) {
         own = own ? own : scene_amend_rank(scene, rank);
         MODEL_REPLACE(own->collectives.items[i], model_copy(collective));
         own->collectives.items[i]->finished = false;
+        rank->ended = MIN(rank->ended, i);
     }
 }
 

@@ -49,7 +49,10 @@ static bool enter_if_left_behind(WaitGraph *graph, const Rank *rank) {
 
 static void enter_open(WaitGraph *graph, const Rank *rank) {
     const SeenGroup *previous = NULL;
-    FOR_EACH (collective, rank->seen->collectives) {
+    const CollectiveList *collectives = &rank->seen->collectives;
+    /* The last may be open though it has finished. */
+    for (size_t i = MIN(rank->ended, collectives->count - 1); i < collectives->count; i++) {
+        const Collective *collective = collectives->items[i];
         const SeenGroup *group =
             collective_is_open(rank, collective) ? rank_group(rank, collective->group) : NULL;
         if (!group || group == previous)
