@@ -27,6 +27,7 @@
 #define STARTUP_TICK (100 * MILLISECOND)
 #define STARTUP_TICKS_FOR (2 * MINUTE)
 #define TICK_LATENESS (200 * MILLISECOND)
+#define LIMIT_SEARCH_GAP (15 * SECOND)
 #define REPORT_PATIENCE (2 * MINUTE)
 #define QUIET_WAIT (5 * SECOND)
 
@@ -60,6 +61,8 @@ typedef struct {
     Machines *machines;
 
     Timer tick;
+    bool has_memory_limit;
+    Nanos next_limit_search;
     bool warned_of_probe;
     bool left_survivors;
     int commands_code; /* of a watched command that ended by itself once heeler was told to stop, or -1 */
@@ -73,6 +76,17 @@ static bool wants_fine_grain(const Agent *agent, const Sample *sample) {
            (ranks->order->node_rank == 0 || !job_calm_gap(&agent->config->job));
 }
 
+/* Running out may kill this process too, and then only the other nodes can tell of it. Looking for a limit
+ * reads files of each cgroup above this one, so where there is none it is seldom done. */
+static MemoryGauge *gauge_memory(Agent *agent) {
+    if (!agent->has_memory_limit && clock_now() < agent->next_limit_search)
+        return NULL;
+    MemoryGauge *gauge = oom_gauge_under("");
+    agent->has_memory_limit |= gauge != NULL;
+    agent->next_limit_search = clock_now() + LIMIT_SEARCH_GAP;
+    return gauge;
+}
+
 static void on_tick(void *context) {
     Agent *agent = context;
     Nanos gap = job_pulse_gap(&agent->config->job);
@@ -84,9 +98,8 @@ static void on_tick(void *context) {
     if (agent->clock.suspended || agent->exit_code >= 0)
         return;
 
-    /* Running out may kill this process too, and then only the other nodes can tell of it. */
     if (sample && !agent->config->cluster.alone)
-        sample->memory = oom_gauge_under("");
+        sample->memory = gauge_memory(agent);
     machines_tell_sample(agent->machines, sample);
     keep_look(agent->keep);
     deadman_check(agent->attempt.ranks.started_at + (int64_t)agent->attempt.ranks.list.count);

@@ -1,6 +1,7 @@
 """Which processes are ranks, under a launcher that is quicker to kill than any real one."""
 
 import json
+import os
 import signal
 
 import pytest
@@ -225,6 +226,15 @@ def test_ranks_with_no_hooks_are_found_by_their_variables(lab):
     job.wait_for(lambda: ranks_in_status(lab, job) == [0, 1, 2], "three ranks")
     lab.write("go1", "")
     assert blamed(job.wait().incidents[0]) == [1], job
+
+
+def test_ranks_are_found_that_a_command_starts_after_a_sleep(lab):
+    os.mkfifo(lab.folder / "go")
+    ranks = "for rank in 0 1 2; do RANK=$rank WORLD_SIZE=3 sleep 1000 & done; wait"
+    job = lab.watch("--stall-after", "1s", "--", "sh", "-c", f"read word <go; {ranks}")
+    job.wait_for_output("stall")  # so it has been seen asleep and childless
+    (lab.folder / "go").write_text("\n")
+    job.wait_for(lambda: ranks_in_status(lab, job) == [0, 1, 2], "three ranks")
 
 
 def test_a_late_agent_still_learns_which_rank_ended_first(lab):

@@ -2,6 +2,7 @@
 
 #include <ctype.h>
 #include <errno.h>
+#include <glob.h>
 #include <string.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
@@ -51,10 +52,17 @@ static void on_ended(void *context, int status) {
     has_no_sensors = WIFEXITED(status) && WEXITSTATUS(status) == GPUS_HAVE_NO_SENSORS;
 }
 
+/* NVML needs the kernel's driver, or WSL's. A library that the user has put in its place may need neither. */
+static bool may_have_sensors(void) {
+    AUTO(globfree) glob_t signs = {0};
+    return getenv("LD_LIBRARY_PATH") || getenv("LD_PRELOAD") ||
+           glob("{/proc/driver/nvidia,/dev/nvidia*,/dev/dxg}", GLOB_BRACE, NULL, &signs) != GLOB_NOMATCH;
+}
+
 void gpu_watch_start(GpuWatch *watch, Loop *loop, Helpers *helpers, void (*answered)(void *), void *context) {
     *watch = (GpuWatch){.loop = loop, .helpers = helpers, .answered = answered, .context = context};
     int ends[2];
-    if (has_no_sensors || helpers_count_cancelled(helpers) >= MOST_STUCK_HELPERS ||
+    if (has_no_sensors || !may_have_sensors() || helpers_count_cancelled(helpers) >= MOST_STUCK_HELPERS ||
         socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
         return;
     AUTO_CLOSE int own = ends[0], other = ends[1];

@@ -1,10 +1,14 @@
 #include "node/agent/attempt/scout.h"
 
+#include <time.h>
+
 #include "base/task.h"
 #include "base/text.h"
 
 /* A new process has its launcher's variables until it calls exec. */
 #define SETTLING (2 * SECOND)
+/* Some kernels count CPU time coarsely. */
+#define LONGEST_GAP (10 * SECOND)
 
 /* Reading an environment can block, so a thread does it, and touches nothing but this. */
 struct Search {
@@ -55,12 +59,12 @@ static bool is_needed(const Ranks *ranks) {
 }
 
 /* Below the command, and neither in the table nor below a rank. */
-static ProcessList list_candidates(const Scout *scout) {
+static ProcessList list_candidates(const Scout *scout, bool *is_childless) {
     const Rank *command = scout->ranks->list.items[0];
     AUTO(process_list_release) ProcessList all = {0};
     AUTO(process_list_release) ProcessList open = {0};
     ProcessList candidates = {0};
-    process_list_tree(command->pid, &all);
+    *is_childless = process_list_tree(command->pid, &all) == 0 && all.count == 1;
     FOR_EACH (process, all) {
         if (process.pid != command->pid && !process_list_has(&open, process.parent))
             continue;
@@ -75,11 +79,26 @@ static ProcessList list_candidates(const Scout *scout) {
     return candidates;
 }
 
+/* 0 if it is not known. */
+static Nanos cpu_time_of(pid_t pid) {
+    clockid_t clock;
+    struct timespec time;
+    bool is_known = clock_getcpuclockid(pid, &clock) == 0 && clock_gettime(clock, &time) == 0;
+    return is_known ? time.tv_sec * SECOND + time.tv_nsec : 0;
+}
+
 void scout_look(Scout *scout) {
     const Rank *command = scout->ranks->list.items[0];
     if (scout->search || !rank_is_running(command) || !is_needed(scout->ranks))
         return;
-    ProcessList candidates = list_candidates(scout);
+    /* A command that has not run since it had no children has none now. */
+    Nanos time = cpu_time_of(command->pid);
+    if (time && time == scout->commands_time && clock_now() - scout->looked_at < LONGEST_GAP)
+        return;
+    bool is_childless;
+    ProcessList candidates = list_candidates(scout, &is_childless);
+    scout->commands_time = is_childless ? time : 0;
+    scout->looked_at = clock_now();
     uint64_t pids = 0;
     FOR_EACH (process, candidates)
         pids = pids * 31 + (uint64_t)process.pid + pulse_hash(process.name);

@@ -14,6 +14,8 @@ typedef struct {
     Search *search; /* NULL unless one is under way */
     uint64_t pids;  /* a hash of those that it last saw */
     Nanos changed_at;
+    Nanos looked_at;
+    Nanos commands_time; /* on a CPU, just before that; 0 unless the command was found to have no children */
 } Scout;
 
 /* Call at each sample. */

@@ -9,6 +9,8 @@
 
 /* Only a child's end raises SIGCHLD, so the Python behind a wrapper is polled. */
 #define POLL_GAP (25 * MILLISECOND)
+/* SIGCHLD will tell of their end. On a crowded machine, polling takes the CPU that they need to get there. */
+#define GAP_WHILE_CHILDREN_EXIT (500 * MILLISECOND)
 #define QUIET_KILL (2 * SECOND)
 
 static void on_timer(void *context) {
@@ -228,8 +230,19 @@ static void check_heirs(Stopping *stopping) {
     stopping->deadline = MAX(stopping->deadline, job_clock_now(stopping->clock) + stopping->job->grace);
 }
 
+/* A zombie's other threads may be at work. */
+static bool are_exiting_children(const ProcessList *processes) {
+    FOR_EACH (process, *processes) {
+        ProcessInfo now = {0};
+        if (process_read(process.pid, &now) < 0 || !now.exiting || now.state == 'Z' || now.parent != getpid())
+            return false;
+    }
+    return processes->count > 0;
+}
+
 static void check_asking(Stopping *stopping) {
-    check_at(stopping, clock_now() + POLL_GAP);
+    bool can_rest = stopping->heirs.count == 0 && are_exiting_children(&stopping->asked);
+    check_at(stopping, clock_now() + (can_rest ? GAP_WHILE_CHILDREN_EXIT : POLL_GAP));
     LIST_DROP_IF(stopping->asked, process, !process_is_running(&process));
     LIST_DROP_IF(stopping->heirs, process, !process_is_running(&process));
     if (stopping->heirs.count > 0)
