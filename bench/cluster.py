@@ -184,10 +184,11 @@ def new_job(nodes: int) -> Iterator[Job]:
 
 def restart(job: Job) -> Samples:
     failed = job.fail_rank()
+    # Each node's verdict quotes the failed rank's "started" too.
     return {
         "known": [job.await_text(b"a rank has failed", job.nodes) - failed],
         "stopped": [job.await_text(b"stopped\n", job.nodes - 1) - failed],
-        "restarted": [job.await_text(b"started\n", 2 * job.nodes) - failed],
+        "restarted": [job.await_text(b"started\n", 3 * job.nodes) - failed],
     }
 
 
