@@ -1,6 +1,7 @@
 #include "view/state_folder.h"
 
 #include <glob.h>
+#include <limits.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <time.h>
@@ -13,6 +14,7 @@
 
 #define KEPT_JOBS 50
 #define LINK_NAME "latest"
+#define PRUNED_NAME "pruned"
 #define DATE_PATTERN "????????T??????Z"
 
 char *state_folder_beside(const char *name) {
@@ -28,17 +30,20 @@ char *state_folder_path(void) {
     return state_folder_beside("reports");
 }
 
+/* It fails where another job has just done the same, or there is no folder. */
+static void point_link(const char *link, const char *target) {
+    struct stat status;
+    if (lstat(link, &status) == 0 && S_ISLNK(status.st_mode))
+        unlink(link);
+    (void)!symlink(target, link);
+}
+
 void state_folder_remember(const char *path, bool may_create) {
     AUTO_FREE char *parent = state_folder_beside("");
     AUTO_FREE char *link = state_folder_beside(LINK_NAME);
     AUTO_FREE char *target = realpath(path, NULL);
-    struct stat status;
-    if (!link || !target || (may_create && directory_create(parent, 0700) < 0))
-        return;
-    if (lstat(link, &status) == 0 && S_ISLNK(status.st_mode))
-        unlink(link);
-    if (symlink(target, link) < 0)
-        return; /* another job has just done the same, or there is no folder */
+    if (link && target && (!may_create || directory_create(parent, 0700) == 0))
+        point_link(link, target);
 }
 
 char *state_folder_recall(void) {
@@ -61,7 +66,20 @@ static bool are_of_one_job(const char *a, const char *b) {
     return strncmp(path_base_name(a), path_base_name(b), strlen(DATE_PATTERN)) == 0;
 }
 
+/* A shared folder has a report from each node of each job, so only a job's first node lists it. That one
+ * leaves a link to its report. */
+static bool takes_turn_to_prune(const char *own_path) {
+    AUTO_FREE char *link = state_folder_beside(PRUNED_NAME);
+    char target[PATH_MAX] = "";
+    if (!link || (readlink(link, target, sizeof target - 1) > 0 && are_of_one_job(target, own_path)))
+        return false;
+    point_link(link, own_path);
+    return true;
+}
+
 void state_folder_prune(const char *own_path) {
+    if (!takes_turn_to_prune(own_path))
+        return;
     AUTO_BUFFER Buffer pattern = {0};
     for (const char *at = own_path, *end = strrchr(own_path, '/'); at < end; at++)
         buffer_printf(&pattern, strchr("*?[\\", *at) ? "\\%c" : "%c", *at);

@@ -167,6 +167,7 @@ def test_old_reports_are_pruned_and_nothing_else(lab):
     *kept, new = sorted(path.name for path in folder.iterdir())
     assert kept == ["0-mine.json", *old[11:]]
     assert json.loads((folder / new).read_text())["exit_code"] == 3
+    assert (folder.parent / "pruned").resolve() == (folder / new).resolve()  # which spares the other nodes
 
 
 def test_a_state_folder_that_cannot_be_made_costs_one_warning(lab):
