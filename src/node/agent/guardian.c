@@ -18,6 +18,7 @@
 #include "node/agent/signals.h"
 #include "node/agent/tether.h"
 #include "node/proc/deadman.h"
+#include "node/proc/own_process.h"
 #include "node/proc/spawn.h"
 #include "node/proc/sweep.h"
 
@@ -25,6 +26,8 @@
 #define ECHO_WINDOW (500 * MILLISECOND)
 /* For an agent that was told to kill at once, and for the guardian's own last words. */
 #define PATIENCE (5 * SECOND)
+/* Not "heeler", so that `pkill -9 heeler` leaves it to end the job. It fits where that name stood. */
+#define AGENT_NAME "herder"
 
 typedef struct {
     const AgentConfig *config;
@@ -89,6 +92,7 @@ static void pass_on(Guardian *guardian, const siginfo_t *signal) {
 
 /* Returns the child's wait status. There may be others to reap too: as PID 1, or from before exec. */
 static int wait_for(Guardian *guardian, pid_t child) {
+    own_process_shed_code();
     for (;;) {
         /* The agent takes this as it would the guardian's own death. */
         if (guardian->parent_to_watch && getppid() != guardian->parent_to_watch)
@@ -267,8 +271,10 @@ int guardian_run(const AgentConfig *config, const Launch *launch, Caller *caller
         say("cannot start the agent: %s", strerror(-result));
         return EXIT_SUPERVISOR;
     }
-    if (!guardian.agent.pid && !guardian.keeper)
+    if (!guardian.agent.pid && !guardian.keeper) {
+        own_process_rename(AGENT_NAME);
         return agent_run(config, launch, caller, users_pid, guardian.lifeline);
+    }
     fd_close(&caller->pids_fd);
     /* Only a wake-up: it also comes when a mere thread of the caller ends. */
     if (caller->pid && getpid() == users_pid)

@@ -2,21 +2,28 @@
 
 #include <fcntl.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 
-#include "node/proc/sweep.h"
+#include "model/model.h"
+#include "node/proc/census.h"
 
 /* Descriptors in a socket count against a limit that all the user's programs share. */
-#define MOST_GROUPS 128
-#define SHORTEST_GAP (200 * MILLISECOND)
-#define LONGEST_GAP MINUTE
+#define MOST_IN_LOCKER 128
+/* Each takes a page of the 16,384 that a user's pipes may have before new ones are made small. */
+#define MOST_IN_HAND 4096
+
+typedef struct {
+    pid_t group;
+    int ends[2];
+} Trap;
 
 typedef struct {
     int locker[2];
-    ProcessList armed; /* a process of each group, in the order of the socket's messages */
+    LIST_OF(pid_t) locked; /* groups, in the order of the socket's messages */
+    LIST_OF(Trap) in_hand;
     int64_t ranks_mark;
-    Nanos marked_at;
-    Nanos next_look;
+    uint64_t edition;
 } Deadman;
 
 static Deadman deadman = {.locker = {-1, -1}};
@@ -42,30 +49,51 @@ void deadman_open(void) {
         (void)socketpair(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0, deadman.locker);
 }
 
-/* The pipe is armed only once it is in the socket, so that no failure here closes a live one. */
-static void arm(const ProcessInfo *member) {
-    int ends[2];
-    if (pipe2(ends, O_CLOEXEC) < 0)
-        return;
-    (void)fcntl(ends[0], F_SETPIPE_SZ, 0); /* its pages count against the user too */
+static bool put_in_locker(const int ends[2]) {
     Parcel parcel;
     struct cmsghdr *header = parcel_init(&parcel);
     *header = (struct cmsghdr){
-        .cmsg_len = CMSG_LEN(sizeof ends), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
-    memcpy(CMSG_DATA(header), ends, sizeof ends);
-    if (sendmsg(deadman.locker[1], &parcel.message, MSG_NOSIGNAL) == 1) {
-        ProcessInfo entry = *member;
-        if (process_kill_group_on_hangup(member, ends[0]) < 0 ||
-            process_kill_group_on_hangup(member, ends[1]) < 0)
-            entry.group = -1; /* so the next look tries again */
-        process_list_add(&deadman.armed, &entry);
-    }
-    close(ends[0]);
-    close(ends[1]);
+        .cmsg_len = CMSG_LEN(2 * sizeof(int)), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
+    memcpy(CMSG_DATA(header), ends, 2 * sizeof(int));
+    return sendmsg(deadman.locker[1], &parcel.message, MSG_NOSIGNAL) == 1;
 }
 
-/* Likewise it leaves the socket only once it is harmless. */
-static bool disarm_oldest(void) {
+/* The job needs descriptors more. A new one has the lowest free number, which tells how many are in use. */
+static bool may_hold(const int ends[2]) {
+    struct rlimit limit;
+    return deadman.in_hand.count < MOST_IN_HAND && getrlimit(RLIMIT_NOFILE, &limit) == 0 &&
+           (rlim_t)ends[1] < limit.rlim_cur / 4;
+}
+
+/* The pipe is armed only once it has its place, so that no failure here closes a live one. Returns whether
+ * there was a place. */
+static bool arm(const ProcessInfo *member) {
+    int ends[2];
+    if (pipe2(ends, O_CLOEXEC) < 0)
+        return false;
+    (void)fcntl(ends[0], F_SETPIPE_SZ, 0);
+    bool is_locked = deadman.locked.count < MOST_IN_LOCKER && put_in_locker(ends);
+    bool is_held = !is_locked && may_hold(ends);
+    bool is_armed = (is_locked || is_held) && process_kill_group_on_hangup(member, ends[0]) == 0 &&
+                    process_kill_group_on_hangup(member, ends[1]) == 0;
+    pid_t group = is_armed ? member->group : -1; /* so another member is tried */
+    if (is_locked)
+        LIST_ADD(deadman.locked, group);
+    if (is_held) {
+        LIST_ADD(deadman.in_hand, {group, {ends[0], ends[1]}});
+    } else {
+        close(ends[0]);
+        close(ends[1]);
+    }
+    return is_locked || is_held;
+}
+
+static bool disarm(const int ends[2]) {
+    return fcntl(ends[0], F_SETOWN, 0) == 0 && fcntl(ends[1], F_SETOWN, 0) == 0;
+}
+
+/* Likewise it leaves the socket's front only once it is harmless, or lies at the back too. */
+static bool take_oldest(bool is_wanted) {
     Parcel parcel;
     struct cmsghdr *header = parcel_init(&parcel);
     if (recvmsg(deadman.locker[0], &parcel.message, MSG_PEEK | MSG_CMSG_CLOEXEC) != 1 || !header->cmsg_len)
@@ -73,15 +101,17 @@ static bool disarm_oldest(void) {
     int ends[2];
     size_t count = MIN((header->cmsg_len - CMSG_LEN(0)) / sizeof(int), COUNT_OF(ends));
     memcpy(ends, CMSG_DATA(header), sizeof ends);
-    bool is_harmless = count == COUNT_OF(ends);
-    for (size_t i = 0; i < count; i++) {
-        is_harmless &= fcntl(ends[i], F_SETOWN, 0) == 0;
+    bool is_whole = count == COUNT_OF(ends);
+    bool is_kept = is_whole && is_wanted && put_in_locker(ends);
+    bool may_go = is_kept || (is_whole && disarm(ends));
+    for (size_t i = 0; i < count; i++)
         close(ends[i]);
-    }
-    if (!is_harmless || recv(deadman.locker[0], &parcel.byte, 1, 0) != 1)
+    pid_t oldest = deadman.locked.items[0];
+    if (is_kept)
+        LIST_ADD(deadman.locked, oldest);
+    if (!may_go || recv(deadman.locker[0], &parcel.byte, 1, 0) != 1)
         return false;
-    ProcessList *armed = &deadman.armed;
-    memmove(armed->items, armed->items + 1, --armed->count * sizeof *armed->items);
+    memmove(deadman.locked.items, deadman.locked.items + 1, --deadman.locked.count * sizeof(pid_t));
     return true;
 }
 
@@ -92,34 +122,44 @@ static bool has_group(const ProcessList *list, pid_t group) {
     return false;
 }
 
-static bool has_stale_group(const ProcessList *job) {
-    for (size_t i = 0; i < deadman.armed.count; i++)
-        if (!has_group(job, deadman.armed.items[i].group))
+static bool let_go(const Trap *trap) {
+    if (!disarm(trap->ends))
+        return false;
+    close(trap->ends[0]);
+    close(trap->ends[1]);
+    return true;
+}
+
+static void drop_ended_groups(const ProcessList *job) {
+    size_t turns = deadman.locked.count;
+    while (turns > 0 && has_group(job, deadman.locked.items[turns - 1]))
+        turns--;
+    while (turns > 0 && take_oldest(has_group(job, deadman.locked.items[0])))
+        turns--;
+    LIST_DROP_IF(deadman.in_hand, trap, !has_group(job, trap.group) && let_go(&trap));
+}
+
+static bool is_covered(pid_t group) {
+    FOR_EACH (locked, deadman.locked)
+        if (locked == group)
+            return true;
+    FOR_EACH (trap, deadman.in_hand)
+        if (trap.group == group)
             return true;
     return false;
 }
 
-static void look(void) {
-    AUTO(process_list_release) ProcessList job = {0};
-    if (sweep_list(&(Sweep){0}, &job) < 0)
-        return;
-    deadman_open();
-    while (has_stale_group(&job) && disarm_oldest())
-        continue;
-    for (size_t i = 0; i < job.count && deadman.armed.count < MOST_GROUPS; i++)
-        if (!has_group(&deadman.armed, job.items[i].group) && process_is_in_own_group(&job.items[i]))
-            arm(&job.items[i]);
-}
-
 void deadman_check(int64_t ranks_mark) {
-    Nanos now = clock_now();
-    if (ranks_mark != deadman.ranks_mark || !deadman.marked_at) {
-        deadman.ranks_mark = ranks_mark;
-        deadman.marked_at = now;
-        deadman.next_look = MIN(deadman.next_look, now + SHORTEST_GAP);
-    }
-    if (now < deadman.next_look)
+    if (ranks_mark != deadman.ranks_mark)
+        census_expect_more();
+    deadman.ranks_mark = ranks_mark;
+    const Census *census = census_take();
+    if (census->edition == deadman.edition)
         return;
-    look();
-    deadman.next_look = now + MIN(MAX((now - deadman.marked_at) / 2, SHORTEST_GAP), LONGEST_GAP);
+    deadman.edition = census->edition;
+    deadman_open();
+    drop_ended_groups(&census->processes);
+    FOR_EACH (process, census->processes)
+        if (!is_covered(process.group) && process_is_in_own_group(&process) && !arm(&process))
+            break;
 }

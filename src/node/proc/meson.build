@@ -1,5 +1,16 @@
 parts += static_library(
   'proc',
-  files('activity.c', 'deadman.c', 'details.c', 'ending.c', 'spawn.c', 'sweep.c', 'traffic.c', 'tree.c'),
+  files(
+    'activity.c',
+    'census.c',
+    'deadman.c',
+    'details.c',
+    'ending.c',
+    'own_process.c',
+    'spawn.c',
+    'sweep.c',
+    'traffic.c',
+    'tree.c',
+  ),
   kwargs: part,
 )

@@ -101,27 +101,70 @@ def test_heeler_being_killed_ends_everything(lab, victim):
 
 
 def await_groups_armed(lab, job):
-    """The agent looks for new groups now and then, and leaves two descriptors in its socket for each."""
+    """For each group the agent has both ends of a pipe: in its socket, or open with O_ASYNC."""
     agent = children_of(job.pid)[0]
 
     def are_armed():
         with contextlib.suppress(FileNotFoundError, ProcessLookupError):
             infos = "".join(path.read_text() for path in Path(f"/proc/{agent}/fdinfo").iterdir())
             groups = {os.getpgid(pid) for pid in lab.processes() if pid != job.pid} - {agent}
-            return sum(map(int, re.findall(r"scm_fds: (\d+)", infos))) == 2 * len(groups)
+            held = sum(bool(int(flags, 8) & os.O_ASYNC) for flags in re.findall(r"flags:\s+(\d+)", infos))
+            return held + sum(map(int, re.findall(r"scm_fds: (\d+)", infos))) == 2 * len(groups)
 
-    wait_until(are_armed, "the job's groups to be known")
+    # Well short of the minute after which the agent walks the tree anyway.
+    wait_until(are_armed, "the job's groups to be known", timeout=45)
 
 
 def test_everything_goes_when_guardian_and_agent_are_killed_together(lab):
-    job = start_stubborn(lab)
+    """Also groups that come late, an old process's new group, and more groups than the socket takes."""
+    source = """
+        import os, subprocess, time
+
+        def await_file(name):
+            print("awaiting", name, flush=True)
+            while not os.path.exists(name):
+                time.sleep(0.02)
+
+        if os.fork() == 0:
+            await_file("move")
+            os.setsid()
+            await_file("the end")
+        await_file("many")
+        many = [subprocess.Popen(["sleep", "1000"], start_new_session=True) for _ in range(140)]
+        subprocess.run("sleep 1000 &", shell=True, start_new_session=True)
+        await_file("fewer")
+        for child in many[5], many[-1]:
+            child.kill()
+            child.wait()
+        await_file("the end")
+    """
+    job = lab.start(lab.write("job.py", source))
+    job.wait_for_output("awaiting", 2)
+    for count, name in enumerate(["many", "fewer", "move"], 3):
+        await_groups_armed(lab, job)
+        lab.write(name, "")
+        job.wait_for_output("awaiting", count)
     await_groups_armed(lab, job)
+    assert len(lab.processes()) == 2 + 2 + 139
     pair = [job.pid, children_of(job.pid)[0]]
     for number in (signal.SIGSTOP, signal.SIGKILL):
         for pid in pair:
             lab.signal(pid, number)
     wait_until(lambda: not lab.processes(), "the job's processes to go")
     assert job.wait().code == -signal.SIGKILL
+
+
+def test_a_kill_by_heelers_name_leaves_the_agent_to_end_the_job(lab):
+    def is_matched(pid):
+        """As by `pkill heeler`, `killall heeler` or `pkill -f 'heeler run'`."""
+        name, words = (Path(f"/proc/{pid}/{file}").read_text() for file in ("comm", "cmdline"))
+        return "heeler" in name or "heeler\0run" in words
+
+    job = start_stubborn(lab, "--grace", "200ms")
+    assert list(filter(is_matched, [job.pid, *children_of(job.pid)])) == [job.pid]
+    job.signal(signal.SIGKILL)
+    wait_until(lambda: not lab.processes(), "the job's processes to go")
+    assert job.report["outcome"] == "interrupted"
 
 
 def test_groups_that_come_and_go_harm_no_other_and_a_child_has_its_grace_if_only_the_agent_dies(lab):
