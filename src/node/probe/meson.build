@@ -43,6 +43,7 @@ parts += static_library(
     'unwind.c',
     'unwind_step.c',
     'waits.c',
+    'weighing.c',
   ),
   kwargs: part,
 )
