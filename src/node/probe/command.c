@@ -1,5 +1,6 @@
 #include "node/probe/command.h"
 
+#include <pthread.h>
 #include <sodium.h>
 #include <string.h>
 #include <sys/auxv.h>
@@ -7,10 +8,12 @@
 #include "base/text.h"
 #include "core/secret/secrets.h"
 #include "core/secret/shape.h"
+#include "model/map.h"
 #include "node/probe/environment.h"
 
 #define MOST_WORDS_SHOWN 5
 #define LONGEST_WORD_SHOWN 512
+#define MOST_HARMLESS 4096
 #define PLAIN "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_./+-"
 
 /* A script, a module or a subcommand. After any other flag may come a password. */
@@ -54,6 +57,25 @@ static int64_t identify(const StringList *words) {
     return hash[0];
 }
 
+/* A job's processes have nearly the same variables, and searching them is a sixth of a capture's work. */
+static void add_variable(Secrets *secrets, char *variable) {
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    static Map harmless = {.type = &Flag_type};
+    pthread_mutex_lock(&lock);
+    bool is_known = map_find(&harmless, key_of_text(variable)) != NULL;
+    pthread_mutex_unlock(&lock);
+    if (is_known)
+        return;
+    AUTO(secrets_release) Secrets found = {0};
+    secrets_add_words(&found, (char *[]){variable, NULL});
+    for (size_t i = 0; i < found.values.count; i++)
+        secrets_add(secrets, found.values.items[i]);
+    pthread_mutex_lock(&lock);
+    if (found.values.count == 0 && harmless.values.count < MOST_HARMLESS)
+        (void)map_entry(&harmless, key_of_text(variable));
+    pthread_mutex_unlock(&lock);
+}
+
 void command_describe(const Target *target, SeenProcess *process) {
     AUTO(string_list_release) StringList words = {0};
     AUTO(string_list_release) StringList environment = {0};
@@ -66,7 +88,8 @@ void command_describe(const Target *target, SeenProcess *process) {
     }
     AUTO(secrets_release) Secrets secrets = {0};
     secrets_add_words(&secrets, words.items);
-    secrets_add_words(&secrets, environment.items);
+    for (size_t i = 0; i < environment.count; i++)
+        add_variable(&secrets, environment.items[i]);
     for (size_t i = 0; i < secrets.values.count; i++)
         LIST_ADD(process->secrets, text_new(secrets.values.items[i]));
 }

@@ -1,5 +1,6 @@
 #include "node/probe/memory.h"
 
+#include <stdatomic.h>
 #include <string.h>
 
 #include "base/alloc.h"
@@ -16,8 +17,15 @@ struct Memory {
     uint8_t pages[PAGE_SLOTS][MEMORY_PAGE_BYTES];
 };
 
+/* Fresh pages cost more than the reading does, and each reader's thread would get its own from malloc. */
+static _Atomic(Memory *) spares[4];
+
 Memory *memory_new(MemoryFetch *fetch, void *source) {
-    Memory *memory = xmalloc(sizeof *memory);
+    Memory *memory = NULL;
+    for (size_t i = 0; i < COUNT_OF(spares) && !memory; i++)
+        memory = atomic_exchange(&spares[i], NULL);
+    if (!memory)
+        memory = xmalloc(sizeof *memory);
     memory->fetch = fetch;
     memory->fetch_pages = NULL;
     memory->source = source;
@@ -26,6 +34,8 @@ Memory *memory_new(MemoryFetch *fetch, void *source) {
 }
 
 void memory_free(Memory *memory) {
+    for (size_t i = 0; i < COUNT_OF(spares) && memory; i++)
+        memory = atomic_exchange(&spares[i], memory);
     free(memory);
 }
 
@@ -53,15 +63,15 @@ void memory_refresh(Memory *memory) {
 
 /* The slot that has the page, or else the best one to put it in. */
 static size_t slot_for(const Memory *memory, uint64_t number) {
-    size_t spare = number % PAGE_SLOTS;
+    size_t best = number % PAGE_SLOTS;
     for (size_t i = 0; i < SLOTS_FOR_A_PAGE; i++) {
         size_t slot = (number + i) % PAGE_SLOTS;
         if (memory->numbers[slot] == number)
             return slot;
-        if (memory->numbers[spare] && !memory->numbers[slot])
-            spare = slot;
+        if (memory->numbers[best] && !memory->numbers[slot])
+            best = slot;
     }
-    return spare;
+    return best;
 }
 
 static const uint8_t *page_of(Memory *memory, uint64_t address) {
