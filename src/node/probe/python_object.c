@@ -181,13 +181,27 @@ static Entries entries_of(const Python *python, uint64_t keys) {
                      .count = MIN(count, MAX_DICT_ENTRIES)};
 }
 
+/* Where such a key was last found. A job's processes are alike, and each key that is tried costs a page. */
+static _Atomic uint64_t *last_place_of(const char *key) {
+    static _Atomic uint64_t places[64];
+    uint64_t hash = 0;
+    for (; *key; key++)
+        hash = (hash ^ (uint8_t)*key) * FNV_PRIME;
+    return &places[hash % COUNT_OF(places)];
+}
+
 /* Searches in order, since hashing would need the process's secret. `values` is 0 unless keys are shared. */
 static uint64_t find_value(const Python *python, uint64_t keys, uint64_t values, const char *key) {
     Entries entries = entries_of(python, keys);
-    for (uint64_t i = 0, entry = entries.first; i < entries.count; i++, entry += entries.stride)
-        if (string_equals(python, memory_word(python->memory, entry), key))
-            return memory_word(python->memory,
-                               values ? values + python->layout.values_items + 8 * i : entry + 8);
+    _Atomic uint64_t *last_place = last_place_of(key);
+    for (uint64_t turn = 0; turn <= entries.count; turn++) {
+        uint64_t i = turn ? turn - 1 : *last_place;
+        uint64_t entry = entries.first + i * entries.stride;
+        if (i >= entries.count || !string_equals(python, memory_word(python->memory, entry), key))
+            continue;
+        *last_place = i;
+        return memory_word(python->memory, values ? values + python->layout.values_items + 8 * i : entry + 8);
+    }
     return 0;
 }
 
