@@ -26,6 +26,8 @@
 #define ECHO_WINDOW (500 * MILLISECOND)
 /* For an agent that was told to kill at once, and for the guardian's own last words. */
 #define PATIENCE (5 * SECOND)
+/* A shorter job is not worth unmapping the code for. */
+#define SETTLED_AFTER (200 * MILLISECOND)
 /* Not "heeler", so that `pkill -9 heeler` leaves it to end the job. It fits where that name stood. */
 #define AGENT_NAME "herder"
 
@@ -92,14 +94,19 @@ static void pass_on(Guardian *guardian, const siginfo_t *signal) {
 
 /* Returns the child's wait status. There may be others to reap too: as PID 1, or from before exec. */
 static int wait_for(Guardian *guardian, pid_t child) {
-    own_process_shed_code();
+    const struct timespec *until_settled = &(struct timespec){.tv_nsec = SETTLED_AFTER};
     for (;;) {
         /* The agent takes this as it would the guardian's own death. */
         if (guardian->parent_to_watch && getppid() != guardian->parent_to_watch)
             shutdown(guardian->lifeline, SHUT_WR);
         siginfo_t signal;
-        if (sigwaitinfo(&guardian->signals, &signal) < 0)
+        if (sigtimedwait(&guardian->signals, &signal, until_settled) < 0) {
+            if (errno == EAGAIN) {
+                until_settled = NULL;
+                own_process_shed_code();
+            }
             continue;
+        }
         if (signal.si_signo != SIGCHLD) {
             pass_on(guardian, &signal);
             continue;
