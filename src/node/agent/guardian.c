@@ -17,6 +17,7 @@
 #include "node/agent/report_file.h"
 #include "node/agent/signals.h"
 #include "node/agent/tether.h"
+#include "node/proc/census.h"
 #include "node/proc/deadman.h"
 #include "node/proc/own_process.h"
 #include "node/proc/spawn.h"
@@ -280,6 +281,7 @@ int guardian_run(const AgentConfig *config, const Launch *launch, Caller *caller
     }
     if (!guardian.agent.pid && !guardian.keeper) {
         own_process_rename(AGENT_NAME);
+        census_open();
         return agent_run(config, launch, caller, users_pid, guardian.lifeline);
     }
     fd_close(&caller->pids_fd);

@@ -25,7 +25,7 @@ static Nanos taken_at, next_walk;
 static pid_t older_pid, newer_pid;
 
 /* gVisor shows 0, and LXCFS puts a file of its own there. */
-static void open_loadavg(void) {
+void census_open(void) {
     struct statfs system;
     loadavg = open("/proc/loadavg", O_RDONLY | O_CLOEXEC);
     if (loadavg >= 0 && (fstatfs(loadavg, &system) < 0 || system.f_type != PROC_SUPER_MAGIC))
@@ -80,9 +80,7 @@ static void walk(void) {
 }
 
 const Census *census_take(void) {
-    if (!taken_at)
-        open_loadavg();
-    else if (clock_now() - taken_at < FRESH_FOR)
+    if (clock_now() - taken_at < FRESH_FOR)
         return &census;
     pid_t last_pid = read_last_pid();
     bool is_in_turn =

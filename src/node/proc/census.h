@@ -12,6 +12,9 @@ typedef struct {
     uint64_t edition; /* rises when a process may have come, gone or changed its group */
 } Census;
 
+/* Call once, in the agent. Without it, the tree is walked. */
+void census_open(void);
+
 /* For the agent's loop. The result is borrowed until the next call. */
 const Census *census_take(void);
 

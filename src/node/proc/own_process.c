@@ -20,9 +20,7 @@ typedef struct {
 void own_process_rename(const char *name) {
     prctl(PR_SET_NAME, name);
     /* This is argv[0] itself, which the kernel reads for /proc/PID/cmdline. */
-    size_t room = strlen(program_invocation_name);
-    memset(program_invocation_name, 0, room);
-    memcpy(program_invocation_name, name, MIN(strlen(name), room));
+    strncpy(program_invocation_name, name, strlen(program_invocation_name));
 }
 
 /* A mapping with an anonymous page has been written to, by the loader or a debugger, and must stay. */
