@@ -135,7 +135,8 @@ LINK_LIST(StragglerList, Straggler);
     VALUE(_, Count, used, REQUIRED)                                   \
     VALUE(_, Count, limit, REQUIRED)                                  \
     VALUE(_, Flag, of_host, ALWAYS) /* and otherwise of a cgroup */   \
-    VALUE(_, Seconds, left_s, REQUIRED)
+    VALUE(_, Seconds, left_s, REQUIRED)                               \
+    VALUE(_, Flag, is_copied, OPTIONAL) /* mostly pages that forked children copy */
 RECORD(Leak, LEAK_FIELDS);
 
 /* What the leader has found wrong with a job that runs on. */

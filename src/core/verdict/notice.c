@@ -71,8 +71,11 @@ static void explain_leak(Finding *finding, const Leak *leak, Buffer *summary) {
     buffer_printf(summary, "the memory of %s grows by %s a minute, and will reach the %s's limit in about %s",
                   ranks_text(&growing).text, size_text(MIN(leak->rate, LARGEST_COUNT / 60) * 60).text,
                   leak->of_host ? "host" : "cgroup", seconds_text(leak->left_s).text);
-    finding->advice =
-        "look for a list or a cache that gains something in each step, such as a loss kept without .item()";
+    finding->advice = leak->is_copied
+                          ? "forked workers copy the Python objects that they read, so keep the data set in "
+                            "arrays and not in lists or dicts, or use fewer workers"
+                          : "look for a list or a cache that gains something in each step, such as a loss "
+                            "kept without .item()";
 }
 
 /* Ranks share their gradients, so the first to see it need not be the one that made it. */

@@ -64,6 +64,7 @@ def test_memory_that_grows_names_the_rank_and_the_time_left(lab):
     lab.write("go", "")
     leak = incident["snapshot"]["symptoms"]["leak"]
     assert [culprit["rank"] for culprit in incident["culprits"]] == [1]
+    assert "is_copied" not in leak
     assert leak["rate"] < 1.5 * 500_000 / 0.05
     assert leak["left_s"] == pytest.approx(512e6 / leak["rate"], rel=0.01)
     assert "will reach the host's limit in about" in job.stderr

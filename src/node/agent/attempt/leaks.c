@@ -184,11 +184,12 @@ static Trend trend_of(const RankMemory *followed, Nanos weighed_ago) {
 }
 
 static Leak *foresee(const Leaks *leaks, Nanos weighed_ago) {
-    double rate = 0;
+    double rate = 0, resident_rate = 0;
     Trend fastest = {0};
     FOR_EACH (followed, leaks->list) {
         Trend trend = trend_of(followed, weighed_ago);
         rate += trend.rate;
+        resident_rate += trend_of(followed, NEVER).rate;
         fastest = trend.rate > fastest.rate ? trend : fastest;
     }
     AUTO_MODEL MemoryGauge *gauge = rate >= 1 ? oom_tightest_under("") : NULL;
@@ -203,7 +204,8 @@ static Leak *foresee(const Leaks *leaks, Nanos weighed_ago) {
                    .used = gauge->used,
                    .limit = gauge->limit,
                    .of_host = gauge->of_host,
-                   .left_s = left_s};
+                   .left_s = left_s,
+                   .is_copied = resident_rate < rate / 2};
     FOR_EACH (followed, leaks->list)
         if (trend_of(followed, weighed_ago).rate >= fastest.rate / 4)
             numbers_add(&leak->ranks, followed->rank->rank);
