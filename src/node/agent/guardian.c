@@ -19,7 +19,6 @@
 #include "node/agent/tether.h"
 #include "node/proc/census.h"
 #include "node/proc/deadman.h"
-#include "node/proc/own_process.h"
 #include "node/proc/spawn.h"
 #include "node/proc/sweep.h"
 
@@ -27,10 +26,6 @@
 #define ECHO_WINDOW (500 * MILLISECOND)
 /* For an agent that was told to kill at once, and for the guardian's own last words. */
 #define PATIENCE (5 * SECOND)
-/* A shorter job is not worth unmapping the code for. */
-#define SETTLED_AFTER (200 * MILLISECOND)
-/* Not "heeler", so that `pkill -9 heeler` leaves it to end the job. It fits where that name stood. */
-#define AGENT_NAME "herder"
 
 typedef struct {
     const AgentConfig *config;
@@ -95,19 +90,13 @@ static void pass_on(Guardian *guardian, const siginfo_t *signal) {
 
 /* Returns the child's wait status. There may be others to reap too: as PID 1, or from before exec. */
 static int wait_for(Guardian *guardian, pid_t child) {
-    const struct timespec *until_settled = &(struct timespec){.tv_nsec = SETTLED_AFTER};
     for (;;) {
         /* The agent takes this as it would the guardian's own death. */
         if (guardian->parent_to_watch && getppid() != guardian->parent_to_watch)
             shutdown(guardian->lifeline, SHUT_WR);
         siginfo_t signal;
-        if (sigtimedwait(&guardian->signals, &signal, until_settled) < 0) {
-            if (errno == EAGAIN) {
-                until_settled = NULL;
-                own_process_shed_code();
-            }
+        if (sigwaitinfo(&guardian->signals, &signal) < 0)
             continue;
-        }
         if (signal.si_signo != SIGCHLD) {
             pass_on(guardian, &signal);
             continue;
@@ -280,7 +269,6 @@ int guardian_run(const AgentConfig *config, const Launch *launch, Caller *caller
         return EXIT_SUPERVISOR;
     }
     if (!guardian.agent.pid && !guardian.keeper) {
-        own_process_rename(AGENT_NAME);
         census_open();
         return agent_run(config, launch, caller, users_pid, guardian.lifeline);
     }

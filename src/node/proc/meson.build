@@ -6,7 +6,6 @@ parts += static_library(
     'deadman.c',
     'details.c',
     'ending.c',
-    'own_process.c',
     'spawn.c',
     'sweep.c',
     'traffic.c',

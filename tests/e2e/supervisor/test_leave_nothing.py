@@ -154,19 +154,6 @@ def test_everything_goes_when_guardian_and_agent_are_killed_together(lab):
     assert job.wait().code == -signal.SIGKILL
 
 
-def test_a_kill_by_heelers_name_leaves_the_agent_to_end_the_job(lab):
-    def is_matched(pid):
-        """As by `pkill heeler`, `killall heeler` or `pkill -f 'heeler run'`."""
-        name, words = (Path(f"/proc/{pid}/{file}").read_text() for file in ("comm", "cmdline"))
-        return "heeler" in name or "heeler\0run" in words
-
-    job = start_stubborn(lab, "--grace", "200ms")
-    assert list(filter(is_matched, [job.pid, *children_of(job.pid)])) == [job.pid]
-    job.signal(signal.SIGKILL)
-    wait_until(lambda: not lab.processes(), "the job's processes to go")
-    assert job.report["outcome"] == "interrupted"
-
-
 def test_groups_that_come_and_go_harm_no_other_and_a_child_has_its_grace_if_only_the_agent_dies(lab):
     source = """
         import os, signal, subprocess

@@ -103,8 +103,7 @@ static void ask_rank(Stopping *stopping, Saver *saver) {
     /* A second copy would enter its handler again, in the middle of its save. */
     bool has_it = stopping->is_request && signals_relay_due(stopping->signals, stopping->signal) == NEVER;
     size_t first = stopping->asked.count;
-    /* A signal to the shell's job looks the same as one to each of heeler's pids, which misses the command.
-     */
+    /* A signal to the shell's job looks the same as `pkill heeler`, which misses the command. */
     if (has_it && stopping->signals->shares_terminal)
         ranks_signal_one(saver->rank, 0, &stopping->heirs);
     else if (stopping->is_request)
