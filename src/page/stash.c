@@ -9,16 +9,13 @@
 #include <string.h>
 
 #include "base/clock.h"
-#include "page/file_names.h"
 #include "page/hash.h"
-#include "page/tree.h"
 
 /* An entry's files are named by the path's hash, with these endings. The record has the letter of what was
  * there, and the path. It is empty until the rest is in place, and is the last to go. */
 #define RECORD ".path"
 #define EARLIER ".was"
 #define UNCONFIRMED ".unconfirmed"
-#define WITHDRAWN ".withdrawn"
 
 /* Where there are no hard links, the rank that makes an entry copies the file. */
 #define PATIENCE_WITH_MAKER (30 * MINUTE)
@@ -50,23 +47,25 @@ static int read_record(const char *record, Path *text) {
     return fd < 0 || read(fd, text->text, sizeof text->text - 1) < 0 ? -errno : (unsigned char)text->text[0];
 }
 
-int stash_find(const char *stash, const char *path) {
+Stashed stash_find(const char *stash, const char *path) {
     Path record = part_of(stash, path, RECORD), text;
     int kind;
     for (Nanos began = clock_now();
          (kind = read_record(record.text, &text)) == 0 && clock_now() - began < PATIENCE_WITH_MAKER;)
         poll(NULL, 0, POLL_MILLISECONDS);
-    return MAX(kind, 0);
+    return (Stashed)MAX(kind, 0);
 }
 
-static int take_earlier(const char *path, const char *earlier, Stashed absent) {
+static int take_earlier(const char *path, const char *earlier, Stashed kind) {
     struct stat status;
+    if (kind == STASHED_NOTHING)
+        return STASHED_NOTHING;
     if (lstat(path, &status) < 0)
-        return errno == ENOENT ? (int)absent : -errno;
+        return errno == ENOENT ? STASHED_NOTHING : -errno;
     if (S_ISDIR(status.st_mode))
         return mkdir(earlier, status.st_mode & ALLPERMS) < 0 ? -errno : STASHED_FOLDER;
     int result = tree_duplicate(path, earlier);
-    return result < 0 ? result : STASHED_FILE;
+    return result < 0 ? result : (int)kind;
 }
 
 static void forget(const char *stash, const char *path) {
@@ -75,7 +74,7 @@ static void forget(const char *stash, const char *path) {
     unlink(part_of(stash, path, RECORD).text);
 }
 
-static int make_entry(const char *stash, const char *path, Stashed absent) {
+static int make_entry(const char *stash, const char *path, Stashed wanted) {
     if (mkdir(stash, 0700) < 0 && errno != EEXIST)
         return -errno;
     if (!is_own(stash))
@@ -84,7 +83,7 @@ static int make_entry(const char *stash, const char *path, Stashed absent) {
         open(part_of(stash, path, RECORD).text, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     if (fd < 0)
         return -errno;
-    int kind = take_earlier(path, part_of(stash, path, EARLIER).text, absent);
+    int kind = take_earlier(path, part_of(stash, path, EARLIER).text, wanted);
     if (kind > 0 && (dprintf(fd, "%c%s", kind, path) < 0 || close(fd_take(&fd)) < 0))
         kind = -errno;
     if (kind < 0)
@@ -92,11 +91,11 @@ static int make_entry(const char *stash, const char *path, Stashed absent) {
     return kind;
 }
 
-int stash_add(const char *stash, const char *path, Stashed absent) {
-    int kind = make_entry(stash, path, absent);
+int stash_add(const char *stash, const char *path, Stashed wanted) {
+    int kind = make_entry(stash, path, wanted);
     /* A rank that has arrived may have removed the entry, or the stash, just then. */
-    if (kind == -ENOENT || (kind == -EEXIST && !(kind = stash_find(stash, path))))
-        kind = make_entry(stash, path, absent);
+    if (kind == -ENOENT || (kind == -EEXIST && !(kind = (int)stash_find(stash, path))))
+        kind = make_entry(stash, path, wanted);
     if (kind > 0) {
         (void)utimensat(AT_FDCWD, part_of(stash, path, RECORD).text, NULL, 0);
         AUTO_CLOSE int mark =
@@ -115,10 +114,6 @@ bool stash_is_unconfirmed(const char *stash, const char *path) {
     return exists(part_of(stash, path, UNCONFIRMED).text);
 }
 
-bool stash_has_withdrawn(const char *stash, const char *path) {
-    return exists(part_of(stash, path, WITHDRAWN).text);
-}
-
 int stash_detach(const char *path) {
     struct stat status;
     if (lstat(path, &status) < 0 || !S_ISREG(status.st_mode) || status.st_nlink < 2 || access(path, W_OK) < 0)
@@ -127,37 +122,55 @@ int stash_detach(const char *path) {
         return -errno;
     AUTO_CLOSE int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     if (fd >= 0)
-        (void)fchmod(fd, status.st_mode & ACCESSPERMS);
+        tree_give_rights(fd, &status);
     return 0;
-}
-
-void stash_drop(const char *stash, const char *path, bool keeps_earlier) {
-    Path earlier = part_of(stash, path, EARLIER), beside = path_format("%s" STASH_EARLIER, path);
-    int result = keeps_earlier ? tree_duplicate(earlier.text, beside.text) : 0;
-    /* One that is there already is older still, and so nearer to what the job first wrote. */
-    if (result == 0 || result == -EEXIST || result == -ENOENT)
-        forget(stash, path);
-}
-
-static Path aside_of(const char *stash, const char *path) {
-    (void)mkdir(path_format("%s/" STASH_ASIDE, stash).text, 0700);
-    return path_format("%s/" STASH_ASIDE "/%08" PRIx32 "-%.200s", stash, (uint32_t)pulse_hash(path),
-                       basename(path));
-}
-
-static bool withdraw(const char *stash, const char *path, StashEnding ending) {
-    Path target = ending == ENDING_CUT_SHORT ? aside_of(stash, path) : part_of(stash, path, WITHDRAWN);
-    return !exists(target.text) && rename(path, target.text) == 0;
-}
-
-void stash_hand_back(const char *stash, const char *path) {
-    if (!exists(path))
-        (void)rename(part_of(stash, path, WITHDRAWN).text, path);
 }
 
 static void make_parents(const char *path) {
     for (const char *slash = path; (slash = strchr(slash + 1, '/'));)
         (void)mkdir(path_format("%.*s", (int)(slash - path), path).text, ACCESSPERMS);
+}
+
+static void add_to(StashCount *counted, const char *path) {
+    if (counted->count++ == 0)
+        counted->first = path_format("%s", path);
+}
+
+/* The ending hides it from a script that searches for checkpoints. */
+static Path place_aside(const char *stash, const char *path, const char *ending) {
+    const char *lineage = basename(stash) + strlen(STASH_PREFIX);
+    Path folder = path_format("%.*s" ASIDE_PREFIX "%.*s", (int)(basename(stash) - stash), stash,
+                              (int)strcspn(lineage, "-"), lineage);
+    Path place = path_format("%s%s%s", folder.text, path, ending);
+    if ((mkdir(folder.text, 0700) < 0 && errno != EEXIST) || !is_own(folder.text) || !*place.text)
+        return (Path){0};
+    make_parents(place.text);
+    return place;
+}
+
+static bool are_one(const struct stat *one, const struct stat *other) {
+    return one->st_ino == other->st_ino && one->st_dev == other->st_dev;
+}
+
+void stash_drop(const char *stash, const char *path, StashTally *tally) {
+    Path earlier = part_of(stash, path, EARLIER);
+    struct stat was, is;
+    if (lstat(earlier.text, &was) == 0 && !S_ISDIR(was.st_mode) &&
+        (lstat(path, &is) < 0 || !are_one(&was, &is))) {
+        Path place = place_aside(stash, path, ".earlier");
+        /* One that is there already is older still, and so nearer to what the job first wrote. */
+        if (!exists(place.text) && rename(earlier.text, place.text) == 0)
+            add_to(&tally->aside, place.text);
+    }
+    forget(stash, path);
+}
+
+/* A file stays at its path, so that the path is never empty. */
+static void set_later_aside(const char *stash, const char *path, bool clears, StashTally *tally) {
+    Path place = place_aside(stash, path, ".later");
+    tree_remove(place.text);
+    if (*place.text && (clears ? rename(path, place.text) : tree_duplicate(path, place.text)) == 0)
+        add_to(&tally->aside, place.text);
 }
 
 /* A folder with a quota of its own takes no file from outside. */
@@ -171,39 +184,27 @@ static int move_in(const char *earlier, const char *path) {
     return result == 0 && rename(copy.text, path) < 0 ? -errno : result;
 }
 
-/* This and undo() return whether they changed the path, or a negative errno. */
-static int restore(const char *stash, const char *path, StashEnding ending) {
+/* Returns whether it changed a file, or a negative errno. */
+static int restore(const char *stash, const char *path, bool keeps_later, StashTally *tally) {
     Path earlier = part_of(stash, path, EARLIER);
     struct stat was, is;
     if (lstat(earlier.text, &was) < 0)
         return errno == ENOENT ? 0 : -errno;
+    /* Through a link that has taken a folder's place, it would reach files that no entry covers. */
+    if (strcmp(path_resolve(path).text, path) != 0)
+        return -ELOOP;
     if (lstat(path, &is) < 0)
         make_parents(path);
-    else if ((is.st_ino == was.st_ino && is.st_dev == was.st_dev) ||
-             (S_ISDIR(is.st_mode) && S_ISDIR(was.st_mode)))
+    else if (are_one(&was, &is) || (S_ISDIR(is.st_mode) && S_ISDIR(was.st_mode)))
         return 0;
     else if (S_ISDIR(is.st_mode) || S_ISDIR(was.st_mode))
-        withdraw(stash, path, ending);
-    else if (ending == ENDING_CUT_SHORT && is.st_size)
-        (void)tree_duplicate(path, aside_of(stash, path).text);
+        set_later_aside(stash, path, true, tally);
+    else if (keeps_later && is.st_size)
+        set_later_aside(stash, path, false, tally);
     if (S_ISDIR(was.st_mode))
         return mkdir(path, was.st_mode & ALLPERMS) < 0 && errno != EEXIST ? -errno : 0;
     int result = move_in(earlier.text, path);
     return result == 0 ? 1 : exists(earlier.text) ? result : 0;
-}
-
-static bool is_a_checkpoint(const char *path, const struct stat *status, void *context) {
-    return !S_ISDIR(status->st_mode) &&
-           (strcmp(path, context) == 0 || file_name_is_checkpoint(path) || strstr(basename(path), ".distcp"));
-}
-
-static int undo(const char *stash, const char *path, int kind, StashEnding ending) {
-    /* Through a link that has taken a folder's place, it would reach files that no entry covers. */
-    bool is_direct = strcmp(path_resolve(path).text, path) == 0;
-    if (kind == STASHED_FILE || kind == STASHED_FOLDER)
-        return is_direct ? restore(stash, path, ending) : -ELOOP;
-    return kind == STASHED_GAP && is_direct && tree_walk(path, is_a_checkpoint, (void *)path) &&
-           withdraw(stash, path, ending);
 }
 
 void stash_put_back(const char *stash, const char *path, StashEnding ending, StashTally *tally) {
@@ -213,22 +214,26 @@ void stash_put_back(const char *stash, const char *path, StashEnding ending, Sta
     if (kind <= 0 || lstat(record.text, &noted) < 0)
         return;
     bool is_there = lstat(path, &is) == 0, is_file = is_there && S_ISREG(is.st_mode);
-    bool is_unconfirmed = stash_is_unconfirmed(stash, path);
+    bool is_unconfirmed = stash_is_unconfirmed(stash, path), is_cut_short = ending == ENDING_CUT_SHORT;
     Nanos written_after =
         is_there ? (is.st_mtime - noted.st_mtime) * SECOND + is.st_mtim.tv_nsec - noted.st_mtim.tv_nsec : 0;
+    bool stands =
+        !is_cut_short && (kind == STASHED_OUTDATED || (ending == ENDING_FINISHED && is_unconfirmed));
+    bool is_anothers = ending != ENDING_ARRIVED && is_file && written_after > LONGEST_SAVE;
     /* An empty one is what stash_detach() left for a write that never came. */
-    bool stands = ending == ENDING_FINISHED && is_unconfirmed && !(is_file && !is.st_size);
-    if (stands || (ending != ENDING_ARRIVED && is_file && written_after > LONGEST_SAVE)) {
-        stash_drop(stash, path, !stands);
+    if ((stands || is_anothers) && !(is_file && !is.st_size)) {
+        stash_drop(stash, path, tally);
         return;
     }
-    int result = undo(stash, path, kind, is_unconfirmed || written_after > 0 ? ending : ENDING_ARRIVED);
+    bool keeps_later = is_cut_short ? is_unconfirmed || written_after > 0 : kind == STASHED_DISPUTED;
+    int result = restore(stash, path, keeps_later, tally);
     if (result < 0) {
         tally->failure = result;
+        tally->stuck = path_format("%s", stash);
         return;
     }
-    if (result > 0 && tally->put_back++ == 0)
-        (void)snprintf(tally->first, sizeof tally->first, "%s", path);
+    if (result > 0)
+        add_to(&tally->put_back, path);
     forget(stash, path);
 }
 
@@ -263,31 +268,37 @@ static void put_all_back(const char *stash, struct dirent **names, int count, St
 }
 
 static bool is_spent(const char *stash, const char *name) {
-    return name[0] != '.' && strcmp(name, STASH_ASIDE) != 0 &&
-           !exists(path_format("%s/%.16s" RECORD, stash, name).text);
+    return name[0] != '.' && !exists(path_format("%s/%.16s" RECORD, stash, name).text);
 }
 
-bool stash_close(const char *stash, StashEnding ending, StashTally *tally) {
+void stash_close(const char *stash, StashEnding ending, StashTally *tally) {
     if (strncmp(basename(stash), STASH_PREFIX, strlen(STASH_PREFIX)) != 0 || !is_own(stash))
-        return false;
-    /* The second pass finds what the first has withdrawn. */
-    for (int pass = 0; pass < 2; pass++) {
-        struct dirent **names = NULL;
-        int count = scandir(stash, &names, NULL, NULL);
-        if (pass == 0 && count > 0)
-            put_all_back(stash, names, count, ending, tally);
-        for (int i = 0; i < count; i++) {
-            if (pass == 1 && is_spent(stash, names[i]->d_name))
-                tree_remove(path_format("%s/%s", stash, names[i]->d_name).text);
-            free(names[i]);
-        }
-        free(names);
+        return;
+    struct dirent **names = NULL;
+    int count = scandir(stash, &names, NULL, NULL);
+    if (count > 0)
+        put_all_back(stash, names, count, ending, tally);
+    for (int i = 0; i < count; i++) {
+        if (is_spent(stash, names[i]->d_name))
+            (void)remove(path_format("%s/%s", stash, names[i]->d_name).text);
+        free(names[i]);
     }
-    (void)rmdir(path_format("%s/" STASH_ASIDE, stash).text);
-    return rmdir(stash) < 0 && errno != ENOENT;
+    free(names);
+    (void)rmdir(stash);
 }
 
-void stash_clear_aside(const char *stash) {
-    tree_remove(path_format("%s/" STASH_ASIDE, stash).text);
-    (void)rmdir(stash);
+void stash_tell(const StashTally *tally, void (*warn)(const char *line)) {
+    if (tally->put_back.count)
+        warn(path_format("saves ran again on the way back to the kept step; heeler undid that for %.2000s%s",
+                         tally->put_back.first.text, tally->put_back.count > 1 ? " and others" : "")
+                 .text);
+    if (tally->aside.count)
+        warn(path_format("heeler had to choose between two versions of a file that the script changed on its "
+                         "way back to the kept step; the other one is %.2000s%s",
+                         tally->aside.first.text, tally->aside.count > 1 ? ", with more in that tree" : "")
+                 .text);
+    if (tally->failure)
+        warn(path_format("cannot put back all earlier saves (%s); they are in %.2000s",
+                         strerror(-tally->failure), tally->stuck.text)
+                 .text);
 }

@@ -5,42 +5,48 @@
  * Paths are absolute, and only their last part may be a symbolic link. These functions block. */
 #pragma once
 
-#include <limits.h>
 #include <stdbool.h>
 #include <stddef.h>
 
-#define STASH_PREFIX ".heeler-stash-"
-/* The folder in a stash for what a put-back took away, where it was not known to be a repeat. */
-#define STASH_ASIDE "aside"
-/* For the earlier file, where both must stay. */
-#define STASH_EARLIER ".earlier"
+#include "page/tree.h"
 
-/* What was at the path. */
+/* A stash is named PREFIX + lineage + "-" + attempt. A version that may have lost wrongly goes to the
+ * lineage's folder beside it, under its whole path, and nothing clears that. */
+#define STASH_PREFIX ".heeler-stash-"
+#define ASIDE_PREFIX ".heeler-aside-"
+
+/* What was at the path, and what becomes of it at the kept step. */
 typedef enum {
-    STASHED_FILE = 'f',
+    STASHED_NOT,
+    STASHED_FILE = 'f',     /* it goes back */
+    STASHED_DISPUTED = 'g', /* it goes back, and the later one aside */
+    STASHED_OUTDATED = 'o', /* it goes aside */
     STASHED_FOLDER = 'd',
-    STASHED_NOTHING = 'n', /* and what is made there stays */
-    STASHED_GAP = 'g',     /* nothing, and a checkpoint that is made there is withdrawn */
+    STASHED_NOTHING = 'n', /* what is made there stays */
 } Stashed;
 
 typedef enum {
     ENDING_ARRIVED,   /* at the kept step, so that every save was a repeat */
     ENDING_FINISHED,  /* without coming back, so that the unconfirmed saves stand */
-    ENDING_CUT_SHORT, /* nobody knows, so what is not known for a repeat is set aside */
+    ENDING_CUT_SHORT, /* all goes back, and what is not known for a repeat is set aside */
 } StashEnding;
 
 typedef struct {
-    size_t put_back;
-    char first[PATH_MAX]; /* of those */
-    int failure;          /* a negative errno. The entry is still in the stash */
+    size_t count;
+    Path first;
+} StashCount;
+
+typedef struct {
+    StashCount put_back, aside;
+    Path stuck; /* a stash that still has an entry */
+    int failure;
 } StashTally;
 
-/* Makes the stash if need be. Returns what the entry holds, or a negative errno. `absent` is for a path with
- * nothing at it. The path's change is unconfirmed from now on. */
-int stash_add(const char *stash, const char *path, Stashed absent);
+/* Makes the stash if need be. Returns what the entry holds, which is `kind` unless it was there already, or a
+ * negative errno. The path's change is unconfirmed from now on. */
+int stash_add(const char *stash, const char *path, Stashed kind);
 
-/* Returns 0 if there is no entry. */
-int stash_find(const char *stash, const char *path);
+Stashed stash_find(const char *stash, const char *path);
 
 /* Notes that the changes to the path so far were repeats. */
 void stash_confirm(const char *stash, const char *path);
@@ -49,15 +55,13 @@ bool stash_is_unconfirmed(const char *stash, const char *path);
 /* Leaves an empty file at the path if its present one has other names, as an entry's file does. */
 int stash_detach(const char *path);
 
-/* Lets what is at the path stand. */
-void stash_drop(const char *stash, const char *path, bool keeps_earlier);
+/* Lets what is at the path stand, and sets the earlier file aside. */
+void stash_drop(const char *stash, const char *path, StashTally *tally);
 
 void stash_put_back(const char *stash, const char *path, StashEnding ending, StashTally *tally);
 
-/* What is withdrawn stays in the stash until that is closed. */
-bool stash_has_withdrawn(const char *stash, const char *path);
-void stash_hand_back(const char *stash, const char *path);
+/* For a stash whose ranks are gone. */
+void stash_close(const char *stash, StashEnding ending, StashTally *tally);
 
-/* For a stash whose ranks are gone. Returns whether it is still there, as when it holds something aside. */
-bool stash_close(const char *stash, StashEnding ending, StashTally *tally);
-void stash_clear_aside(const char *stash);
+/* Gives `warn` a line for each thing that the user must hear of. */
+void stash_tell(const StashTally *tally, void (*warn)(const char *line));

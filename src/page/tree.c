@@ -76,6 +76,12 @@ void tree_remove(const char *path) {
     tree_walk(path, remove_one, NULL);
 }
 
+void tree_give_rights(int fd, const struct stat *model) {
+    if (fchown(fd, model->st_uid, model->st_gid) < 0)
+        (void)!fchown(fd, (uid_t)-1, model->st_gid);
+    (void)fchmod(fd, model->st_mode & ACCESSPERMS);
+}
+
 static int copy_file(const char *from, const char *to) {
     struct stat status;
     AUTO_CLOSE int source = open(from, O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
@@ -87,23 +93,32 @@ static int copy_file(const char *from, const char *to) {
     for (ssize_t count; (count = sendfile(target, source, NULL, COPY_CHUNK)) != 0;)
         if (count < 0 && errno != EINTR)
             return -errno;
-    (void)fchmod(target, status.st_mode & ACCESSPERMS);
+    tree_give_rights(target, &status);
     (void)futimens(target, (struct timespec[]){status.st_atim, status.st_mtim});
     return close(fd_take(&target)) < 0 ? -errno : 0;
 }
 
-int tree_duplicate(const char *from, const char *to) {
-    Path target = {0}, part = path_format("%s.heeler-part", to);
-    if (linkat(AT_FDCWD, from, AT_FDCWD, to, 0) == 0)
-        return 0;
-    if (errno == EEXIST || errno == ENOENT)
-        return -errno;
-    if (readlink(from, target.text, sizeof target.text - 1) > 0)
-        return symlink(target.text, to) < 0 ? -errno : 0;
+static int copy_whole(const char *from, const char *to) {
+    Path part = path_format("%s.heeler-part", to);
     int result = copy_file(from, part.text);
     if (result == 0 && rename(part.text, to) < 0)
         result = -errno;
     if (result < 0 && result != -EEXIST)
         unlink(part.text);
     return result;
+}
+
+void tree_unshare(const char *path) {
+    (void)copy_whole(path, path);
+}
+
+int tree_duplicate(const char *from, const char *to) {
+    Path target = {0};
+    if (linkat(AT_FDCWD, from, AT_FDCWD, to, 0) == 0)
+        return 0;
+    if (errno == EEXIST || errno == ENOENT)
+        return -errno;
+    if (readlink(from, target.text, sizeof target.text - 1) > 0)
+        return symlink(target.text, to) < 0 ? -errno : 0;
+    return copy_whole(from, to);
 }

@@ -30,5 +30,11 @@ typedef bool TreeVisitor(const char *path, const struct stat *status, void *cont
 bool tree_walk(const char *path, TreeVisitor *visit, void *context);
 void tree_remove(const char *path);
 
+/* The mode, and as much of the ownership as this user may give. */
+void tree_give_rights(int fd, const struct stat *model);
+
+/* Puts a copy in the file's place, so that a write does not reach its other names. */
+void tree_unshare(const char *path);
+
 /* Gives a file or a symbolic link a second name. Where it cannot, it makes a whole copy or nothing. */
 int tree_duplicate(const char *from, const char *to);

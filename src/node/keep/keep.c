@@ -433,5 +433,5 @@ void keep_close(Keep *keep, bool has_succeeded) {
     fetcher_cancel(&keep->fetcher);
     stashes_close(&keep->stashes, is_finished ? ENDING_FINISHED : ENDING_CUT_SHORT);
     close_disk(keep, is_finished);
-    stashes_finish(&keep->stashes, is_finished);
+    stashes_finish(&keep->stashes);
 }

@@ -9,7 +9,6 @@
 typedef struct {
     Loop *loop;
     StringList open;
-    StringList left; /* they hold something aside */
     int tasks;
 } Stashes;
 
@@ -19,5 +18,5 @@ void stashes_collect(Stashes *stashes, const PulsePage *page);
 /* Works beside the loop. */
 void stashes_close(Stashes *stashes, StashEnding ending);
 
-/* For the end of the job: runs the loop until all are closed, and after a success clears what is aside. */
-void stashes_finish(Stashes *stashes, bool has_succeeded);
+/* For the end of the job: runs the loop until all are closed. */
+void stashes_finish(const Stashes *stashes);

@@ -14,12 +14,8 @@ typedef enum {
     ACT_OPEN,
     ACT_SAVE,
     ACT_MOVE,
-    ACT_LINK,
-    ACT_SYMLINK,
-    ACT_REMOVE,
+    ACT_CHANGE,
     ACT_REMOVE_TREE,
-    ACT_MAKE_FOLDER,
-    ACT_LOOK,
 } Act;
 
 /* The places of a path among an event's arguments, and of the folder's descriptor that it is relative to. */
@@ -35,14 +31,10 @@ static const struct {
     {"open", ACT_OPEN, {0, NONE}, {NONE, NONE}},
     {"heeler.save", ACT_SAVE, {0, NONE}, {NONE, NONE}}, /* from earlier_saves.py, for native writers */
     {"os.rename", ACT_MOVE, {0, 2}, {1, 3}},
-    {"os.link", ACT_LINK, {0, 2}, {1, 3}},
-    {"os.symlink", ACT_SYMLINK, {1, 2}, {NONE, NONE}},
-    {"os.remove", ACT_REMOVE, {0, 1}, {NONE, NONE}},
+    {"os.link", ACT_CHANGE, {1, 3}, {NONE, NONE}},
+    {"os.symlink", ACT_CHANGE, {1, 2}, {NONE, NONE}},
+    {"os.remove", ACT_CHANGE, {0, 1}, {NONE, NONE}},
     {"shutil.rmtree", ACT_REMOVE_TREE, {0, 1}, {NONE, NONE}},
-    {"os.mkdir", ACT_MAKE_FOLDER, {0, 2}, {NONE, NONE}},
-    {"os.rmdir", ACT_LOOK, {0, 1}, {NONE, NONE}},
-    {"os.listdir", ACT_LOOK, {0, NONE}, {NONE, NONE}},
-    {"os.scandir", ACT_LOOK, {0, NONE}, {NONE, NONE}},
 };
 
 static PyObject *argument_at(PyObject *args, int place) {
@@ -71,12 +63,8 @@ static Path path_at(PyObject *args, Places places) {
 }
 
 static void note_open(const char *given, long flags) {
-    if (flags < 0 || (flags & O_ACCMODE) == O_RDONLY)
-        return;
-    if (flags & (O_TRUNC | O_EXCL))
+    if (flags >= 0 && (flags & O_ACCMODE) != O_RDONLY && flags & (O_TRUNC | O_EXCL))
         way_write(path_resolve(given).text, false, !(flags & O_EXCL));
-    else
-        way_append(path_resolve(given).text);
 }
 
 static int note(Act act, const char *path, const char *other) {
@@ -87,26 +75,18 @@ static int note(Act act, const char *path, const char *other) {
     }
     if (act == ACT_SAVE)
         way_write(path, true, true);
-    else if (act == ACT_MOVE || act == ACT_REMOVE_TREE)
+    else if (act == ACT_CHANGE)
+        way_change(path);
+    else
         way_move(path, *other ? path_resolve(other).text : NULL);
-    else if (act == ACT_LINK || act == ACT_SYMLINK)
-        way_make_link(*other ? path_resolve(other).text : path);
-    else if (act == ACT_REMOVE)
-        way_remove(path);
-    else if (act == ACT_MAKE_FOLDER)
-        way_make_folder(path);
     return 0;
 }
 
 /* Not inlined, so that its paths take no room on the stack at each event of the job. */
 __attribute__((noinline)) static int hear(size_t row, PyObject *args) {
     Path first = path_at(args, EVENTS[row].first), second = path_at(args, EVENTS[row].second);
-    if (!*first.text)
+    if (!*first.text || !way_is_open())
         return 0;
-    if (!way_is_open()) {
-        way_name(first.text);
-        return 0;
-    }
     if (EVENTS[row].act != ACT_OPEN)
         return note(EVENTS[row].act, path_resolve(first.text).text, second.text);
     note_open(first.text, number_at(args, 2));
@@ -114,7 +94,7 @@ __attribute__((noinline)) static int hear(size_t row, PyObject *args) {
 }
 
 static int on_event(const char *event, PyObject *args, void *Py_UNUSED(context)) {
-    if (!way_is_open() && !way_has_gaps())
+    if (!way_is_open())
         return 0;
     for (size_t row = 0; row < COUNT_OF(EVENTS); row++)
         if (strcmp(event, EVENTS[row].event) == 0)

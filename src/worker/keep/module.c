@@ -137,10 +137,10 @@ FUNCTION(session) {
 }
 
 FUNCTION(begin_way) {
-    long long lineage, copied_at, edited_at;
-    if (!PyArg_ParseTuple(args, "LLL", &lineage, &copied_at, &edited_at) || audit_install() < 0)
+    long long lineage, copied_at, entered_at, edited_at;
+    if (!PyArg_ParseTuple(args, "LLLL", &lineage, &copied_at, &entered_at, &edited_at) || audit_install() < 0)
         return NULL;
-    way_begin(lineage, copied_at, edited_at);
+    way_begin(lineage, (Times){copied_at, entered_at, edited_at});
     return none();
 }
 
@@ -319,7 +319,6 @@ static int fill_module(PyObject *module) {
         {"SHARED", PIECE_SHARED},
         {"INSIDE", LEG_INSIDE},
         {"AFTER", LEG_AFTER},
-        {"AFTER_PASS", LEG_AFTER_PASS},
         {"ARRIVED", ENDING_ARRIVED},
         {"FINISHED", ENDING_FINISHED},
         {"CUT_SHORT", ENDING_CUT_SHORT},

@@ -9,29 +9,33 @@
 
 /* The way back has legs, from one call of kept.loop to the next. */
 typedef enum {
-    LEG_SETUP,      /* before the first loop */
-    LEG_INSIDE,     /* at the top of the turn that was in flight */
-    LEG_AFTER,      /* after a loop that had finished */
-    LEG_AFTER_PASS, /* the same, where a plain loop runs it several times */
+    LEG_SETUP,  /* before the first loop */
+    LEG_INSIDE, /* at the top of the turn that was in flight */
+    LEG_AFTER,  /* after a loop that had finished */
 } Leg;
 
-/* Times are of the wall clock. */
+/* Of the wall clock. Files are dated by a coarse one, so the first two may be in either order. */
+typedef struct {
+    Nanos copied_at;  /* the coarse time of the kept step */
+    Nanos entered_at; /* when the latest loop before that began */
+    Nanos edited_at;  /* the script */
+} Times;
+
 typedef struct {
     Leg leg;
-    Nanos copied_at;
-    Nanos edited_at; /* the script */
+    Times times;
     const PulseSaves *saves;
     const char *home; /* the working folder */
 } Situation;
 
-/* `status` is NULL where nothing is at the path. `is_saved` is for a call that writes only checkpoints. */
-bool repeats_cover(const Situation *situation, const char *path, const struct stat *status, bool is_saved);
+typedef enum {
+    BY_ANY_CALL,
+    BY_A_SAVE,         /* a call that is mostly for checkpoints */
+    WITH_A_CHECKPOINT, /* it is a part of one, whatever its name */
+} Manner;
 
-/* Whether what is made at the path, where nothing is, would bear an earlier epoch's name. */
-bool repeats_misname(const Situation *situation, const char *path);
-
-/* Whether a call that writes a checkpoint of several files is under way in the path's folder. */
-bool repeats_are_joint(const Situation *situation, const char *path);
+/* For a path that is about to change. `status` is NULL where nothing is there. */
+Stashed repeats_judge(const Situation *situation, const char *path, const struct stat *status, Manner manner);
 
 /* Whether this process is writing a checkpoint beside the calling thread. */
 bool repeats_are_under_way(const PulseSaves *saves);

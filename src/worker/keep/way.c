@@ -6,6 +6,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/statvfs.h>
 
 #include "page/file_names.h"
 #include "page/tree.h"
@@ -20,13 +21,16 @@ typedef struct {
     Stashed kind;
     Leg leg; /* in which it was last touched */
     bool is_confirmed;
+    ino_t renamed; /* an earlier file that the script has moved here */
 } Touch;
 
 static bool is_open;
 static Situation situation;
 static Path home, stash_name;
 static Touch *touches;
-static size_t touch_count, touch_room, gap_count;
+static size_t touch_count, touch_room;
+static size_t early_count; /* the touches that make_room() has dealt with */
+static StashTally tally;
 
 #define WARN(format, ...) (void)dprintf(STDERR_FILENO, "heeler: warning: " format "\n", __VA_ARGS__)
 
@@ -34,9 +38,13 @@ bool way_is_open(void) {
     return is_open && link_page();
 }
 
-static void tell_of_failure(const char *stash, const StashTally *tally) {
-    if (tally->failure)
-        WARN("cannot put back all earlier saves (%s); they are in %s", strerror(-tally->failure), stash);
+static void warn(const char *line) {
+    WARN("%s", line);
+}
+
+static void tell_tally(void) {
+    stash_tell(&tally, warn);
+    tally = (StashTally){0};
 }
 
 /* The links come first, since closing their stash removes them. */
@@ -47,24 +55,21 @@ static void recover(int64_t lineage) {
         (void)glob(path_format(STASH_PREFIX "%" PRIx64 "-*%s", lineage, PLACES[place]).text, 0, NULL, &found);
         for (size_t i = 0; i < found.gl_pathc; i++) {
             Path stash;
-            StashTally tally = {0};
-            if (!realpath(found.gl_pathv[i], stash.text) ||
-                strcmp(basename(stash.text), stash_name.text) == 0)
-                continue;
-            if (stash_close(stash.text, ENDING_CUT_SHORT, &tally) && tally.put_back)
-                WARN("put back %s and all else that a lost attempt had saved over; its files are in %s",
-                     tally.first, stash.text);
-            tell_of_failure(stash.text, &tally);
+            if (realpath(found.gl_pathv[i], stash.text) && strcmp(basename(stash.text), stash_name.text) != 0)
+                stash_close(stash.text, ENDING_CUT_SHORT, &tally);
         }
         globfree(&found);
     }
+    if (tally.put_back.count)
+        warn("putting back what a lost attempt had saved over");
+    tell_tally();
 }
 
-void way_begin(int64_t lineage, Nanos copied_at, Nanos edited_at) {
+void way_begin(int64_t lineage, Times times) {
     const PulsePage *page = link_page();
     home = path_resolve(".");
     stash_name = path_format(STASH_PREFIX "%" PRIx64 "-%" PRIx64, lineage, page->keep.orders.session);
-    situation = (Situation){LEG_SETUP, copied_at, edited_at, &page->saves, home.text};
+    situation = (Situation){LEG_SETUP, times, &page->saves, home.text};
     recover(lineage);
     is_open = true;
 }
@@ -125,23 +130,11 @@ static int note_touch(const char *path, const char *stash, Stashed kind) {
         touches = more;
         touch_room = 2 * touch_room + 16;
     }
-    Touch touch = {strdup(path), stash, kind, situation.leg, false};
+    Touch touch = {strdup(path), stash, kind, situation.leg, false, 0};
     if (!touch.path)
         return -ENOMEM;
     touches[touch_count++] = touch;
-    gap_count += kind == STASHED_GAP;
     return (int)kind;
-}
-
-/* A new file would make a checkpoint look whole, which the failed attempt tore and which is put back so. */
-static bool joins_earlier_files(const char *path) {
-    if (!repeats_are_joint(&situation, path))
-        return false;
-    Path folder = path_parent(path);
-    for (size_t i = touch_count; i-- > 0;)
-        if (touches[i].kind == STASHED_FILE && strcmp(path_parent(touches[i].path).text, folder.text) == 0)
-            return repeats_are_joint(&situation, touches[i].path);
-    return false;
 }
 
 static void tell_unguarded(const char *path, int failure) {
@@ -151,70 +144,72 @@ static void tell_unguarded(const char *path, int failure) {
     has_told = true;
 }
 
-typedef enum {
-    BY_ANY_CALL,
-    BY_A_SAVE,
-    WITH_A_CHECKPOINT, /* it is a part of one, whatever its name */
-} Manner;
-
-/* Returns what the path's entry holds, or 0 if it has none. */
-static int guard(const char *path, Manner manner) {
+static Stashed guard(const char *path, Manner manner) {
     struct stat status;
     bool exists = lstat(path, &status) == 0;
-    bool is_file = !exists || S_ISREG(status.st_mode) || S_ISLNK(status.st_mode);
-    if (!*path || strstr(path, "/" STASH_PREFIX) ||
+    bool can_be_stashed = !exists || S_ISREG(status.st_mode) || S_ISLNK(status.st_mode) ||
+                          (S_ISDIR(status.st_mode) && manner == WITH_A_CHECKPOINT);
+    if (!*path || strstr(path, "/" STASH_PREFIX) || strstr(path, "/" ASIDE_PREFIX) ||
         (manner != WITH_A_CHECKPOINT && file_name_is_system(path)))
-        return 0;
+        return STASHED_NOT;
     Path place = place_stash(path);
-    bool is_covered =
-        manner == WITH_A_CHECKPOINT
-            ? is_file || S_ISDIR(status.st_mode)
-            : is_file && repeats_cover(&situation, path, exists ? &status : NULL, manner == BY_A_SAVE);
-    if (!is_covered && !stash_find(place.text, path))
-        return 0;
+    Stashed wanted = stash_find(place.text, path);
+    if (!wanted && can_be_stashed)
+        wanted = repeats_judge(&situation, path, exists ? &status : NULL, manner);
+    if (!wanted)
+        return STASHED_NOT;
     const char *stash = announce(place.text);
-    bool is_gap = !exists && (repeats_misname(&situation, path) || joins_earlier_files(path));
-    int kind = stash ? stash_add(stash, path, is_gap ? STASHED_GAP : STASHED_NOTHING) : -ENOSPC;
+    int kind = stash ? stash_add(stash, path, wanted) : -ENOSPC;
     if (kind > 0)
         kind = note_touch(path, stash, (Stashed)kind);
     if (kind < 0 && exists)
         tell_unguarded(path, kind);
-    return MAX(kind, 0);
+    return (Stashed)MAX(kind, 0);
 }
 
-/* One that went with a checkpoint's folder, and that the script has begun anew. */
-static bool is_fresh_log(const char *path) {
-    return situation.leg == LEG_SETUP && file_name_is_log(path) && !repeats_are_joint(&situation, path);
+static bool goes_back(Stashed kind) {
+    return kind == STASHED_FILE || kind == STASHED_DISPUTED;
 }
 
-void way_append(const char *path) {
-    if (is_fresh_log(path))
-        stash_drop(place_stash(path).text, path, false);
+/* Where the disk has no room for both versions of all files, the known repeats go early. */
+static void make_room(const char *path) {
+    struct stat status;
+    struct statvfs disk;
+    if (early_count == touch_count || !touches[early_count].is_confirmed || stat(path, &status) < 0 ||
+        statvfs(path, &disk) < 0)
+        return;
+    uint64_t wanted = (uint64_t)status.st_size * MAX(link_page()->keep.orders.restore_world_size, 2);
+    if ((uint64_t)disk.f_bavail * disk.f_frsize >= wanted)
+        return;
+    for (; early_count < touch_count && touches[early_count].is_confirmed; early_count++) {
+        const Touch *touch = &touches[early_count];
+        if (touch->kind == STASHED_FILE && touch->leg == LEG_AFTER &&
+            !stash_is_unconfirmed(touch->stash, touch->path) && access(touch->path, F_OK) == 0)
+            stash_put_back(touch->stash, touch->path, ENDING_ARRIVED, &tally);
+    }
 }
 
 void way_write(const char *path, bool is_saved, bool empties) {
     Manner manner = is_saved ? BY_A_SAVE : BY_ANY_CALL;
     Path target;
-    if (!is_saved)
-        way_append(path);
     /* Some writers follow a link, and some put their file in its place. */
     if (realpath(path, target.text) && strcmp(target.text, path) != 0) {
         guard(path, manner);
         path = target.text;
     }
+    make_room(path);
     int result = guard(path, manner) && empties ? stash_detach(path) : 0;
     if (result < 0)
         tell_unguarded(path, result);
 }
 
-void way_remove(const char *path) {
-    if (lstat(path, &(struct stat){0}) == 0)
-        guard(path, BY_ANY_CALL);
+void way_change(const char *path) {
+    guard(path, BY_ANY_CALL);
 }
 
 static bool is_earlier_checkpoint(const char *path, const struct stat *status, void *context) {
     (void)context;
-    return !S_ISDIR(status->st_mode) && guard(path, BY_ANY_CALL) == STASHED_FILE;
+    return !S_ISDIR(status->st_mode) && goes_back(guard(path, BY_ANY_CALL));
 }
 
 typedef struct {
@@ -225,13 +220,14 @@ typedef struct {
 
 static bool guard_moved(const char *path, const struct stat *status, void *context) {
     const Move *move = context;
-    int kind = guard(path, move->manner);
+    Stashed kind = guard(path, move->manner);
+    if (!move->to || S_ISDIR(status->st_mode))
+        return false;
     /* Under its new name, a write must not reach the file that the stash holds. */
-    if (move->to && !S_ISDIR(status->st_mode))
-        guard(path_format("%s%s", move->to, path + strlen(move->from)).text, kind == STASHED_FILE
-                                                                                 ? WITH_A_CHECKPOINT
-                                                                             : kind ? BY_A_SAVE
-                                                                                    : BY_ANY_CALL);
+    Manner manner = goes_back(kind) ? WITH_A_CHECKPOINT : kind ? BY_A_SAVE : BY_ANY_CALL;
+    const char *rest = path + strlen(move->from);
+    if (guard(path_format("%s%s", move->to, rest).text, manner) && goes_back(kind) && !*rest)
+        touches[touch_count - 1].renamed = status->st_ino;
     return false;
 }
 
@@ -239,20 +235,8 @@ void way_move(const char *from, const char *to) {
     struct stat status;
     if (lstat(from, &status) < 0)
         return;
-    bool is_folder = S_ISDIR(status.st_mode);
-    if (to && is_folder)
-        way_make_folder(to);
-    bool is_whole = is_folder && tree_walk(from, is_earlier_checkpoint, NULL);
+    bool is_whole = S_ISDIR(status.st_mode) && tree_walk(from, is_earlier_checkpoint, NULL);
     tree_walk(from, guard_moved, &(Move){from, to, is_whole ? WITH_A_CHECKPOINT : BY_ANY_CALL});
-}
-
-void way_make_folder(const char *path) {
-    if (repeats_misname(&situation, path))
-        guard(path, access(path, F_OK) < 0 ? WITH_A_CHECKPOINT : BY_ANY_CALL);
-}
-
-void way_make_link(const char *path) {
-    guard(path, situation.leg == LEG_SETUP ? BY_ANY_CALL : BY_A_SAVE);
 }
 
 void way_go_on(Leg leg) {
@@ -263,20 +247,10 @@ void way_go_on(Leg leg) {
     situation.leg = leg;
 }
 
-/* A checkpoint that was saved after a loop may only lack its close(). */
 static void let_stand(const char *written) {
-    for (size_t i = touch_count; i-- > 0;) {
-        const Touch *touch = &touches[i];
-        if (!path_is_within(written, touch->path) || touch->kind == STASHED_FOLDER ||
-            !stash_find(touch->stash, touch->path))
-            continue;
-        bool is_doubtful =
-            touch->kind == STASHED_FILE && touch->leg != LEG_SETUP && file_name_is_checkpoint(written);
-        if (is_doubtful)
-            WARN("%s is still open, so it stays as it was written again; the earlier one is %s" STASH_EARLIER,
-                 written, basename(written));
-        stash_drop(touch->stash, touch->path, is_doubtful);
-    }
+    for (const Touch *touch = touches; touch < touches + touch_count; touch++)
+        if (strcmp(written, touch->path) == 0)
+            stash_drop(touch->stash, touch->path, &tally);
 }
 
 bool way_stop(void) {
@@ -303,54 +277,37 @@ static int by_path(const void *one, const void *other) {
 
 static void tell_of_new_file(const Touch *touch) {
     static bool has_told;
-    if (has_told || touch->kind != STASHED_NOTHING || touch->leg < LEG_AFTER ||
+    if (has_told || touch->kind != STASHED_NOTHING || touch->leg != LEG_AFTER ||
         !file_name_is_checkpoint(touch->path) || access(touch->path, F_OK) < 0)
         return;
     WARN("%s was not there, and the script has now saved it with the state of the kept step", touch->path);
     has_told = true;
 }
 
+/* Once it is back under its old name too, the script's next rename of it would do nothing. */
+static void part_renamed(const Touch *touch) {
+    struct stat status;
+    if (touch->renamed && lstat(touch->path, &status) == 0 && status.st_ino == touch->renamed &&
+        status.st_nlink > 1)
+        tree_unshare(touch->path);
+}
+
 void way_end(StashEnding ending, bool is_exit) {
-    StashTally tally = {0};
     if (touch_count)
         qsort(touches, touch_count, sizeof *touches, by_path);
     for (const Touch *touch = touches; touch < touches + touch_count; touch++) {
         if (is_exit && stash_is_unconfirmed(touch->stash, touch->path))
             continue;
         stash_put_back(touch->stash, touch->path, ending, &tally);
-        tell_of_failure(touch->stash, &tally);
-        tally.failure = 0;
         if (touch->is_confirmed)
             tell_of_new_file(touch);
     }
-    size_t count = touch_count;
-    touch_count = 0;
-    for (size_t i = 0; i < count; i++) {
-        Touch touch = touches[i];
-        if (rmdir(touch.stash) == 0 && unlink(pointer_to(touch.stash).text) == 0)
-            (void)rmdir(path_parent(pointer_to(touch.stash).text).text);
-        if (touch.kind == STASHED_GAP && stash_has_withdrawn(touch.stash, touch.path))
-            touches[touch_count++] = touch;
-        else
-            free(touch.path);
+    for (const Touch *touch = touches; touch < touches + touch_count; touch++) {
+        part_renamed(touch);
+        if (rmdir(touch->stash) == 0 && unlink(pointer_to(touch->stash).text) == 0)
+            (void)rmdir(path_parent(pointer_to(touch->stash).text).text);
+        free(touch->path);
     }
-    gap_count = touch_count;
-    if (tally.put_back)
-        WARN("saves ran again on the way back to the kept step; heeler undid that for %s%s", tally.first,
-             tally.put_back > 1 ? " and others" : "");
-}
-
-bool way_has_gaps(void) {
-    return gap_count > 0;
-}
-
-void way_name(const char *unresolved) {
-    for (Touch *touch = touches; touch < touches + touch_count; touch++) {
-        if (touch->kind != STASHED_GAP || !strstr(unresolved, basename(touch->path)) ||
-            !path_is_within(path_resolve(unresolved).text, touch->path))
-            continue;
-        stash_hand_back(touch->stash, touch->path);
-        touch->kind = STASHED_NOTHING;
-        gap_count--;
-    }
+    touch_count = early_count = 0;
+    tell_tally();
 }

@@ -6,7 +6,7 @@
 #include "worker/keep/repeats.h"
 
 /* Also puts right what an earlier attempt of the lineage left, if its agent was lost. */
-void way_begin(int64_t lineage, Nanos copied_at, Nanos edited_at);
+void way_begin(int64_t lineage, Times times);
 
 /* A loop is reached, which shows that the saves before it were repeats. */
 void way_go_on(Leg leg);
@@ -22,13 +22,5 @@ bool way_is_open(void);
 
 /* The script is about to do these. The paths are resolved. */
 void way_write(const char *path, bool is_saved, bool empties);
-void way_append(const char *path);
-void way_remove(const char *path);
+void way_change(const char *path);               /* to remove it, or make a link there */
 void way_move(const char *from, const char *to); /* to NULL, for a folder that goes with all in it */
-void way_make_folder(const char *path);
-void way_make_link(const char *path);
-
-/* A script may remember a file that it made on the way, to read it or to rotate it out. So one that was
- * withdrawn comes back when the script names it. */
-bool way_has_gaps(void);
-void way_name(const char *unresolved);

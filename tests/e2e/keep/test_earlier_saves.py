@@ -1,7 +1,6 @@
 """Saves that run again on the way back to the kept step leave the earlier checkpoints as they were."""
 
 import json
-import os
 import pickle
 import shutil
 import signal
@@ -26,6 +25,9 @@ kept = heeler.keep(state)
 def save(path):
     Path(path).parent.mkdir(exist_ok=True)
     Path(path).write_bytes(pickle.dumps((state["weight"], ATTEMPT)))
+
+def load(path):
+    return pickle.loads(Path(path).read_bytes())
 
 def note_files(name):
     files = (path for path in out.rglob("*") if not path.is_dir() or path.is_symlink())
@@ -70,14 +72,24 @@ def weights(path):
 
 
 def stashes(folder):
-    return sorted(folder.glob(".heeler-*"))
+    return sorted(folder.glob(".heeler-stash-*"))
+
+
+def aside(folder):
+    return {path.name: path for path in folder.glob(".heeler-aside-*/**/*") if not path.is_dir()}
+
+
+def preload(lab, source):
+    source = lab.write("shim.c", source)
+    subprocess.run(["cc", "-shared", "-fPIC", "-w", "-o", lab.folder / "shim.so", source], check=True)
+    lab.environment["LD_PRELOAD"] = str(lab.folder / "shim.so")
 
 
 def test_every_way_of_saving_and_rotating(lab):
     train = epochs(
         lab,
         """
-        log, stream = open("train.log", "w"), open("samples.pkl", "wb")
+        log, stream = open("train.log", "w"), open("samples.pkl", "wb", buffering=0)
         Path("config.json").write_text(str(ATTEMPT))
         Path("stop").unlink(missing_ok=True)
         Path("stop").touch() if not ATTEMPT else None
@@ -106,7 +118,6 @@ def test_every_way_of_saving_and_rotating(lab):
             if (out / "ring.pt").exists():
                 os.replace(out / "ring.pt", out / "ring.old")
             save(out / "ring.pt")
-            save(out / f"loss-{epoch}-{state['weight']}.pt")
 
             print(epoch, file=log, flush=True)
             pickle.dump(epoch, stream)
@@ -118,7 +129,7 @@ def test_every_way_of_saving_and_rotating(lab):
     assert_unchanged(lab)
     out = lab.folder / "out"
     assert [weights(out / f"plain{epoch}.pkl") for epoch in range(5)] == [4, 8, 12, 16, 20]
-    assert sorted(path.name for path in out.glob("loss*")) == [f"loss-{n}-{4 * n + 4}.pt" for n in range(5)]
+    assert list(aside(lab.folder)) == ["samples.pkl.earlier"]
     texts = [(lab.folder / name).read_text() for name in ("train.log", "history.csv", "config.json")]
     assert texts == ["0\n1\n2\n3\n4\n", "01201234", "1"] and not (lab.folder / "stop").exists()
     assert (lab.folder / "samples.pkl").stat().st_size == 25 and not stashes(lab.folder)
@@ -147,15 +158,18 @@ def test_the_libraries_own_saves(lab):
             numpy.save(out / f"{epoch}.npy", tensors["weight"])
             torch.jit.save(traced, out / f"traced{epoch}")
             dcp.save(tensors, checkpoint_id=out / f"sharded{epoch}")
+            dcp.save(tensors, checkpoint_id=f"torn{epoch}")
+            os.remove(f"torn{epoch}/.metadata") if not ATTEMPT else None
             future = dcp.async_save(tensors, checkpoint_id=out / f"background{epoch}")
             if not ATTEMPT or epoch != 1:
                 future.result()
-        print(type(torch.serialization._open_zipfile_writer).__name__)
+        dcp.load(tensors, checkpoint_id="torn0")
+        print(type(torch.serialization._open_zipfile_writer).__name__, tensors["weight"][1].item())
         """,
     )
-    assert killed(lab, train, [[11]], "--warm").stdout == "function\n"
+    assert killed(lab, train, [[11]], "--warm").stdout == "function 1\n"
     assert_unchanged(lab)
-    assert len(noted(lab, "began")[0]) == 18 and not stashes(lab.folder)
+    assert len(noted(lab, "began")[0]) == 18 and not list(lab.folder.glob(".heeler-*"))
 
 
 def test_ranks_of_two_nodes_write_one_folder_and_read_each_others_files(lab):
@@ -206,7 +220,7 @@ KILLED_ON_THE_WAY = """
             die_at("saving", epoch)
             pickle.dump((state["weight"], ATTEMPT), file)
         save(out / f"epoch{epoch}/model.pt")
-        shutil.rmtree(out / f"epoch{epoch - 2}", ignore_errors=True)
+        shutil.rmtree(out / f"epoch{epoch - 3}", ignore_errors=True)
 """
 
 
@@ -215,13 +229,12 @@ def test_the_agent_puts_back_what_a_killed_attempt_saved_over(lab):
     options = *EVERY_STEP, "--keep-dir", "kept", "--max-restarts", 1, train
     job = lab.run(*options, env={"KILLS": json.dumps([[15], ["saving", 2]])})
     assert job.code == 137 and "heeler undid that" in job.stderr, job
-    [stash] = stashes(lab.folder)
-    assert f"{stash}/aside" in job.stderr and os.listdir(stash) == ["aside"]
-    assert [path.name[9:] for path in stash.glob("aside/*")] == ["latest.pt"]
+    assert list(aside(lab.folder)) == ["latest.pt.later"] and not stashes(lab.folder)
+    assert str(aside(lab.folder)["latest.pt.later"]) in job.stderr
     assert [weights(lab.folder / f"out/{name}") for name in ("epoch1/model.pt", "latest.pt")] == [8, 12]
 
     job = lab.run(*options, env={"KILLS": json.dumps([["saving", 1]])})
-    assert job.code == 0 and stashes(lab.folder) == [stash], job
+    assert job.code == 0 and not stashes(lab.folder), job
     assert_unchanged(lab)
 
 
@@ -241,47 +254,92 @@ def test_the_next_job_puts_right_another_file_system_after_the_agent_was_killed(
             job = lab.run(*options, env={"OUT": out})
             assert job.code == 0 and "a lost attempt had saved over" in job.stderr, job
             first, last = noted(lab, "began")
-            assert first == last and os.listdir(stash) == ["aside"] and not stashes(lab.folder)
+            assert first == last and not stash.exists() and not stashes(lab.folder)
         finally:
-            shutil.rmtree(stash)
+            for folder in stash.parent.glob(f".heeler-*-{stash.name.split('-')[2]}*"):
+                shutil.rmtree(folder)
 
 
-def test_files_that_the_script_needs_as_it_has_just_written_them(lab):
-    """The failed attempt had gone on into the next epoch, whose data has the same name."""
+def test_data_ahead_of_a_loop_stays_as_the_script_writes_it(lab):
+    """The failed attempt had gone on into the next epoch, whose data has the same names."""
     train = script(
         lab,
         """
         kept = heeler.keep({})
-        Path("cache.npy").write_text("new" if ATTEMPT else "old")
+        names = "order.npy", "checkpoints/order.npy", "elastic.pt"
+        Path("checkpoints").mkdir(exist_ok=True)
+        for name in "checkpoints/cache.npy", "init.pt":
+            Path(name).write_text(str(ATTEMPT))
         for epoch in kept.loop(range(3)):
-            Path("order.npy").write_text(str(epoch))
+            for name in names:
+                Path(name).write_text(str(epoch))
+            if epoch < 2:
+                Path("server.json").write_text(str(os.getpid()))
             die_at(epoch)
             for _ in kept.loop(range(4)):
-                assert Path("order.npy").read_text() == str(epoch)
+                assert [Path(name).read_text() for name in names] == [str(epoch)] * 3
+                assert Path("server.json").read_text() == str(os.getpid())
             if not ATTEMPT:
-                os.utime(__file__, (0, os.path.getmtime("cache.npy") + 1))  # An edit.
-        print(Path("cache.npy").read_text())
+                os.utime(__file__, (0, os.path.getmtime("init.pt") + 1))  # An edit.
+        print(Path("checkpoints/cache.npy").read_text(), Path("init.pt").read_text())
         """,
     )
     job = killed(lab, train, [[2]])
-    assert job.stdout == "new\n" and resumptions(job)[0]["exact"] and "warning" not in job.stderr
+    assert job.stdout == "1 0\n" and resumptions(job)[0]["exact"] and "had to choose" in job.stderr
+    assert {name: path.read_text() for name, path in aside(lab.folder).items()} == {
+        "cache.npy.earlier": "0",
+        "init.pt.later": "1",
+        "order.npy.earlier": "2",
+        "elastic.pt.earlier": "2",
+    }
 
 
-def test_a_withdrawn_checkpoint_comes_back_for_the_script_to_remove(lab):
+def test_files_after_a_loop_that_are_new_or_have_changed_since_the_kept_step(lab):
     train = epochs(
         lab,
         """
+        import time
+        lock = os.open("turn", os.O_RDONLY | os.O_CREAT)
         for epoch in range(3):
-            train()
-            save(out / f"{state['weight']}-{epoch}.pt")
-            if epoch:
-                os.remove(before)
-            before = out / f"{state['weight']}-{epoch}.pt"
+            Path("shard.pt").write_text(str(epoch))
+            open("turn", "w").close() if ATTEMPT else None
+            assert os.path.samestat(os.fstat(lock), os.stat("turn"))
+            save(f"data{ATTEMPT}/{epoch}.pkl")
+            die_at("top", epoch)
+            for _ in kept.loop(range(4)):
+                assert Path("shard.pt").read_text() == str(epoch)
+                assert os.path.exists(f"data{ATTEMPT}/{epoch}.pkl")
+                if ATTEMPT and epoch == 1:
+                    assert load(out / "latest.pt") == (8, 0) and load(out / "ring.pt") == (4, 0)
+                    assert not os.path.samefile(out / "ring.pt", out / "ring.old")
+                state["weight"] += 1
+                time.sleep(0.01)  # Files are dated by a coarse clock.
+            save(out / "latest.pt")
+            if ATTEMPT or not epoch:
+                if (out / "ring.pt").exists():
+                    os.replace(out / "ring.pt", out / "ring.old")
+                save(out / "ring.pt")
         """,
     )
-    killed(lab, train, [[7]])
+    job = killed(lab, train, [["top", 2]])
+    assert sorted(aside(lab.folder)) == ["latest.pt.later", "shard.pt.earlier"]
+    assert "data1/1.pkl was not there" in job.stderr and not stashes(lab.folder)
+
+
+def test_repeats_go_early_where_the_disk_is_full(lab, unsanitized):
+    full = "(char *path, long *disk) { __builtin_memset(disk, 0, 64); return 0; }"
+    preload(lab, f"int statvfs{full} int statvfs64{full}")
+    train = epochs(
+        lab,
+        """
+        for epoch in range(4):
+            train()
+            save(out / f"{epoch}.pt")
+            assert not epoch or load(out / f"{epoch - 1}.pt")[0] == 4 * epoch
+        """,
+    )
+    killed(lab, train, [[15]])
     assert_unchanged(lab)
-    assert sorted(os.listdir(lab.folder / "out")) == ["12-2.pt", "4-0.pt"]
 
 
 @pytest.mark.parametrize(
@@ -312,14 +370,13 @@ def test_the_last_saves_of_a_script_that_does_not_come_back_stand_if_it_succeeds
     job = lab.run(*EVERY_STEP, "--max-restarts", 1, train, env={"KILLS": "[[7]]"})
     assert (job.code == 0) == stands and weights(lab.folder / "out/init.pt") == 0, job
     assert (weights(lab.folder / "out/last.pt") > 4) == stands
-    later = [weights(path) > 4 for path in lab.folder.glob(".heeler-*/aside/*last.pt")]
-    assert later == [True] * (not stands) and (not stands or not stashes(lab.folder))
+    others = {name: weights(path) > 4 for name, path in aside(lab.folder).items()}
+    assert others == ({"last.pt.earlier": False} if stands else {"last.pt.later": True})
+    assert not stashes(lab.folder)
 
 
 def test_a_file_system_without_hard_links_and_a_rank_without_hooks(lab, unsanitized):
-    source = lab.write("no_links.c", "#include <errno.h>\nint linkat(void) { errno = EPERM; return -1; }")
-    subprocess.run(["cc", "-shared", "-fPIC", "-w", "-o", lab.folder / "no_links.so", source], check=True)
-    lab.environment["LD_PRELOAD"] = str(lab.folder / "no_links.so")
+    preload(lab, "#include <errno.h>\nint linkat(void) { errno = EPERM; return -1; }")
     killed(lab, epochs(lab, KILLED_ON_THE_WAY), [[15], ["saving", 1]], "--no-hooks")
     assert_unchanged(lab)
     assert not stashes(lab.folder)

@@ -85,6 +85,7 @@ RESIZED = """
     dist.init_process_group("gloo")
     torch.manual_seed(0)
     model, extra = torch.nn.Linear(4, 4), {}
+    model.register_buffer("ranks", torch.tensor(dist.get_world_size()), persistent=False)
     if sys.argv[1] == "shards":
         fully_shard(model, mesh=init_device_mesh("cpu", (dist.get_world_size(),)))
     else:
@@ -103,6 +104,7 @@ RESIZED = """
         model(batch).sum().backward()
         optimizer.step()
         optimizer.zero_grad()
+    assert next(model.buffers()) == dist.get_world_size()
     dist.destroy_process_group()
 """
 

@@ -61,11 +61,11 @@ def file_time() -> int:
     return time.clock_gettime_ns(_COARSE_CLOCK)
 
 
-def begin(lineage: int, copied_at: int) -> None:
-    # A script may import it only when it first saves.
-    with contextlib.suppress(ImportError):
+def begin(lineage: int, copied_at: int, entered_at: int) -> None:
+    # A script may import it only when it first saves. One that does not use it must not fail of a broken install.
+    with contextlib.suppress(Exception):
         importlib.import_module("safetensors")
-    _native.begin_way(lineage, copied_at, _edited_at())
+    _native.begin_way(lineage, copied_at, entered_at, _edited_at())
     _announce_writers(True)
 
 

@@ -69,6 +69,7 @@ class Keeper(Loops):
         self._inexact: list[str] = []
         # It names the stashes, so that a later job finds one that this job leaves.
         self._lineage: int = (saved.state if saved else {}).get("lineage", _native.session())
+        self._entered_at = 0  # When the latest loop began.
         self._stepper: int | None = None  # The thread that made the last step.
         self._failures = self._rests = 0
         # What cannot be kept is refused now, if it is there already.
@@ -88,7 +89,7 @@ class Keeper(Loops):
         self.is_closed = False
         atexit.register(self.close, is_exit=True)
         if saved is not None:
-            earlier_saves.begin(self._lineage, saved.state.get("time", earlier_saves.file_time()))
+            earlier_saves.begin(self._lineage, *saved.state.get("times", (time.time_ns(), 0)))
 
     def _job_step(self) -> int:
         return self._steps_before + self.step
@@ -122,6 +123,7 @@ class Keeper(Loops):
         self.is_resized = state["world_size"] != world_size
         if self.is_resized:
             saved.check_resize(world_size)
+            saved.drop_unlisted_buffers()
             self._inexact.append(f"the number of ranks changed from {state['world_size']} to {world_size}")
             self._generators.are_anothers = (
                 state["rank"] != self._post.rank and not saved.has_generators_alike()
@@ -211,11 +213,9 @@ class Keeper(Loops):
         if not loop.came_before(mark):
             earlier_saves.go_on(_native.INSIDE)
             return False
-        is_marked = loop.site == mark["site"]
-        if is_marked:
+        if loop.site == mark["site"]:
             self._inexact.append("the code between a loop's earlier passes ran again, with later state")
-        has_passes = is_marked or mark["earlier"].get(loop.site, 0) > 1
-        earlier_saves.go_on(_native.AFTER_PASS if has_passes else _native.AFTER)
+        earlier_saves.go_on(_native.AFTER)
         self._generators.restore(mark["before"])
         return True
 
@@ -224,6 +224,7 @@ class Keeper(Loops):
             return loop.source.items()
         if self._training and self._stepper is None:
             self._guarded(self._training.note_loop)
+        self._entered_at = time.time_ns()
         self._guarded(self._note_pass, loop)
         if self._way:
             return self._return_to(loop, self._way.pop(0))
@@ -349,7 +350,7 @@ class Keeper(Loops):
             "world_size": self._post.world_size,
             "step": self.step,
             "lineage": self._lineage,
-            "time": earlier_saves.file_time(),
+            "times": (earlier_saves.file_time(), self._entered_at),
             "things": self._take_things(walk),
             "training": training.take(walk) if training else None,
             "loops": walk.node([loop.mark(loop is loops[-1]) for loop in loops], "loops"),

@@ -64,6 +64,12 @@ class Saved:
             if matters and name not in replicas and not self._is_alike(name):
                 raise RefusedError(f"{change}, but {name} differs from rank to rank")
 
+    def drop_unlisted_buffers(self) -> None:
+        """Those that are not persistent are often computed from the rank, or from the number of ranks."""
+        for node in self.state["things"].values():
+            if isinstance(node, dict):
+                node.pop("unlisted", None)
+
     def _is_alike(self, name: str) -> bool:
         return self._witness is None or self._own.agrees_with(self._witness, name)
 
