@@ -42,9 +42,9 @@ typedef struct {
     int failure;
 } StashTally;
 
-/* Makes the stash if need be. Returns what the entry holds, which is `kind` unless it was there already, or a
- * negative errno. The path's change is unconfirmed from now on. */
-int stash_add(const char *stash, const char *path, Stashed kind);
+/* Makes the stash if need be. Returns what the entry holds, which is `wanted` unless it was there already, or
+ * a negative errno. The path's change is unconfirmed from now on. */
+int stash_add(const char *stash, const char *path, Stashed wanted);
 
 Stashed stash_find(const char *stash, const char *path);
 

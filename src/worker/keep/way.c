@@ -30,6 +30,7 @@ static Path home, stash_name;
 static Touch *touches;
 static size_t touch_count, touch_room;
 static size_t early_count; /* the touches that make_room() has dealt with */
+static off_t largest_size; /* of the earlier files */
 static StashTally tally;
 
 #define WARN(format, ...) (void)dprintf(STDERR_FILENO, "heeler: warning: " format "\n", __VA_ARGS__)
@@ -162,6 +163,8 @@ static Stashed guard(const char *path, Manner manner) {
     int kind = stash ? stash_add(stash, path, wanted) : -ENOSPC;
     if (kind > 0)
         kind = note_touch(path, stash, (Stashed)kind);
+    if (kind == STASHED_FILE && exists)
+        largest_size = MAX(largest_size, status.st_size);
     if (kind < 0 && exists)
         tell_unguarded(path, kind);
     return (Stashed)MAX(kind, 0);
@@ -173,12 +176,11 @@ static bool goes_back(Stashed kind) {
 
 /* Where the disk has no room for both versions of all files, the known repeats go early. */
 static void make_room(const char *path) {
-    struct stat status;
     struct statvfs disk;
-    if (early_count == touch_count || !touches[early_count].is_confirmed || stat(path, &status) < 0 ||
-        statvfs(path, &disk) < 0)
+    if (early_count == touch_count || !touches[early_count].is_confirmed ||
+        statvfs(path_parent(path).text, &disk) < 0)
         return;
-    uint64_t wanted = (uint64_t)status.st_size * MAX(link_page()->keep.orders.restore_world_size, 2);
+    uint64_t wanted = (uint64_t)largest_size * MAX(link_page()->keep.orders.restore_world_size, 2);
     if ((uint64_t)disk.f_bavail * disk.f_frsize >= wanted)
         return;
     for (; early_count < touch_count && touches[early_count].is_confirmed; early_count++) {

@@ -334,7 +334,8 @@ def test_repeats_go_early_where_the_disk_is_full(lab, unsanitized):
         """
         for epoch in range(4):
             train()
-            save(out / f"{epoch}.pt")
+            save(out / "tmp.pt")
+            os.replace(out / "tmp.pt", out / f"{epoch}.pt")
             assert not epoch or load(out / f"{epoch - 1}.pt")[0] == 4 * epoch
         """,
     )

@@ -62,7 +62,7 @@ def file_time() -> int:
 
 
 def begin(lineage: int, copied_at: int, entered_at: int) -> None:
-    # A script may import it only when it first saves. One that does not use it must not fail of a broken install.
+    # A script may import it only when it first saves. A broken install must not fail any other.
     with contextlib.suppress(Exception):
         importlib.import_module("safetensors")
     _native.begin_way(lineage, copied_at, entered_at, _edited_at())
