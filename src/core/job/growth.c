@@ -7,6 +7,8 @@
 #define SHORTEST_STRETCH (1500 * MILLISECOND)
 #define LEAST_KEPT_RATE 0.9
 #define LEAST_GROWTH (INT64_C(32) << 20)
+/* A peak that has passed must not hide later growth. */
+#define MARK_LIFE (5 * MINUTE)
 
 static double rate_between(const Stretch *earlier, const Stretch *later) {
     return (double)(later->least - earlier->least) / nanos_to_seconds(later->began - earlier->began);
@@ -52,4 +54,12 @@ Trend growth_trend(const Growth *growth) {
             found.span = trend.span;
     }
     return found;
+}
+
+bool high_water_is_passed(HighWater *water, Nanos now, int64_t bytes, int64_t rise) {
+    bool is_passed = water->mark && bytes - water->mark > rise;
+    water->highest = MAX(water->highest, bytes);
+    if (is_passed || !water->mark || now - water->marked_at > MARK_LIFE)
+        *water = (HighWater){.mark = water->highest, .marked_at = now};
+    return is_passed;
 }

@@ -38,3 +38,13 @@ void growth_note(Growth *growth, Nanos now, int64_t bytes);
 
 /* The latest rate, with the longest span over which the growth has been steady. */
 Trend growth_trend(const Growth *growth);
+
+/* Tells at once of an amount that is higher than it has been lately. Starts zeroed. */
+typedef struct {
+    int64_t mark;    /* from which a rise is counted */
+    int64_t highest; /* since that was set */
+    Nanos marked_at;
+} HighWater;
+
+/* Takes a reading, and returns whether it is more than `rise` above the mark, which then moves there. */
+bool high_water_is_passed(HighWater *water, Nanos now, int64_t bytes, int64_t rise);

@@ -67,6 +67,7 @@ def test_copies_are_noticed_only_if_they_can_fill_the_host(lab):
     lab.write("go", "")
     leak = incident["snapshot"]["symptoms"]["leak"]
     assert [culprit["rank"] for culprit in incident["culprits"]] == [1]
-    assert leak["is_copied"] and "forked workers copy" in doomed.stderr
+    assert leak["is_copied"]
     assert leak["rate"] == pytest.approx(RATE, rel=0.3)
     assert (doomed.wait().code, healthy.wait().code, notices(healthy)) == (0, 0, [])
+    assert "forked workers copy" in doomed.stderr

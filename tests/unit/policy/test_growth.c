@@ -48,10 +48,31 @@ TEST(memory_that_is_given_back_or_levels_off_is_no_leak) {
     assert_true(first_trend(two_jumps).rate == 0);
 }
 
+/* In a day of readings, from the second hour on. */
+static int count_high_waters(Shape *shape) {
+    HighWater water = {0};
+    int count = 0;
+    for (int64_t second = 0; second < 86400; second += 5) {
+        bool is_passed = high_water_is_passed(&water, second * SECOND, 2000 * MB + shape(second), 100 * MB);
+        count += is_passed && second >= 3600;
+    }
+    return count;
+}
+
+static int64_t leak_below_an_early_peak(int64_t second) {
+    return second == 100 ? 100000 * MB : MB * second;
+}
+
+TEST(only_a_rise_passes_the_high_water) {
+    assert_int_equal(count_high_waters(big_batches), 0);
+    assert_int_equal(count_high_waters(leak_below_an_early_peak) / 100, 7); /* one in 105 s */
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_leak_is_found_with_its_rate),
         cmocka_unit_test(memory_that_is_given_back_or_levels_off_is_no_leak),
+        cmocka_unit_test(only_a_rise_passes_the_high_water),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -18,8 +18,6 @@
  */
 #define WEIGHINGS_TO_THE_LIMIT 100
 #define REST_AFTER_WEIGHING 10 /* times what it cost */
-/* A peak that has passed must not hide later growth. */
-#define MARK_LIFE (5 * MINUTE)
 /* In /proc/PID/stat. */
 #define FLAGS_AFTER_NAME 7
 #define PF_FORKNOEXEC 0x40
@@ -155,14 +153,8 @@ static void weigh_if_growing(Leaks *leaks, Nanos now) {
     if (!inherited || scales->under_way || now < scales->not_before)
         return;
     AUTO_MODEL MemoryGauge *gauge = oom_tightest_under("");
-    if (!gauge || inherited < room_in(gauge))
-        return;
-    bool has_grown = scales->mark && gauge->used - scales->mark > room_in(gauge) / WEIGHINGS_TO_THE_LIMIT;
-    if (has_grown || !scales->mark || now - scales->marked_at > MARK_LIFE) {
-        scales->mark = gauge->used;
-        scales->marked_at = now;
-    }
-    if (!has_grown)
+    if (!gauge || inherited < room_in(gauge) ||
+        !high_water_is_passed(&scales->total, now, gauge->used, room_in(gauge) / WEIGHINGS_TO_THE_LIMIT))
         return;
     WeightList weights = {0};
     FOR_EACH (followed, leaks->list)

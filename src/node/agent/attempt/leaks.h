@@ -34,8 +34,7 @@ typedef struct {
     int64_t room;  /* that was left then */
     bool can_fill; /* the pages that are yet to be copied would take all of that */
     Nanos not_before;
-    int64_t mark; /* the total from which growth is counted */
-    Nanos marked_at;
+    HighWater total;
 } Scales;
 
 typedef struct {
