@@ -159,7 +159,9 @@ void deadman_check(int64_t ranks_mark) {
     deadman.edition = census->edition;
     deadman_open();
     drop_ended_groups(&census->processes);
+    /* A zombie cannot vouch for its group, and would only take up a place. */
     FOR_EACH (process, census->processes)
-        if (!is_covered(process.group) && process_is_in_own_group(&process) && !arm(&process))
+        if (!is_covered(process.group) && process_is_in_own_group(&process) && process_is_running(&process) &&
+            !arm(&process))
             break;
 }

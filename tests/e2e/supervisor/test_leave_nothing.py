@@ -129,6 +129,10 @@ def test_everything_goes_when_guardian_and_agent_are_killed_together(lab):
             await_file("move")
             os.setsid()
             await_file("the end")
+        if (zombie := os.fork()) == 0:
+            os._exit(0)
+        os.waitid(os.P_PID, zombie, os.WEXITED | os.WNOWAIT)
+        os.setpgid(zombie, zombie)  # this group needs no pipe
         await_file("many")
         many = [subprocess.Popen(["sleep", "1000"], start_new_session=True) for _ in range(140)]
         subprocess.run("sleep 1000 &", shell=True, start_new_session=True)
