@@ -30,19 +30,19 @@ static int set_node_rank(Settings *settings, const char *value, Error *error) {
     return value_integer(value, 0, MAX_NODES - 1, &settings->rendezvous.node_rank, error);
 }
 
-static int read_host(Settings *settings, const char *value, const char **host, int *port, Error *error) {
+static int read_host(Settings *settings, const char *value, const char **host, Error *error) {
     if (!*value)
         return 0;
     char *name;
     int named_port = NOT_GIVEN;
-    if (value_endpoint(value, &name, port ? port : &named_port, error) < 0)
+    if (value_endpoint(value, &name, &named_port, error) < 0)
         return -EINVAL;
     *host = settings_keep(settings, name);
     return named_port == NOT_GIVEN ? 0 : error_set(error, -EINVAL, "expected a host with no port");
 }
 
 static int set_master_address(Settings *settings, const char *value, Error *error) {
-    return read_host(settings, value, &settings->rendezvous.master_address, NULL, error);
+    return read_host(settings, value, &settings->rendezvous.master_address, error);
 }
 
 static int set_master_port(Settings *settings, const char *value, Error *error) {
@@ -60,9 +60,34 @@ static int set_backend(Settings *settings, const char *value, Error *error) {
 
 static int set_endpoint(Settings *settings, const char *value, Error *error) {
     Rendezvous *rendezvous = &settings->rendezvous;
+    AUTO(string_list_release) StringList endpoints = {0};
     if (rendezvous->standalone)
         return 0;
-    return read_host(settings, value, &rendezvous->endpoint_host, &rendezvous->endpoint_port, error);
+    value_split(value, &endpoints);
+    if (endpoints.count > 1 + MAX_OTHER_HOSTS)
+        return error_set(error, -EINVAL, "expected at most %d hosts; one name may stand for many",
+                         1 + MAX_OTHER_HOSTS);
+    AUTO_BUFFER Buffer others = {0};
+    int named_port = NOT_GIVEN;
+    for (size_t i = 0; i < endpoints.count; i++) {
+        AUTO_FREE char *host = NULL;
+        int port = named_port;
+        if (value_endpoint(endpoints.items[i], &host, &port, error) < 0)
+            return -EINVAL;
+        if (named_port != NOT_GIVEN && port != named_port)
+            return error_set(error, -EINVAL,
+                             "expected the same port for every host, as in node0,node1:29400");
+        named_port = port;
+        if (i == 0)
+            rendezvous->endpoint_host = settings_keep(settings, xstrdup(host));
+        else
+            buffer_printf(&others, "%s%s", i > 1 ? "," : "", host);
+    }
+    if (named_port != NOT_GIVEN)
+        rendezvous->endpoint_port = named_port;
+    settings->config->cluster.other_hosts =
+        others.length ? settings_keep(settings, xstrdup(others.data)) : NULL;
+    return 0;
 }
 
 static int set_run_id(Settings *settings, const char *value, UNUSED Error *error) {
@@ -120,7 +145,7 @@ static int set_conf(Settings *settings, const char *value, Error *error) {
 }
 
 static int set_local_address(Settings *settings, const char *value, Error *error) {
-    return read_host(settings, value, &settings->config->cluster.local_address, NULL, error);
+    return read_host(settings, value, &settings->config->cluster.local_address, error);
 }
 
 static int set_node_timeout(Settings *settings, const char *value, Error *error) {
@@ -137,8 +162,8 @@ const Option RUN_NODE_OPTIONS[] = {
      OPTION_TORCHRUN, 0},
     {"rdzv-backend", "static|c10d", "static", set_backend, "With c10d, nodes get ranks as they join",
      OPTION_TORCHRUN, 0},
-    {"rdzv-endpoint", "HOST[:PORT]", NULL, set_endpoint, "The node at which the others meet", OPTION_TORCHRUN,
-     0},
+    {"rdzv-endpoint", "HOST,...[:PORT]", NULL, set_endpoint, "Where nodes meet, then others to ask",
+     OPTION_TORCHRUN, 0},
     {"rdzv-id", "ID", NULL, set_run_id, "The job's name, the same on each node", OPTION_TORCHRUN, 0},
     {"rdzv-conf", "KEY=VALUE,...", NULL, set_conf, "join_timeout, last_call_timeout, is_host, ...",
      OPTION_TORCHRUN, 0},

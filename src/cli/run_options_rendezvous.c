@@ -9,6 +9,7 @@
 #include "base/text.h"
 #include "cli/run_settings.h"
 #include "node/cluster/address.h"
+#include "node/cluster/host_list.h"
 #include "node/cluster/scheduler.h"
 
 /* torchrun's defaults. */
@@ -73,6 +74,10 @@ static int resolve_static(Settings *settings, Error *error) {
     const Rendezvous *given = &settings->rendezvous;
     JobConfig *job = &settings->config->job;
     ClusterConfig *cluster = &settings->config->cluster;
+    if (cluster->other_hosts)
+        return error_set(error, -EINVAL,
+                         "several hosts in --rdzv-endpoint need --rdzv-backend c10d, since no other node "
+                         "takes over in the static form");
     job->min_nodes = job->max_nodes;
     job->node_rank = (int)given_or(given->node_rank, 0);
     if (job->node_rank >= job->max_nodes)
@@ -115,6 +120,18 @@ static int choose_node_rank(const Rendezvous *given, const SchedulerPlacement *p
     return rank == place->task && is_same_host ? place->node_rank : rank;
 }
 
+/* Neighbours tend to be lost together, so these are spread over the list. */
+static const char *choose_other_hosts(Settings *settings, const SchedulerPlacement *place) {
+    AUTO_BUFFER Buffer hosts = {0};
+    int count = MIN(place->nodes - 1, MAX_OTHER_HOSTS);
+    for (int i = 0; i < count; i++) {
+        AUTO_BUFFER Buffer host = {0};
+        if (host_list_at(place->hosts, (size_t)(1 + i * (place->nodes - 1) / count), &host) == 0)
+            buffer_printf(&hosts, "%s%s", hosts.length ? "," : "", host.data);
+    }
+    return hosts.length ? settings_keep(settings, xstrdup(hosts.data)) : NULL;
+}
+
 /* Fills in what the user left out. */
 static int ask_scheduler(Settings *settings, Error *error) {
     Rendezvous *given = &settings->rendezvous;
@@ -137,6 +154,9 @@ static int ask_scheduler(Settings *settings, Error *error) {
                          given->dynamic ? "--rdzv-endpoint" : "--master-addr");
     if (!has_host)
         *host = settings_keep(settings, xstrdup(place.host));
+    /* The port and the id are then this job's alone, so it can have that port on every host. */
+    if (!has_host && given->dynamic && place.hosts)
+        settings->config->cluster.other_hosts = choose_other_hosts(settings, &place);
     int *port = given->dynamic ? &given->endpoint_port : &given->master_port;
     *port = (int)given_or(*port, own_port(settings, place.port));
     given->min_nodes = (int)given_or(given->min_nodes, place.nodes);
@@ -183,5 +203,6 @@ int rendezvous_resolve(Settings *settings, Error *error) {
     config->cluster.alone = job->max_nodes == 1;
     if (job->node_rank < 0 && !config->cluster.alone && config->cluster.port)
         config->cluster.job_name = settings_keep(settings, name_job(job, &config->cluster));
+    job->has_other_endpoints = config->cluster.job_name && config->cluster.other_hosts;
     return result;
 }

@@ -23,7 +23,8 @@ VALUE_LIST(SeatList, Seat);
 
 #define HEIR_FIELDS(VALUE, LINK, _)       \
     VALUE(_, Integer, instance, REQUIRED) \
-    VALUE(_, Seat, seat, REQUIRED)
+    VALUE(_, Seat, seat, REQUIRED)        \
+    VALUE(_, VoterNumber, voter, OPTIONAL)
 RECORD(Heir, HEIR_FIELDS);
 VALUE_LIST(HeirList, Heir);
 
@@ -66,6 +67,7 @@ RECORD(Licence, LICENCE_FIELDS);
     VALUE(_, MaybeInteger, pledged_to, OPTIONAL) /* an instance, for which alone it counts */ \
     VALUE(_, VoterNumber, gone, OPTIONAL)        /* as the charter's leader told it */        \
     VALUE(_, Departure, departure, OPTIONAL)     /* of that leader */                         \
+    VALUE(_, Numbers, gone_heirs, OPTIONAL)      /* voters that it saw go while they stood */ \
     VALUE(_, Interval, reach, REQUIRED)                                                       \
     VALUE(_, Integer, backed, REQUIRED) /* the last reign that it heard from */               \
     VALUE(_, Interval, backed_ago, REQUIRED)                                                  \
@@ -81,6 +83,19 @@ RECORD(Ballot, BALLOT_FIELDS);
     LINK(_, Charter, charter, OPTIONAL)      \
     VALUE(_, Flag, has_mandate, OPTIONAL)
 RECORD(LeadClaim, LEAD_CLAIM_FIELDS);
+
+#define SEEK_FIELDS(VALUE, LINK, _)
+RECORD(Seek, SEEK_FIELDS);
+
+/* What any node can tell one that looks for the leader. */
+#define REFERRAL_FIELDS(VALUE, LINK, _)                                            \
+    VALUE(_, Name, run_id, REQUIRED)                                               \
+    VALUE(_, NodeCount, min_nodes, REQUIRED)                                       \
+    VALUE(_, NodeCount, max_nodes, REQUIRED)                                       \
+    LINK(_, Seat, leader, OPTIONAL)                                                \
+    LINK(_, Charter, charter, OPTIONAL) /* unless the job is over for this node */ \
+    VALUE(_, Interval, reach, OPTIONAL)
+RECORD(Referral, REFERRAL_FIELDS);
 
 static inline bool seat_is_endpoint(const Seat *seat) {
     return !seat->host && !seat->port;

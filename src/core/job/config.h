@@ -23,7 +23,8 @@ typedef struct {
     Nanos join_timeout;
     Nanos last_call; /* how long to wait for more nodes once there are enough */
     Nanos node_timeout;
-    bool home_is_networked; /* so the other nodes are expected to prove its secret */
+    bool has_other_endpoints; /* at which a node can ask for the leader */
+    bool home_is_networked;   /* so the other nodes are expected to prove its secret */
 
     Nanos stall_after;  /* or DURATION_AUTO */
     Nanos hang_timeout; /* or DURATION_AUTO */

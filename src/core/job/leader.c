@@ -63,12 +63,7 @@ static void acknowledge(Leader *leader, Node *node, const PulseMessage *pulse) {
     node->asked = pulse->asked;
     mandate_hear_echo(leader, node->voter, pulse->echo);
     mandate_check(leader);
-    const Node *own = roster_find(&leader->roster, PEER_LOCAL);
-    AckMessage ack = {.reach = leader->longest_reach,
-                      .sent = pulse->sent,
-                      .licence = mandate_license(leader, node->asked, node->timeout),
-                      .memory = own && !own->leaving ? model_ref(own->memory) : NULL};
-    actions_send(leader->actions, node->peer, (Message){MESSAGE_ACK, .ack = ack});
+    mandate_send_ack(leader, node, pulse->sent);
 }
 
 static const char *describe_stop(const Leader *leader) {
@@ -135,7 +130,7 @@ static void hear(Leader *leader, const MessageEvent *received) {
     else if (message->type == MESSAGE_HELLO)
         admit_node(leader, received);
     else if (message->type == MESSAGE_REDIRECT && received->peer == PEER_ENVOY)
-        rivals_hear_rumour(leader, &message->redirect, false);
+        rivals_hear_referral(leader, &message->redirect);
     else if (message->type == MESSAGE_CLAIM)
         rivals_hear_claim(leader, received->peer, received->is_unproven, &message->claim);
     else if (message->type == MESSAGE_HOLD)
@@ -152,7 +147,7 @@ static void handle(Leader *leader, const JobEvent *event) {
         mandate_post_seat(leader);
         break;
     case EVENT_RUMOUR:
-        rivals_hear_rumour(leader, &event->rumour, true);
+        rivals_hear_rumour(leader, &event->rumour);
         break;
     case EVENT_MESSAGE:
         hear(leader, &event->received);
@@ -231,6 +226,7 @@ void leader_step(Leader *leader, Moment at, const JobEvent *event, JobActions *a
         return;
     mandate_check(leader);
     mandate_note_gone(leader);
+    mandate_tell_heirs(leader);
     inquiry_check(leader);
     judge_check(leader);
     survey_check(leader);

@@ -161,6 +161,8 @@ void admit_node(Leader *leader, const MessageEvent *received) {
     }
     Node *node = add_node(leader, peer, received->is_unproven, hello);
     node->is_direct = hello->calls_from == received->origin_port;
+    if (hello->signal)
+        roster_mark_leaving(&leader->roster, node, hello->signal);
     trust_review(leader, node);
     if (!roster_find(&leader->roster, peer))
         return;

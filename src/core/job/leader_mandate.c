@@ -41,6 +41,15 @@ Licence mandate_license(const Leader *leader, Nanos asked, Nanos longest) {
     return licence;
 }
 
+void mandate_send_ack(Leader *leader, const Node *node, Nanos sent) {
+    const Node *own = roster_find(&leader->roster, PEER_LOCAL);
+    AckMessage ack = {.reach = leader->longest_reach,
+                      .sent = sent,
+                      .licence = mandate_license(leader, node->asked, node->timeout),
+                      .memory = own && !own->leaving ? model_ref(own->memory) : NULL};
+    actions_send(leader->actions, node->peer, (Message){MESSAGE_ACK, .ack = ack});
+}
+
 void mandate_hear_echo(Leader *leader, int voter, int64_t round) {
     Quorum *quorum = &leader->mandate.quorum;
     if (round == quorum->tallies[POLL_ECHO].round)
@@ -99,6 +108,9 @@ int mandate_take_ballot(Leader *leader, int64_t instance, bool is_unproven, cons
     if (!quorum->is_author) {
         quorum->told_gone = MAX(quorum->told_gone, ballot->gone);
         quorum->departure = MAX(quorum->departure, ballot->departure);
+        FOR_EACH (heir, quorum->charter->heirs)
+            if (numbers_contain(&ballot->gone_heirs, heir.voter))
+                quorum_strike_off(quorum, quorum_voter(quorum, heir.voter));
     }
     return ballot->voter;
 }
@@ -168,6 +180,20 @@ void mandate_note_gone(Leader *leader) {
     mandate->electors = electors;
 }
 
+/* Nodes are often reclaimed together, and this one may have gone before the heirs' next pulses. */
+void mandate_tell_heirs(Leader *leader) {
+    Mandate *mandate = &leader->mandate;
+    const Quorum *quorum = &mandate->quorum;
+    if (!quorum->is_author || mandate->heirs_know_of == quorum->gone.voters)
+        return;
+    mandate->heirs_know_of = quorum->gone.voters;
+    for (size_t i = 0; i < quorum->charter->heirs.count; i++) {
+        const Node *node = roster_find(&leader->roster, mandate->heir_peers[i]);
+        if (node)
+            mandate_send_ack(leader, node, 0);
+    }
+}
+
 static bool could_be_succeeded(const Leader *leader) {
     return restart_follows_loss(leader->restart_policy, &leader->record);
 }
@@ -209,7 +235,8 @@ static void choose_heirs(Leader *leader, Charter *charter) {
             if (!can_inherit(node) || charter_place(charter, node->instance, false) != PLACE_NONE)
                 continue;
             Seat seat = {text_new(text_or(node->seat.host, charter->leader.seat.host)), node->seat.port};
-            LIST_ADD(charter->heirs, (Heir){node->instance, seat});
+            leader->mandate.heir_peers[charter->heirs.count] = node->peer;
+            LIST_ADD(charter->heirs, (Heir){node->instance, seat, node->node_rank + 1});
             break;
         }
     }
@@ -220,7 +247,8 @@ void mandate_post_seat(Leader *leader) {
     Mandate *mandate = &leader->mandate;
     const Seat *seat = &mandate->seat;
     bool is_in_charge = mandate->quorum.is_author || (!seat_is_endpoint(seat) && mandate_is_held(leader));
-    if (mandate->has_posted_seat || !is_in_charge)
+    const Node *own = roster_find(&leader->roster, PEER_LOCAL);
+    if (mandate->has_posted_seat || !is_in_charge || (own && own->leaving))
         return;
     mandate->has_posted_seat = true;
     actions_add(leader->actions, (JobAction){ACTION_POST_SEAT, .post_seat = seat_copy(seat)});
@@ -242,7 +270,7 @@ bool mandate_begin_attempt(Leader *leader) {
         leader_note(leader, "%s has taken over as the job's leader, and is now node 0", leader->config->host);
     AUTO_MODEL Charter *charter = MODEL_NEW(Charter);
     *charter = (Charter){.serial = MIN(OR_EMPTY(quorum->charter)->serial + 1, INT32_MAX / 2),
-                         .leader = {quorum->instance, seat_copy(&mandate->seat)},
+                         .leader = {.instance = quorum->instance, .seat = seat_copy(&mandate->seat)},
                          .voters = leader->lineup.node_count,
                          .needs_proof = leader->needs_proof,
                          .has_used_unproven = leader->has_used_unproven};
@@ -265,6 +293,7 @@ bool mandate_begin_attempt(Leader *leader) {
     mandate->until = mandate->now + term(leader);
     mandate->asks_for_pledges = false;
     mandate->others_until = 0;
+    mandate->heirs_know_of = 0;
     mandate_post_seat(leader);
     return true;
 }

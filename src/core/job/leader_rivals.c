@@ -1,9 +1,11 @@
-/* Leaders of one job that find each other, so that all but one resign. This decides nothing about safety: it
- * only brings the nodes, and with them the votes, to one place. */
+/* Leaders of one job that find each other, so that all but one resign. Resigning decides nothing about
+ * safety: it only brings the nodes, and with them the votes, to one place. But a leader that knows nothing of
+ * the job learns here that it needs votes at all. */
 #include "core/job/leader_state.h"
 
 #define CALL_GAP (400 * MILLISECOND)
-/* Within this, a leader that has taken over calls the endpoint more than once. */
+#define SEEK_GAP (1 * SECOND)
+/* Within this, a leader that has taken over calls the endpoint more than once, and the others answer. */
 #define TIME_TO_BE_CALLED (2 * SECOND)
 
 static Message describe_claim(const Leader *leader) {
@@ -12,7 +14,7 @@ static Message describe_claim(const Leader *leader) {
     LeadClaim claim = {.run_id = text_new(config->run_id),
                        .min_nodes = config->min_nodes,
                        .max_nodes = config->max_nodes,
-                       .claimant = {mandate->quorum.instance, seat_copy(&mandate->seat)},
+                       .claimant = {.instance = mandate->quorum.instance, .seat = seat_copy(&mandate->seat)},
                        .charter = model_ref(mandate->quorum.charter),
                        .has_mandate = mandate->quorum.charter && mandate_is_held(leader)};
     return (Message){MESSAGE_CLAIM, .claim = claim};
@@ -68,6 +70,14 @@ static void add_seat(SeatList *seats, const Seat *seat, const Seat *own) {
         LIST_ADD(*seats, seat_copy(seat));
 }
 
+static void ask_other_endpoints(Leader *leader) {
+    if (!leader->config->has_other_endpoints || leader->now < leader->mandate.next_seek)
+        return;
+    leader->mandate.next_seek = leader->now + SEEK_GAP;
+    actions_add(leader->actions,
+                (JobAction){ACTION_CALL, .call.claim = message_new((Message){.type = MESSAGE_SEEK})});
+}
+
 void rivals_call(Leader *leader) {
     Mandate *mandate = &leader->mandate;
     const Charter *charter = mandate->quorum.charter;
@@ -78,6 +88,7 @@ void rivals_call(Leader *leader) {
     SeatList seats = {0};
     add_seat(&seats, &(Seat){0}, &mandate->seat);
     if (!mandate->quorum.is_author || !mandate_is_held(leader)) {
+        ask_other_endpoints(leader);
         if (!seat_is_endpoint(&mandate->rumour))
             add_seat(&seats, &mandate->rumour, &mandate->seat);
         if (charter)
@@ -91,11 +102,19 @@ void rivals_call(Leader *leader) {
                     (JobAction){ACTION_CALL, .call = {seats, message_new(describe_claim(leader))}});
 }
 
-/* Another node's word may be of this very leader, under another name. */
-void rivals_hear_rumour(Leader *leader, const Seat *seat, bool is_its_own_word) {
+void rivals_hear_rumour(Leader *leader, const Seat *seat) {
     value_assign(&Seat_type, &leader->mandate.rumour, seat);
-    if (is_its_own_word)
-        leader->mandate.rumour_until = leader->now + TIME_TO_BE_CALLED;
+    leader->mandate.rumour_until = leader->now + TIME_TO_BE_CALLED;
+}
+
+/* The seat may be this very leader's, under another name. It is the charter that holds a start back. */
+void rivals_hear_referral(Leader *leader, const Referral *referral) {
+    if (!job_is_named(leader->config, referral->run_id, referral->min_nodes, referral->max_nodes))
+        return;
+    if (referral->leader && !seat_is_endpoint(referral->leader))
+        value_assign(&Seat_type, &leader->mandate.rumour, referral->leader);
+    leader->longest_reach = MAX(leader->longest_reach, MIN(referral->reach, 3 * DURATION_MAX));
+    mandate_learn_charter(leader, referral->charter);
 }
 
 /* One that has come to the endpoint knows too little to go by its votes alone. */
@@ -110,7 +129,9 @@ Nanos rivals_awaited_until(const Leader *leader) {
     const Quorum *quorum = &mandate->quorum;
     if (!mandate->has_seat || !quorum->is_at_endpoint || quorum->is_author)
         return 0;
-    /* A whole set of new nodes, with no sign of an earlier job, is what any job begins with. */
-    bool is_new = !quorum->charter && leader->roster.available >= leader->config->max_nodes;
+    /* A whole set of new nodes, with no sign of an earlier job and nobody to ask, is what any job begins
+     * with. */
+    bool is_new = !quorum->charter && leader->roster.available >= leader->config->max_nodes &&
+                  !leader->config->has_other_endpoints;
     return is_new ? 0 : leader->gathering_since + TIME_TO_BE_CALLED;
 }

@@ -114,6 +114,7 @@ typedef struct {
     Seat rumour;
     Nanos rumour_until; /* a leader is taken to be there */
     Nanos next_call;
+    Nanos next_seek;
 
     Quorum quorum;
     Nanos now;
@@ -123,6 +124,8 @@ typedef struct {
     Nanos learnt_at;    /* another's charter */
     Nanos last_gone_at; /* when `electors` last changed */
     int electors;
+    int heir_peers[MAX_HEIRS];
+    int heirs_know_of; /* that many voters that have gone */
     bool asks_for_pledges;
     bool has_posted_seat;
     int64_t lapse_told_in; /* a round of echoes */
@@ -243,9 +246,11 @@ void leader_report_only(Leader *leader, Incident *incident); /* one that is no f
 /* leader_mandate.c */
 void mandate_check(Leader *leader);
 void mandate_note_gone(Leader *leader);
+void mandate_tell_heirs(Leader *leader);
 void mandate_post_seat(Leader *leader);
 bool mandate_is_held(const Leader *leader);
 Licence mandate_license(const Leader *leader, Nanos asked, Nanos longest);
+void mandate_send_ack(Leader *leader, const Node *node, Nanos sent); /* 0 where it answers no pulse */
 Enrolment mandate_enrol(const Leader *leader, const Node *node);
 void mandate_learn_charter(Leader *leader, Charter *charter);
 bool mandate_is_outdated_by(const Leader *leader, const Ballot *ballot);
@@ -266,7 +271,8 @@ bool mandate_begin_attempt(Leader *leader); /* returns whether it has a new char
 /* leader_rivals.c */
 void rivals_hear_claim(Leader *leader, int peer, bool is_unproven, const LeadClaim *claim);
 void rivals_call(Leader *leader);
-void rivals_hear_rumour(Leader *leader, const Seat *seat, bool is_its_own_word);
+void rivals_hear_rumour(Leader *leader, const Seat *seat); /* a leader's own word */
+void rivals_hear_referral(Leader *leader, const Referral *referral);
 bool rivals_have_job(const Leader *leader);
 Nanos rivals_awaited_until(const Leader *leader);
 

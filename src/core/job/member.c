@@ -35,6 +35,7 @@ void member_free(Member *member) {
     model_unref(member->undecided_loss);
     model_unref(member->own_snapshot);
     model_unref(member->vote.charter);
+    Numbers_release(&member->vote.gone_heirs);
     search_release(&member->search);
     JobActions_release(&member->withheld);
     model_unref(member->told_roll);
@@ -44,6 +45,22 @@ void member_free(Member *member) {
 
 Nanos member_deadline(const Member *member) {
     return licence_deadline(member);
+}
+
+/* A job that is started again must not wait for the votes of one that is ending. */
+Message member_refer(const Member *member, const Seat *leader) {
+    const JobConfig *config = member->config;
+    bool goes_on = !member->signal && member->sequel.outcome == JOB_NONE;
+    Referral referral = {.run_id = text_new(config->run_id),
+                         .min_nodes = config->min_nodes,
+                         .max_nodes = config->max_nodes,
+                         .charter = goes_on ? model_ref(member->vote.charter) : NULL,
+                         .reach = member->longest_reach};
+    if (leader) {
+        referral.leader = MODEL_NEW(Seat);
+        *referral.leader = seat_copy(leader);
+    }
+    return (Message){MESSAGE_REDIRECT, .redirect = referral};
 }
 
 RestartPolicy *member_restart_policy(const Member *member) {
@@ -194,8 +211,13 @@ static void pass_on_firing(Member *member, Fired *fired) {
 }
 
 static void follow_redirect(Member *member, const MessageEvent *received) {
-    if (!received->is_unproven && (member->holding || (member->linked && !member->welcomed)))
-        uplink_turn_to(member, &received->message->redirect, "it leads no longer");
+    const Referral *referral = &received->message->redirect;
+    if (received->is_unproven || !referral->leader)
+        return;
+    if (received->peer == PEER_ENVOY)
+        search_hear_referral(member, referral);
+    else if (member->holding || (member->linked && !member->welcomed))
+        uplink_turn_to(member, referral->leader, "it leads no longer");
 }
 
 static void take_link(Member *member, const LinkUpEvent *link) {
@@ -305,7 +327,7 @@ void member_step(Member *member, Moment at, const JobEvent *event, JobActions *a
     tree_report_failure(member);
     /* On a tick, so that a leader in this process has had its turn to end the job for all. */
     if (!member->exited && event->type == EVENT_TICK && member->tree == TREE_EMPTY &&
-        at.now >= member->leave_at)
+        at.now >= member->leave_at && !vote_delays_leaving(member))
         member_exit_alone(member, JOB_INTERRUPTED, 0);
     member->actions = NULL;
     assert(member->tree == TREE_EMPTY || (member->start && !member->exited));

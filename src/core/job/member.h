@@ -15,5 +15,8 @@ void member_step(Member *member, Moment at, const JobEvent *event, JobActions *a
  * `left_out` together, or NEVER. Obey it before the step's actions. */
 Nanos member_deadline(const Member *member);
 
+/* For a node that calls this one. `leader` is where this one's leader is, or NULL. */
+Message member_refer(const Member *member, const Seat *leader);
+
 /* That of its last leader, or NULL. */
 RestartPolicy *member_restart_policy(const Member *member);

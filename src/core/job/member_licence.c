@@ -4,6 +4,8 @@
 
 /* The two clocks are read one after the other, so their difference wavers. */
 #define SHORTEST_SLEEP (100 * MILLISECOND)
+/* By then an heir stands, even if it is the last. */
+#define TIME_TO_TAKE_LEAVE (4 * SECOND)
 
 void licence_advance(Member *member, Moment at) {
     if (at.left_out - (member->real_now - member->now) > SHORTEST_SLEEP)
@@ -62,6 +64,7 @@ void vote_enrol(Member *member, const Enrolment *enrolment, bool is_order) {
     vote->voter = enrolment->voter;
     vote->pledged_to = (MaybeInteger){0};
     vote->gone = 0;
+    vote->gone_heirs.count = 0;
     vote->departure = DEPARTURE_UNKNOWN;
 }
 
@@ -74,15 +77,38 @@ void vote_pledge(Member *member, const PledgeMessage *request) {
     member_tell(member, (Message){MESSAGE_PLEDGE, .pledge = *request});
 }
 
+/* A leader sends each node a request for its pledge, and then any new charter, before it can say farewell. So
+ * one that says it first has made no use of its pledges. One that is killed may have reached other nodes. */
 void vote_note_departure(Member *member, Departure departure) {
     Vote *vote = &member->vote;
+    int64_t leader = member->leaders_instance;
     bool is_sure = departure == DEPARTURE_FAREWELL || (departure == DEPARTURE_DIED && member->is_direct);
     member->leader_has_gone = member->welcomed && is_sure;
-    if (!member->leader_has_gone || !vote->charter ||
-        vote->charter->leader.instance != member->leaders_instance)
+    if (!member->leader_has_gone || !vote->charter)
         return;
-    vote->departure = departure;
     vote->backed_at = member->real_now; /* it may have licensed others until now */
+    if (vote->charter->leader.instance == leader)
+        vote->departure = departure;
+    if (member->signal) /* so it gets no new charter */
+        return;
+    if (departure == DEPARTURE_FAREWELL && vote->pledged_to.value == leader)
+        vote->pledged_to = (MaybeInteger){0};
+    FOR_EACH (heir, vote->charter->heirs)
+        if (heir.instance == leader && !vote->pledged_to.known)
+            numbers_add(&vote->gone_heirs, heir.voter);
+    numbers_sort(&vote->gone_heirs);
+}
+
+/* A node that nobody has seen go still has its vote, and the others may need it. */
+bool vote_delays_leaving(Member *member) {
+    const Vote *vote = &member->vote;
+    bool is_seen = member->linked && member->welcomed && !member->leads;
+    if (is_seen || !vote->voter || vote->departure < DEPARTURE_DIED || vote->charter->heirs.count == 0 ||
+        member->sequel.outcome != JOB_NONE || member->undecided_loss)
+        return false;
+    if (!member->takes_leave_until)
+        member->takes_leave_until = member->now + TIME_TO_TAKE_LEAVE;
+    return member->now < member->takes_leave_until;
 }
 
 static Nanos time_since(const Member *member, Nanos then) {
@@ -103,5 +129,6 @@ Ballot *vote_describe(const Member *member) {
                        .backed = vote->backed,
                        .backed_ago = time_since(member, vote->backed_at),
                        .others_ago = time_since(member, vote->others_at)};
+    numbers_add_all(&ballot->gone_heirs, &vote->gone_heirs);
     return ballot;
 }

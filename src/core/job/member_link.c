@@ -52,6 +52,7 @@ void uplink_say_hello(Member *member, const LinkUpEvent *link) {
         .min_nodes = config->min_nodes,
         .max_nodes = config->max_nodes,
         .grace = config->grace,
+        .signal = member->signal,
         .has_check = config->node_check != NULL,
         .pulse_gap = member->pulse_gap,
         .last_stop = job_time_for_last_stop(config),

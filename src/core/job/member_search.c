@@ -5,6 +5,8 @@
 /* It grows with each lap, for a network or a leader that is slow. */
 #define TURN_TIME (1 * SECOND)
 #define LONGEST_TURN (4 * SECOND)
+/* So that a few hosts can answer all of a large job's nodes. */
+#define SEEK_GAP_PER_NODE (10 * MILLISECOND)
 
 enum {
     TURN_LEADER,
@@ -28,6 +30,8 @@ static void choose_seat(Member *member, const Seat *seat, bool stands) {
 static bool try_heir(Member *member, const Heir *heir) {
     const Vote *vote = &member->vote;
     bool is_own = heir->instance == member->instance;
+    if (numbers_contain(&vote->gone_heirs, heir->voter))
+        return false;
     if (is_own && !(may_stand(member) && KNOWN_OR(vote->pledged_to, member->instance) == member->instance))
         return false;
     choose_seat(member, &heir->seat, is_own);
@@ -97,8 +101,22 @@ void search_dial(Member *member) {
     member_act(member, (JobAction){ACTION_DIAL, .dial = dial});
 }
 
+/* One that has a charter first tries the seats that it names. */
+static void ask_other_endpoints(Member *member) {
+    Search *search = &member->search;
+    bool is_at_a_loss = !member->vote.charter || search->turn >= TURN_COUNT || !search_has_choice(member);
+    if (!member->config->has_other_endpoints || !is_at_a_loss || member->holding ||
+        member->now < search->next_seek)
+        return;
+    search->next_seek = member->now + TURN_TIME + member->config->max_nodes * SEEK_GAP_PER_NODE;
+    member_act(member, (JobAction){ACTION_CALL, .call.claim = message_new((Message){.type = MESSAGE_SEEK})});
+}
+
 void search_tick(Member *member) {
-    if (!member->linked && !member->leads && !member->exited && is_turn_over(member))
+    if (member->linked || member->leads || member->exited)
+        return;
+    ask_other_endpoints(member);
+    if (is_turn_over(member))
         search_dial(member);
 }
 
@@ -108,6 +126,12 @@ void search_turn_to(Member *member, const Seat *seat) {
 
 void search_hear_rumour(Member *member, const Seat *seat) {
     value_assign(&Seat_type, &member->search.rumour, seat);
+}
+
+void search_hear_referral(Member *member, const Referral *referral) {
+    if (job_is_named(member->config, referral->run_id, referral->min_nodes, referral->max_nodes) &&
+        !seat_is_endpoint(referral->leader))
+        search_hear_rumour(member, referral->leader);
 }
 
 void search_release(Search *search) {

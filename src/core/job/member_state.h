@@ -19,7 +19,8 @@ typedef struct {
     MaybeInteger pledged_to;
     int gone;
     Departure departure; /* of the charter's leader */
-    int64_t backed;      /* the reign that it last heard from */
+    Numbers gone_heirs;
+    int64_t backed; /* the reign that it last heard from */
     Nanos backed_at;
     Nanos others_at; /* when it last heard from any other */
     int64_t round;   /* to echo over this link */
@@ -31,6 +32,7 @@ typedef struct {
     int turn;
     Nanos until;
     Seat rumour;
+    Nanos next_seek;
     bool has_endpoint; /* its port is this node's */
 } Search;
 
@@ -98,7 +100,8 @@ struct Member {
 
     int signal; /* that told heeler to stop, or 0 */
     Nanos leave_at;
-    int warning; /* the signal that announced the time limit in this attempt, or 0 */
+    Nanos takes_leave_until; /* of an heir; 0 until that begins */
+    int warning;             /* the signal that announced the time limit in this attempt, or 0 */
     Nanos warned_at;
 };
 
@@ -125,6 +128,7 @@ bool licence_has_lapsed(const Member *member);
 void vote_enrol(Member *member, const Enrolment *enrolment, bool is_order);
 void vote_pledge(Member *member, const PledgeMessage *request);
 void vote_note_departure(Member *member, Departure departure);
+bool vote_delays_leaving(Member *member);    /* once it would exit on a signal */
 Ballot *vote_describe(const Member *member); /* NULL before any charter */
 
 /* member_search.c */
@@ -135,6 +139,7 @@ void search_end_turn(Member *member);
 void search_dial(Member *member);
 void search_tick(Member *member);
 void search_hear_rumour(Member *member, const Seat *seat);
+void search_hear_referral(Member *member, const Referral *referral);
 bool search_has_choice(const Member *member);
 void search_release(Search *search);
 

@@ -103,6 +103,8 @@ void tree_obey_signal(Member *member, int signal, bool at_once) {
         member->leave_at = member->now + (may_be_for_all ? SIGNAL_SPREAD_IN_JOB : 0);
         member_tell(member, (Message){MESSAGE_LEAVING, .leaving = {signal}});
     }
+    if (at_once || signal == SIGKILL)
+        member->takes_leave_until = member->now;
     if (at_once) {
         member->leave_at = member->now;
         if (member->tree != TREE_EMPTY)

@@ -10,6 +10,7 @@
 #include "node/cluster/listener.h"
 #include "node/cluster/parting.h"
 #include "node/cluster/role.h"
+#include "node/cluster/scouts.h"
 #include "node/cluster/signpost.h"
 
 #define LOOKUP_RETRY_DELAY (500 * MILLISECOND)
@@ -35,8 +36,10 @@ struct Cluster {
     Error unresolved;      /* empty until a lookup of it has failed */
 
     Listener *listener;
-    int port; /* on which that listens */
+    int port;         /* on which that listens */
+    char *listens_at; /* NULL for every address */
     Envoys *envoys;
+    Scouts *scouts;
     Signpost *signpost;
 
     Link **members; /* by ascending peer number */
@@ -48,6 +51,7 @@ struct Cluster {
     Dialer *dialer;
     Link *leader;
     bool is_led; /* a leader has spoken over that */
+    bool was_ever_led;
     bool may_lead;
 };
 
@@ -98,13 +102,48 @@ static void on_foreign(void *context, int fd) {
         close(fd);
 }
 
-static void send_on(Cluster *cluster, Link *link) {
-    if (cluster->is_led && link->handshake.receiving.keyed) {
-        Payload *payload = payload_new(&(Message){MESSAGE_REDIRECT, .redirect = cluster->seat});
-        link_send(link, payload);
-        payload_release(payload);
-    }
-    parting_say(link, false);
+static void refer(Cluster *cluster, Link *link) {
+    if (!cluster->config->job_name || !link->handshake.receiving.keyed)
+        return;
+    AUTO(Message_release)
+    Message referral = cluster->callbacks->refer(cluster->context,
+                                                 cluster->is_led || cluster->leads ? &cluster->seat : NULL);
+    Payload *payload = payload_new(&referral);
+    link_send(link, payload);
+    payload_release(payload);
+}
+
+static void close_port(Cluster *cluster) {
+    listener_free(cluster->listener);
+    cluster->listener = NULL;
+    cluster->port = 0;
+    free(cluster->listens_at);
+    cluster->listens_at = NULL;
+}
+
+/* Where it would lead as an heir. With other endpoints that is the job's port, at which a new node can find
+ * it under any of its addresses. */
+static void open_own_port(Cluster *cluster) {
+    const ClusterConfig *config = cluster->config;
+    if (cluster->listener || !config->job_name || !cluster_is_proven(cluster, PEER_LEADER))
+        return;
+    AUTO_FREE char *host = cluster_own_host(cluster);
+    AddressList own;
+    int fd = config->other_hosts ? address_listen(NULL, config->port) : -1;
+    if (fd < 0 && host && address_parse(host, 0, &own) && (fd = address_listen(&own.items[0], 0)) >= 0)
+        cluster->listens_at = xstrdup(host);
+    if (fd < 0 && (fd = address_listen(NULL, 0)) < 0)
+        return;
+    cluster->port = socket_port(fd);
+    cluster->listener = listener_new(&cluster->links, fd);
+}
+
+/* Only the leader knows whether the job may restart, and so whether it names heirs. An earlier one may have
+ * named this node. */
+static void close_needless_port(Cluster *cluster, const WelcomeMessage *welcome) {
+    bool has_heirs = welcome->restarts->max_restarts > 0 && welcome->node_timeout > 0;
+    if (!has_heirs && !cluster->role.leads && !cluster->was_ever_led)
+        close_port(cluster);
 }
 
 static void on_opened(void *context, Link *link) {
@@ -115,11 +154,13 @@ static void on_opened(void *context, Link *link) {
         cluster->links.credentials.has_met_leader = cluster->has_met_leader;
         signpost_rest(cluster->signpost);
         dialer_stop(cluster->dialer);
+        open_own_port(cluster);
         cluster->callbacks->connected(cluster->context);
         return;
     }
     if (!cluster->leads) {
-        send_on(cluster, link);
+        refer(cluster, link);
+        parting_say(link, false);
         return;
     }
     link->peer = ++cluster->last_peer;
@@ -137,8 +178,14 @@ static void on_received(void *context, Link *link, Message *message) {
                                    message->parting.exits ? DEPARTURE_FAREWELL : DEPARTURE_GAVE_UP);
         return;
     }
-
+    if (message->type == MESSAGE_SEEK) {
+        refer(cluster, link);
+        return;
+    }
+    if (link == cluster->leader && message->type == MESSAGE_WELCOME)
+        close_needless_port(cluster, &message->welcome);
     cluster->is_led |= link == cluster->leader && message->type != MESSAGE_REDIRECT;
+    cluster->was_ever_led |= cluster->is_led;
     cluster->callbacks->received(cluster->context, link->peer, message);
 }
 
@@ -189,14 +236,10 @@ static void fail(void *context, const char *reason) {
 static void announce_role(Cluster *cluster) {
     const ClusterConfig *config = cluster->config;
     cluster->leads = cluster->role.leads;
-    if (!cluster->leads && config->job_name)
-        cluster->role.fd = address_listen(NULL, 0);
-    cluster->port =
-        cluster->leads || cluster->role.fd < 0 ? cluster->role.port : socket_port(cluster->role.fd);
-    if (cluster->role.fd >= 0) {
-        listener_free(cluster->listener);
+    close_port(cluster);
+    cluster->port = cluster->role.port;
+    if (cluster->role.fd >= 0)
         cluster->listener = listener_new(&cluster->links, fd_take(&cluster->role.fd));
-    }
     if (cluster->role.leads && config->token_is_optional && !config->token_is_exposed)
         say("this job was given no token, so its nodes know each other by ~/.heeler/token where they share "
             "it");
@@ -211,7 +254,19 @@ static void take_role(void *context) {
     Cluster *cluster = context;
     Nanos now = clock_now();
     Error error;
+    /* While the endpoint's name did not resolve, it may have found the leader in another way. */
+    if (cluster->was_ever_led)
+        return;
+    if (cluster->leader) {
+        loop_set_timer(cluster->loop, &cluster->timer, now + PORT_RETRY_DELAY, take_role, cluster);
+        return;
+    }
+    close_port(cluster);
     int result = role_take(cluster->config, &cluster->addresses, &cluster->role, &error);
+    if (cluster->role.leads) {
+        cluster_drop(cluster, PEER_LEADER);
+        cluster_turn_to(cluster, &(Seat){0});
+    }
     if (result == -EADDRINUSE && !cluster->config->alone && now < cluster->opened + PORT_PATIENCE)
         loop_set_timer(cluster->loop, &cluster->timer, now + PORT_RETRY_DELAY, take_role, cluster);
     else if (result < 0)
@@ -255,8 +310,8 @@ static void on_host_resolved(void *context, const AddressList *addresses) {
     const ClusterConfig *config = cluster->config;
     cluster->lookup = NULL;
     cluster->addresses = *addresses;
-    if (addresses->count == 0 && !config->alone && config->leadership == LEADS_IF_LOCAL &&
-        !host_names_this_machine(config->host))
+    if (addresses->count == 0 && !cluster->was_ever_led && !config->alone &&
+        config->leadership == LEADS_IF_LOCAL && !host_names_this_machine(config->host))
         on_host_unresolved(cluster, addresses->problem);
     else
         take_role(cluster);
@@ -323,7 +378,10 @@ bool cluster_has_endpoint(const Cluster *cluster) {
 }
 
 Seat cluster_own_seat(const Cluster *cluster) {
-    return cluster->config->job_name ? (Seat){cluster_own_host(cluster), MAX(cluster->port, 0)} : (Seat){0};
+    if (!cluster->config->job_name)
+        return (Seat){0};
+    return (Seat){cluster->listens_at ? xstrdup(cluster->listens_at) : cluster_own_host(cluster),
+                  MAX(cluster->port, 0)};
 }
 
 int cluster_members_port(const Cluster *cluster, int peer) {
@@ -332,6 +390,13 @@ int cluster_members_port(const Cluster *cluster, int peer) {
 }
 
 void cluster_call(Cluster *cluster, const SeatList *seats, Message *message) {
+    if (message->type == MESSAGE_SEEK) {
+        if (!cluster->scouts)
+            cluster->scouts =
+                scouts_new(cluster->loop, &cluster->links.credentials, cluster->config, on_answered, cluster);
+        scouts_send(cluster->scouts);
+        return;
+    }
     if (!cluster->envoys)
         cluster->envoys = envoys_new(cluster->loop, &cluster->links.credentials, endpoint_host(cluster),
                                      cluster->config->port, on_answered, cluster);
@@ -435,7 +500,7 @@ void cluster_close(Cluster *cluster) {
     loop_cancel_timer(cluster->loop, &cluster->timer);
     lookup_cancel(cluster->lookup);
     dialer_free(cluster->dialer);
-    listener_free(cluster->listener);
+    close_port(cluster);
     for (size_t i = 0; i < cluster->member_count; i++)
         parting_say(cluster->members[i], true);
     if (cluster->leader)
@@ -443,6 +508,7 @@ void cluster_close(Cluster *cluster) {
     signpost_close(cluster->signpost);
     links_close(&cluster->links);
     envoys_free(cluster->envoys);
+    scouts_free(cluster->scouts);
     Seat_release(&cluster->seat);
     free(cluster->members);
     free(cluster);

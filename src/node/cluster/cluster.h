@@ -20,7 +20,8 @@ typedef struct {
     void (*received)(void *context, int peer, Message *message);
     /* Not after cluster_drop(). */
     void (*closed)(void *context, int peer, const char *reason, Departure departure);
-    void (*rumour)(void *context, const Seat *seat); /* the home folder says that a leader is there */
+    void (*rumour)(void *context, const Seat *seat);     /* the home folder says that a leader is there */
+    Message (*refer)(void *context, const Seat *leader); /* see member_refer() */
 } ClusterCallbacks;
 
 typedef struct Cluster Cluster;
@@ -46,7 +47,7 @@ Seat cluster_own_seat(const Cluster *cluster);
 /* The port at the member's end of a link, as this end sees it. A proxy changes it. */
 int cluster_members_port(const Cluster *cluster, int peer);
 
-/* See envoys_send(). */
+/* See envoys_send(). MESSAGE_SEEK needs no seats, and goes to the other endpoints. */
 void cluster_call(Cluster *cluster, const SeatList *seats, Message *message);
 
 /* Keeps this leader's seat in the home folder, unless it is the endpoint. */

@@ -11,9 +11,14 @@ typedef enum {
     LEADS_NEVER
 } Leadership;
 
+enum {
+    MAX_OTHER_HOSTS = 15
+};
+
 typedef struct {
     bool alone;                /* the job has one node at most, so no other is let in */
     const char *host;          /* where the leader is; NULL if the user named none */
+    const char *other_hosts;   /* at which to ask for it, at the same port, with commas between; or NULL */
     int port;                  /* 0 picks a free one */
     const char *local_address; /* --local-addr, or NULL */
     Leadership leadership;     /* IF_LOCAL: lead where `host` is this machine and the port is free */

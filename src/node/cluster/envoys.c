@@ -7,10 +7,6 @@
 /* An answer that was lost on the way must not keep a seat from being called again. */
 #define ANSWER_PATIENCE (4 * SECOND)
 
-enum {
-    MAX_ENVOYS = MAX_HEIRS + 3 /* with the endpoint, the last leader and a rumour */
-};
-
 typedef struct {
     Envoys *envoys;
     Seat seat;

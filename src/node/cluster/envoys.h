@@ -1,8 +1,12 @@
-/* A leader's calls to the seats at which another may be. Each call brings one message, and takes one back. */
+/* Calls to the seats at which a leader may be. Each call brings one message, and takes one back. */
 #pragma once
 
 #include "model/message.h"
 #include "node/cluster/link.h"
+
+enum {
+    MAX_ENVOYS = 32 /* further seats are not called */
+};
 
 /* Runs from the loop, and only for one that has proved the secret. */
 typedef void EnvoysCallback(void *context, Message *answer);

@@ -15,6 +15,7 @@ parts += static_library(
     'parting.c',
     'role.c',
     'scheduler.c',
+    'scouts.c',
     'signpost.c',
     'slurm_task.c',
   ),

@@ -88,6 +88,7 @@ static int locate_in_slurm(SchedulerPlacement *placement, Error *error) {
         return error_set(error, -EINVAL, "SLURM_STEP_NODELIST is \"%s\", which is not a list of hosts",
                          hosts);
     set_host(placement, first.data, first.length);
+    placement->hosts = hosts;
     int place = slurm_task_place(hosts, placement->nodes);
     if (place >= 0)
         placement->node_rank = place;

@@ -20,6 +20,7 @@ typedef struct {
     int task;             /* the scheduler's own number for this node */
     int node_rank;        /* the same, unless `host` would then not have node 0 */
     char host[HOST_SIZE]; /* of node 0; "" if the scheduler does not tell, so that the user must */
+    const char *hosts;    /* all of them, as in host_list.h; NULL if the scheduler does not tell */
     int port;
     char run_id[128]; /* "" if the scheduler has none */
 

@@ -3,8 +3,11 @@
 import json
 import re
 import signal
+import sys
+from socket import inet_aton
 
 import pytest
+from cluster.slurm import Slurm
 from cluster.stage import column, story
 from harness import children_of, process_state, wait_until
 from keep.tallying import Tally
@@ -23,9 +26,11 @@ def start_on(stage, hosts, nodes, *options):
     return {host.name: start_one(stage, host, nodes, *options) for host in hosts}
 
 
-def start_one(stage, host, nodes, *options, **keywords):
+def start_one(stage, host, nodes, *options, endpoints="n0", **keywords):
     arguments = ["--ignore-term"]
-    return stage.dynamic(nodes, *OPTIONS, *options, on=host, leader="n0", arguments=arguments, **keywords)
+    return stage.dynamic(
+        nodes, *OPTIONS, *options, on=host, leader=endpoints, arguments=arguments, **keywords
+    )
 
 
 def test_the_job_outlives_one_leader_after_another(lab, stage, network):
@@ -122,6 +127,90 @@ def test_a_replacement_finds_the_heir_that_waits_for_it(lab, stage, network):
     third = hosts[3].start(*place, *OPTIONS, stage.script, env={"HOME": None})
     assert column(stage.await_workers(2), "host") == ["n2", "n3"]
     assert story(stage.finish([second, third], attempt=2)) == [LOST, LOST]
+
+
+def test_new_nodes_find_the_job_by_its_other_endpoints(lab, stage, network):
+    """As in Kubernetes: no home is shared, one name stands for every node, and the first's name comes and goes."""
+    hosts = network.add("n0", "n1", "n2", "n3", known=False)
+    lab.environment["HEELER_TOKEN"] = "a secret"
+    for host in hosts:
+        host.learn("192.0.2.99", "all")  # Nobody answers there.
+        for other in hosts:
+            host.learn(other.address, "all")
+    for host in hosts[:3]:
+        host.learn(hosts[0].address, "n0")
+
+    def start(host):
+        no_wait = ["--rdzv-conf", "last_call_timeout=0"]
+        return start_one(stage, host, "1:4", *no_wait, endpoints="n0,all", env={"HOME": None})
+
+    lost, heir = start(hosts[0]), start(hosts[1])
+    await_nodes(stage, 2)
+    lost.signal(signal.SIGTERM)
+    await_nodes(stage, 1)
+    late = start(hosts[3])
+    assert column(await_nodes(stage, 2), "host") == ["n1", "n3"]
+    assert "does not resolve" in late.stderr
+    hosts[3].learn(hosts[0].address, "n0")
+
+    # The leader cannot tell this one of the job, and it would be enough for a job of its own.
+    hosts[0].block([hosts[1]], "drop")
+    blank = start(hosts[0])
+    blank.wait_for_output("waiting for a majority")
+    hosts[0].unblock()
+    assert column(await_nodes(stage, 3), "host") == ["n1", "n3", "n0"]
+    assert story(stage.finish([heir, late, blank], attempt=1)) == [LOST]
+
+
+def test_under_slurm_a_late_node_finds_the_heir_by_the_list_of_hosts(lab, stage, network):
+    slurm = Slurm(network)
+    options = [*OPTIONS, "--nnodes=1:3", "--rdzv-backend=c10d", "--rdzv-conf=last_call_timeout=0"]
+    task = """
+        while [ $SLURM_PROCID = 2 -a ! -e late ]; do sleep 0.1; done
+        env -u HOME HEELER_TOKEN=secret heeler run "$@" train.py &
+        if [ $SLURM_PROCID = 0 ]; then until [ -e reclaim ]; do sleep 0.1; done; kill $!; fi
+        wait"""
+    step = slurm.login.spawn("srun", "--nodes=3", "sh", "-c", task, "sh", *options)
+    await_nodes(stage, 2)
+    lab.write("reclaim", "")
+    await_nodes(stage, 1)
+    lab.write("late", "")
+    assert column(await_nodes(stage, 2), "host") == ["node09", "node10"]
+    stage.order(0, attempt=1)
+    assert step.wait().code == 0
+
+
+def await_nodes(stage, count):
+    """Passes over attempts of other sizes, as when a node was slow to start."""
+    while True:
+        (worker,) = stage.await_workers(1)
+        if int(worker["WORLD_SIZE"]) == count:
+            stage.seen -= 1
+            return stage.await_workers(count)
+
+
+def test_the_last_of_three_goes_on_when_two_are_reclaimed_together(lab, stage):
+    nodes = [stage.dynamic("1:3", *OPTIONS, env={"NODE": number}) for number in range(3)]
+    leader, heir, last = (nodes[int(worker["NODE"])] for worker in stage.await_workers(3))
+    leader.signal(signal.SIGTERM)
+    heir.wait_for_output("node 0")
+    heir.signal(signal.SIGTERM)
+    await_nodes(stage, 1)
+    for attempt in (1, 2):
+        stage.order(0, attempt=attempt)
+    assert [node.wait().code for node in (leader, heir, last)] == [143, 143, 0]
+    assert not stage.noted("overlap")
+
+
+@pytest.mark.parametrize("restarts", [0, 1])
+def test_a_node_listens_only_where_and_if_it_could_take_over(stage, network, restarts):
+    hosts = network.add("n0", "n1")
+    nodes = start_on(stage, hosts, 2, "--max-restarts", restarts)
+    stage.await_workers(2)
+    tables = hosts[1].spawn("sh", "-c", "cat /proc/net/tcp*").wait().stdout
+    listening = re.findall(r"^ *\d+: (\w+):\w+ \w+:\w+ 0A", tables, re.MULTILINE)
+    assert listening == [f"{int.from_bytes(inet_aton(hosts[1].address), sys.byteorder):08X}"] * restarts
+    stage.finish(list(nodes.values()))
 
 
 def test_another_job_at_the_lost_leaders_port_is_passed_over(lab, stage, network):

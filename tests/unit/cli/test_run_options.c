@@ -127,6 +127,23 @@ TEST(a_token_is_read_as_people_save_it) {
     assert_refused("HEELER_TOKEN= x", "HEELER_TOKEN is empty");
 }
 
+TEST(several_endpoints_have_one_port) {
+    const char *lines[] = {"--nnodes 2 --rdzv-backend c10d --rdzv-endpoint a,b,[::1]:7 x",
+                           "--nnodes 2 --rdzv-backend c10d --rdzv-endpoint a:7,b:7,::1 x"};
+    for (size_t i = 0; i < COUNT_OF(lines); i++) {
+        const AgentConfig *config = parsed(lines[i]);
+        assert_string_equal(config->cluster.host, "a");
+        assert_string_equal(config->cluster.other_hosts, "b,::1");
+        assert_true(config->cluster.port == 7 && config->job.has_other_endpoints);
+    }
+    assert_false(parsed("--nnodes 2 --rdzv-backend c10d --rdzv-endpoint a,b --rdzv-endpoint a x")
+                     ->job.has_other_endpoints);
+    assert_refused("--rdzv-endpoint a:1,b:2 x", "the same port");
+    assert_refused("--rdzv-endpoint a,,b x", "expected a host");
+    assert_refused("--rdzv-endpoint a,b,c,d,e,f,g,h,i,j,k,l,m,n,o,p,q x", "at most 16");
+    assert_refused("--nnodes 2 --rdzv-endpoint a,b x", "need --rdzv-backend c10d");
+}
+
 TEST(a_mistake_is_named) {
     const char *cases[][2] = {
         {"", "name a script"},
@@ -188,6 +205,7 @@ int main(void) {
         cmocka_unit_test(preloading_implies_a_warm_start),
         cmocka_unit_test(deadlines_reach_workers_as_variables),
         cmocka_unit_test(a_token_is_read_as_people_save_it),
+        cmocka_unit_test(several_endpoints_have_one_port),
         cmocka_unit_test(a_mistake_is_named),
         cmocka_unit_test(what_heeler_lacks_names_what_to_use),
     };

@@ -65,7 +65,7 @@ static void on_closed(void *context, int peer, const char *reason, Departure dep
 
 static void open_end(End *end, int port) {
     static const ClusterCallbacks callbacks = {
-        on_ready, on_failed, on_store_client, on_connected, on_received, on_closed, NULL};
+        on_ready, on_failed, on_store_client, on_connected, on_received, on_closed, NULL, NULL};
     *end = (End){.config = {.host = "127.0.0.1", .port = port, .agent_store = true, .token = "secret"}};
     end->cluster = cluster_open(loop, &end->config, &callbacks, end);
     RUN_UNTIL(end->ready)

@@ -104,11 +104,14 @@ static int add_wire(World *world, Agent *caller, Agent *called) {
 
 static void send_on(World *world, int number) {
     Agent *doorman = world->wires[number].leader;
-    if (doorman->wire && world->wires[doorman->wire].open[AT_MEMBER] && world->wires[doorman->wire].is_led) {
-        AUTO_MODEL Message *redirect =
-            message_new((Message){MESSAGE_REDIRECT, .redirect.port = doorman->calls});
-        network_send(world, doorman, number, AT_MEMBER, redirect);
-    }
+    bool is_led =
+        doorman->wire && world->wires[doorman->wire].open[AT_MEMBER] && world->wires[doorman->wire].is_led;
+    Seat seat = {.port = !doorman->leader        ? doorman->calls
+                         : doorman->has_endpoint ? 0
+                                                 : (int)(doorman - world->agents) + 1};
+    AUTO_MODEL Message *referral =
+        message_new(member_refer(doorman->member, is_led || doorman->leader ? &seat : NULL));
+    network_send(world, doorman, number, AT_MEMBER, referral);
     network_close(world, number, AT_LEADER, DEPARTURE_GAVE_UP);
 }
 
@@ -133,16 +136,21 @@ void network_dial(World *world, Agent *agent) {
     world_tell_member(world, agent, (JobEvent){EVENT_LINK_UP, .link_up = link});
 }
 
+static void send_envoy(World *world, Agent *caller, Agent *called, Message *message) {
+    if (!answers(world, caller, called))
+        return;
+    int number = add_wire(world, caller, called);
+    world->wires[number].is_envoys = true;
+    if (called->leader && message->type == MESSAGE_CLAIM)
+        network_send(world, caller, number, AT_LEADER, message);
+    else
+        send_on(world, number);
+}
+
 void network_call(World *world, Agent *caller, const CallAction *call) {
-    FOR_EACH (seat, call->seats) {
-        Agent *called = agent_at(world, seat.port);
-        if (!answers(world, caller, called))
-            continue;
-        int number = add_wire(world, caller, called);
-        world->wires[number].is_envoys = true;
-        if (called->leader)
-            network_send(world, caller, number, AT_LEADER, call->claim);
-        else
-            send_on(world, number);
-    }
+    FOR_EACH (seat, call->seats)
+        send_envoy(world, caller, agent_at(world, seat.port), call->claim);
+    for (int i = 0; call->claim->type == MESSAGE_SEEK && i < world->agent_count; i++)
+        if (world->agents[i].is_listed)
+            send_envoy(world, caller, &world->agents[i], call->claim);
 }

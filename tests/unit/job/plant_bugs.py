@@ -1,4 +1,4 @@
-"""Breaks each rule that keeps two attempts apart, and checks that the simulation finds out.
+"""Breaks each rule that keeps two attempts apart or lets a job go on, and checks that the simulation finds out.
 
     python tests/unit/job/plant_bugs.py BUILD_FOLDER [NAME...]
 
@@ -62,6 +62,28 @@ BUGS = {
         "licence_has_lapsed(member) ? &member->withheld",
         "false ? &member->withheld",
     ),
+    "referrals-teach-nothing": ("leader_rivals.c", "mandate_learn_charter(leader, referral->charter);", ""),
+    "no-wait-for-referrals": ("leader_rivals.c", "&& !leader->config->has_other_endpoints;", ";"),
+    "a-death-frees-pledges": ("member_licence.c", "departure == DEPARTURE_FAREWELL && vote", "vote"),
+    "a-silent-heir-has-gone": (
+        "member_licence.c",
+        "if (!member->leader_has_gone ||",
+        "if (!member->welcomed ||",
+    ),
+    "leavers-know-the-charter": ("member_licence.c", "if (member->signal)", "if (false)"),
+}
+
+# These break a rule that lets a job go on, so it waits in vain.
+STALLS = {
+    "pledges-outlive-a-farewell": (
+        "member_licence.c",
+        "departure == DEPARTURE_FAREWELL && vote",
+        "false && vote",
+    ),
+    "an-heir-never-goes": ("member_licence.c", "numbers_add(&vote->gone_heirs, heir.voter)", ""),
+    "nodes-leave-unseen": ("member_licence.c", "if (is_seen ||", "if (true ||"),
+    "heirs-hear-late": ("leader.c", "mandate_tell_heirs(leader);", ""),
+    "new-nodes-do-not-ask": ("member_search.c", "ask_other_endpoints(member);", ""),
 }
 
 
@@ -85,13 +107,17 @@ def build_with(build, bug, folder):
 
 def main(build, names):
     subprocess.run(["ninja", "--quiet", "-j2", PROGRAM], cwd=build, check=True)
-    environment = {**os.environ, "ONLY": "two_attempts*", "SCHEDULES": SCHEDULES}
+    bugs = {**BUGS, **STALLS}
     missed = 0
-    for name in names or BUGS:
+    for name in names or bugs:
+        tests, breach = (
+            ("two_attempts*", "two attempts never run at once") if name in BUGS else ("*_goes_on_*", "")
+        )
+        environment = {**os.environ, "ONLY": tests, "SCHEDULES": SCHEDULES}
         with tempfile.TemporaryDirectory() as folder:
-            program = build_with(build, BUGS[name], Path(folder))
+            program = build_with(build, bugs[name], Path(folder))
             result = subprocess.run([program], env=environment, capture_output=True, text=True)
-        found = re.search(r"that two attempts never run at once.*SEED=(\d+)", result.stdout + result.stderr)
+        found = re.search(rf"not so that {breach}.*SEED=(\d+)", result.stdout + result.stderr)
         print(f"{name}: {f'caught at seed {found[1]}' if found else 'MISSED'}", flush=True)
         missed += not found
     return bool(missed)

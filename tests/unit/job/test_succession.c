@@ -126,6 +126,10 @@ static void kill_agent(World *world, Agent *victim) {
     world_end_agent(world, victim, world_random(world, 4) ? DEPARTURE_DIED : DEPARTURE_UNKNOWN);
 }
 
+static void kill_agent_cleanly(World *world, Agent *victim) {
+    world_end_agent(world, victim, DEPARTURE_DIED);
+}
+
 static void pull_plug(World *world, Agent *victim) {
     victim->cut_until = NEVER;
     world_end_agent(world, victim, DEPARTURE_UNKNOWN);
@@ -159,10 +163,71 @@ static void split_at_next_start(World *world, Agent *victim) {
         cut_route(world, world->leader, victim, some_time_later(world));
 }
 
-/* It knows nothing of the job, so it is safe only where the job's nodes can reach it. */
+/* Its exit is as prompt as a second signal makes it. */
+static void reclaim_at_once(World *world, Agent *victim) {
+    victim->signal = SIGTERM;
+    world_tell_member(world, victim, (JobEvent){EVENT_SIGNAL, .signal = {SIGTERM, true}});
+    world_tell_member(world, victim, (JobEvent){.type = EVENT_TICK});
+}
+
+static void reclaim_several(World *world, Agent *victim) {
+    reclaim(world, victim);
+    for (int64_t count = 1 + world_random(world, 2); count > 0; count--) {
+        world_run(world, world->now + world_random(world, 3 * SECOND));
+        Agent *other = any_agent(world);
+        if (other->alive && other->frozen_until <= world->now)
+            reclaim(world, other);
+    }
+}
+
+static void lose_at_next_pledge(World *world, Agent *victim) {
+    world->ambush_at_pledge = world_random(world, 2) ? reclaim_at_once : kill_agent;
+    add_nodes(world, victim);
+}
+
+static void die_half_way_through(World *world, Agent *leader) {
+    (void)leader;
+    world->starts_before_death = 1 + (int)world_random(world, 4);
+}
+
+/* Its last words reach some nodes, and the others see only its end. */
+static void kill_at_next_start(World *world, Agent *victim) {
+    world->ambush = die_half_way_through;
+    add_nodes(world, victim);
+}
+
+static bool has_newest_charter(const World *world, const Agent *agent) {
+    AUTO(Message_release) Message own = member_refer(agent->member, NULL);
+    for (int i = 0; own.redirect.charter && i < world->agent_count; i++) {
+        const Agent *other = &world->agents[i];
+        if (other->serial > own.redirect.charter->serial)
+            return false;
+    }
+    return own.redirect.charter;
+}
+
+/* It knows nothing of the job, and only one node at another endpoint is there to tell it. */
+static void return_beside_one_witness(World *world, Agent *witness) {
+    if (world->endpoint->alive || world->agent_count == MAX_AGENTS || !witness->is_listed ||
+        witness->cut_until > world->now || witness->flaw || !has_newest_charter(world, witness))
+        return;
+    Agent *blank = world_start_agent(world, -1, true);
+    world->ambush = world->ambush_at_pledge = NULL;
+    world->starts_before_death = 0;
+    Nanos until = some_time_later(world);
+    for (int i = 0; i < world->agent_count; i++)
+        if (&world->agents[i] != witness && &world->agents[i] != blank)
+            cut_route(world, &world->agents[i], blank, until);
+    if (world_random(world, 2))
+        add_nodes(world, blank);
+    world_run(world, world->now + SECOND);
+}
+
+/* It knows nothing of the job, and hears of it from the leader. */
 static void return_to_endpoint(World *world, Agent *victim) {
     (void)victim;
-    world->ambush = NULL;
+    world->ambush = world->ambush_at_pledge = NULL;
+    world->starts_before_death = 0;
     world_run(world, MAX(world->now, world->calm_from) + 2 * (SIM_NODE_TIMEOUT + SIM_GRACE));
     if (world->endpoint->alive || world->agent_count == MAX_AGENTS)
         return;
@@ -190,6 +255,11 @@ static const struct {
     {"new nodes", add_nodes},
     {"new nodes", add_nodes},
     {"return", return_to_endpoint},
+    {"return beside one witness", return_beside_one_witness},
+    {"return beside one witness", return_beside_one_witness},
+    {"several reclaimed", reclaim_several},
+    {"loss at the next pledge", lose_at_next_pledge},
+    {"kill at the next start", kill_at_next_start},
     {"split at the next start", split_at_next_start},
     {"split at the next start", split_at_next_start},
 };
@@ -243,6 +313,7 @@ TEST(two_attempts_never_run_at_once) {
         AUTO(world_release) World world;
         int nodes = plan_job(&world, seed, 2);
         world.config.max_nodes += (int)world_random(&world, 2) * 4;
+        world.config.has_other_endpoints = world_random(&world, 2);
         world.config.max_restarts = world_random(&world, 4) ? 20 : (int)world_random(&world, 3);
         for (int i = 0; i < nodes; i++)
             world_start_agent(&world, -1, i == 0)->is_behind_proxy = !world_random(&world, 6);
@@ -321,10 +392,70 @@ static void pause_heir_as_the_endpoint_rejoins(World *world, uint64_t seed) {
     pause_leader_as_it_grows(world);
 }
 
+static void part_old_from_new(World *world, int first_new) {
+    for (int i = 1; i < first_new; i++) {
+        for (int j = first_new; j < world->agent_count; j++) {
+            cut_route(world, &world->agents[i], &world->agents[j], NEVER);
+            cut_route(world, &world->agents[j], &world->agents[i], NEVER);
+        }
+    }
+}
+
+/* The new nodes get their orders first, and the old ones have only pledged themselves. */
+static void kill_leader_between_orders(World *world, uint64_t seed) {
+    start_three_of_eight(world, seed, 20);
+    for (int i = 0; i < 4; i++)
+        world_start_agent(world, -1, false);
+    part_old_from_new(world, 3);
+    world->starts_before_death = 4;
+}
+
+static void exit_after_this_step(World *world, Agent *leader) {
+    world_schedule(world, leader, 0, (Happening){.kind = HAPPENS_CALL, .call = reclaim_at_once});
+}
+
+static void reclaim_third_node(World *world, Agent *leader) {
+    (void)leader;
+    reclaim(world, &world->agents[2]);
+    world->ambush = exit_after_this_step;
+}
+
+/* The second node stands. The third is leaving, so it pledges itself, gets no order, and sees the leader
+ * exit. */
+static void leave_with_an_old_charter(World *world, uint64_t seed) {
+    start_three_of_eight(world, seed, 20);
+    cut_route(world, &world->agents[0], &world->agents[1], NEVER);
+    cut_route(world, &world->agents[1], &world->agents[0], NEVER);
+    world_run(world, world->now + SIM_NODE_TIMEOUT);
+    for (int i = 0; i < 4; i++)
+        world_start_agent(world, -1, false);
+    part_old_from_new(world, 3);
+    world->ambush_at_pledge = reclaim_third_node;
+}
+
+/* The job has moved, and a whole set of new nodes meets at the endpoint, out of the leader's reach. */
+static void fill_the_endpoint_with_new_nodes(World *world, uint64_t seed) {
+    plan_job(world, seed, 2);
+    world->config.max_nodes = 3;
+    world->config.has_other_endpoints = true;
+    for (int i = 0; i < 3; i++)
+        world_start_agent(world, -1, i == 0)->is_listed = true;
+    await_training(world, 0);
+    pull_plug(world, world->leader);
+    await_training(world, 1);
+    Agent *heir = world->leader;
+    for (int i = 0; i < 3; i++)
+        cut_route(world, heir, world_start_agent(world, -1, i == 0), NEVER);
+}
+
 TEST(two_attempts_never_run_at_once_in_orders_that_chance_seldom_finds) {
-    void (*const orders[])(World *, uint64_t) = {strand_a_pledge, pause_first_leader,
-                                                 pause_heir_as_the_endpoint_rejoins};
-    for (uint64_t seed = number_from("SEED", 1); seed <= number_from("SEED", SCHEDULES / 10); seed++) {
+    void (*const orders[])(World *, uint64_t) = {strand_a_pledge,
+                                                 pause_first_leader,
+                                                 pause_heir_as_the_endpoint_rejoins,
+                                                 kill_leader_between_orders,
+                                                 leave_with_an_old_charter,
+                                                 fill_the_endpoint_with_new_nodes};
+    for (uint64_t seed = number_from("SEED", 1); seed <= number_from("SEED", SCHEDULES / 5); seed++) {
         AUTO(world_release) World world;
         orders[seed % COUNT_OF(orders)](&world, seed);
         world_run(&world, world.now + MINUTE);
@@ -408,6 +539,66 @@ TEST(without_a_majority_the_nodes_wait_for_the_leader_to_return) {
     }
 }
 
+TEST(a_job_goes_on_with_a_node_that_finds_it_by_another_endpoint) {
+    for (uint64_t seed = number_from("SEED", 1); seed <= number_from("SEED", SCHEDULES / 20); seed++) {
+        AUTO(world_release) World world;
+        int size = plan_job(&world, seed, 3);
+        world.config.has_other_endpoints = true;
+        for (int i = 0; i < size; i++)
+            world_start_agent(&world, -1, i == 0)->is_listed = i == size - 1;
+        await_training(&world, 0);
+        pull_plug(&world, world.leader);
+        await_training(&world, 1);
+        world_start_agent(&world, -1, false);
+        require(&world, await_training(&world, 2)->node_count == size, "it joins");
+    }
+}
+
+static Agent *await_candidate(World *world) {
+    for (Nanos limit = world->now + MINUTE; world->now < limit; world_run(world, world->now + SECOND / 20))
+        for (int i = 1; i < world->agent_count; i++)
+            if (world->agents[i].wire && world->agents[i].wire != world->agents[i].last_wire &&
+                !world->agents[i].attempt && world->wires[world->agents[i].wire].is_led &&
+                world->wires[world->agents[i].wire].leader != world->endpoint)
+                return world->wires[world->agents[i].wire].leader;
+    require(world, false, "an heir stands");
+    return NULL;
+}
+
+static void lose_heir_as_it_stands(World *world) {
+    kill_agent_cleanly(world, world->leader);
+    Agent *heir = await_candidate(world);
+    world_run(world, world->now + SECOND / 2);
+    (world_random(world, 2) ? reclaim : kill_agent_cleanly)(world, heir);
+}
+
+static void reclaim_leader_and_another(World *world) {
+    Agent *pair[] = {world->leader, &world->agents[1 + world_random(world, 2)]};
+    int64_t first = world_random(world, 2);
+    reclaim(world, pair[first]);
+    world_run(world, world->now + world_random(world, 4 * SECOND));
+    reclaim(world, pair[!first]);
+}
+
+static void reclaim_leader_as_it_asks_for_pledges(World *world) {
+    world->ambush_at_pledge = reclaim_at_once;
+    reclaim(world, &world->agents[1 + world_random(world, 2)]);
+}
+
+TEST(the_last_of_three_goes_on_when_two_exit_together) {
+    void (*const orders[])(World *) = {lose_heir_as_it_stands, reclaim_leader_and_another,
+                                       reclaim_leader_as_it_asks_for_pledges};
+    for (uint64_t seed = number_from("SEED", 1); seed <= number_from("SEED", SCHEDULES / 5); seed++) {
+        AUTO(world_release) World world;
+        start_three_of_eight(&world, seed, 20);
+        orders[seed % COUNT_OF(orders)](&world);
+        finish_job(&world);
+        require(&world,
+                world.leader->exit_code == 0 && world.attempts[world.attempt_count - 1].node_count == 1,
+                "it finishes the job");
+    }
+}
+
 TEST(a_job_that_is_suspended_whole_goes_on) {
     for (uint64_t seed = number_from("SEED", 1); seed <= number_from("SEED", SCHEDULES / 10); seed++) {
         AUTO(world_release) World world;
@@ -449,6 +640,8 @@ int main(void) {
         cmocka_unit_test(the_majority_goes_on_and_the_old_leader_joins_it),
         cmocka_unit_test(a_leader_goes_on_alone_once_the_others_are_known_to_have_gone),
         cmocka_unit_test(without_a_majority_the_nodes_wait_for_the_leader_to_return),
+        cmocka_unit_test(a_job_goes_on_with_a_node_that_finds_it_by_another_endpoint),
+        cmocka_unit_test(the_last_of_three_goes_on_when_two_exit_together),
         cmocka_unit_test(a_job_that_is_suspended_whole_goes_on),
     };
     if (getenv("ONLY"))

@@ -178,6 +178,9 @@ static void act_for_member(World *world, Agent *agent, const JobAction *action) 
             begin_leading(world, agent);
         }
         break;
+    case ACTION_CALL:
+        network_call(world, agent, &action->call);
+        break;
     case ACTION_START:
         start_ranks(world, agent, action->start);
         break;
@@ -236,6 +239,8 @@ void world_tell_member(World *world, Agent *agent, JobEvent event) {
 }
 
 static void act_for_leader(World *world, Agent *agent, const JobAction *action, const JobActions *step) {
+    if (!agent->alive) /* it was killed in the middle of its step */
+        return;
     if (action->type == ACTION_SEND) {
         MessageType type = action->send.message->type;
         world->turning_points += type == MESSAGE_START || type == MESSAGE_PLEDGE;
@@ -247,6 +252,15 @@ static void act_for_leader(World *world, Agent *agent, const JobAction *action, 
             if (type == MESSAGE_REFUSE)
                 check_refusal(world, world->wires[peer].member, agent, step);
             network_send(world, agent, peer, AT_MEMBER, action->send.message);
+        }
+        if (type == MESSAGE_START && action->send.message->start.enrolment.charter)
+            agent->serial = action->send.message->start.enrolment.charter->serial;
+        if (type == MESSAGE_START && world->starts_before_death && --world->starts_before_death == 0)
+            world_end_agent(world, agent, DEPARTURE_DIED);
+        if (type == MESSAGE_PLEDGE && world->ambush_at_pledge) {
+            world_schedule(world, agent, 0,
+                           (Happening){.kind = HAPPENS_CALL, .call = world->ambush_at_pledge});
+            world->ambush_at_pledge = NULL;
         }
     } else if (action->type == ACTION_DROP) {
         network_close(world, action->drop, AT_LEADER, DEPARTURE_GAVE_UP);
@@ -287,6 +301,7 @@ Agent *world_start_agent(World *world, int node_rank, bool leads) {
     agent->config.grace = world_random(world, 3) ? SECOND : SECOND + world_random(world, SIM_GRACE - SECOND);
     agent->config.node_timeout = SIM_NODE_TIMEOUT / (1 + world_random(world, 2));
     agent->config.shutdown_timeout = world_random(world, 2 * SIM_GRACE);
+    agent->is_listed = agent->config.has_other_endpoints && world_random(world, 3);
     agent->config.no_restart_on[EXIT_SUPERVISOR] = !leads && world_random(world, 2);
     agent->member = member_new(&agent->config, world->agent_count, moment_of(world, agent).now);
     if (leads) {
@@ -361,6 +376,11 @@ static void deliver(World *world, Happening *happening) {
             return;
         happening->event.received.peer = PEER_ENVOY;
         end = AT_LEADER;
+        if (happening->event.received.message->type == MESSAGE_REDIRECT) {
+            JobEvent copy = happening->event;
+            (void)model_ref(copy.received.message);
+            world_tell_member(world, happening->agent, copy);
+        }
     }
     JobEvent event = happening->event;
     happening->event = (JobEvent){0};

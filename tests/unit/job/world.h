@@ -99,7 +99,9 @@ struct Agent {
     bool disturbed; /* a fault has struck it, so it may have dropped out of the job */
     bool has_endpoint;
     bool is_behind_proxy;
+    bool is_listed; /* among the other endpoints */
     int reigns;
+    int serial;        /* of the last charter that it made */
     bool has_resigned; /* and its member has yet to hear */
     bool was_refused;
     Flaw flaw;  /* which shows whenever it starts its ranks */
@@ -165,10 +167,12 @@ struct World {
     Nanos work;            /* that an attempt needs */
     bool firewall_refuses; /* calls, where a route is cut */
     Nanos calm_from;
-    AgentFunction *ambush; /* strikes the next leader to order a start, just before that is sent */
-    int turning_points;    /* orders to start, requests for pledges and new leaders */
-    bool may_begin_afresh; /* a node may come to the endpoint when no old one can reach it */
-    bool has_saves;        /* a stop may find a node in the middle of a long one */
+    AgentFunction *ambush;           /* strikes the next leader to order a start, just before that is sent */
+    AgentFunction *ambush_at_pledge; /* strikes the next to ask for pledges, just after that is sent */
+    int starts_before_death;         /* unless 0, the leader that orders the last of these is killed there */
+    int turning_points;              /* orders to start, requests for pledges and new leaders */
+    bool may_begin_afresh;           /* a node may come to the endpoint when no old one can reach it */
+    bool has_saves;                  /* a stop may find a node in the middle of a long one */
     int saves_cut_short;
     bool keeps; /* the ranks keep their state */
     int64_t committed_step;
