@@ -181,8 +181,6 @@ static int protect(Drill *drill, Error *error) {
         say("the job works on a throwaway copy of your files, %s",
             drill->shelter.wanted[SHELTER_NETWORK] ? "with no network"
                                                    : "but can change what is on other machines");
-    if (drill->shelter.wanted[SHELTER_FILES] && drill->config->job.max_nodes > 1)
-        say(UNSHARED_FILES);
     say("the job's output goes to %s/" DRILL_OUTPUT_FILE, drill->folder);
     return 0;
 }

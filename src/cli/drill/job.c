@@ -45,7 +45,7 @@ typedef struct {
     char *report_path;
     struct stat report_status;
     Report *report;
-    DrillDisplay display;
+    DrillDisplay *display;
 } Job;
 
 static char *notes_path(const Drill *drill) {
@@ -197,7 +197,7 @@ static bool settle_next(Job *job, const JobStatus *status) {
         text_set(&result->problem,
                  "nothing stopped the job: before its first step only --startup-timeout does");
     } else if (!result->settled) {
-        drill_display_show(&job->display, index, result, status);
+        drill_display_show(job->display, index, result, status);
         return false;
     }
     LIST_ADD(drill->results, model_ref(result));
@@ -271,7 +271,7 @@ static void look(Job *job) {
             process_signal_child(job->pid, SIGTERM);
     }
     if (job->is_stopping)
-        drill_display_say(&job->display, "stopping the job", "");
+        drill_display_say(job->display, "stopping the job", "");
 }
 
 static void follow(Job *job, const sigset_t *signals) {
@@ -310,19 +310,18 @@ static void keep_if_preempted(const Job *job) {
     MODEL_REPLACE(drill->preempted, is_preempted ? model_ref(job->report) : NULL);
 }
 
-static int run_job(Drill *drill, int number, const sigset_t *signals, Error *error) {
+static int run_job(Drill *drill, int number, DrillDisplay *display, const sigset_t *signals, Error *error) {
     AUTO_FREE char *report_path = xformat("%s/report-%d.json", drill->folder, number);
     Job job = {.drill = drill,
                .number = number,
                .began = clock_now(),
                .first = drill->results.count + !!drill->preempted,
-               .report_path = report_path};
+               .report_path = report_path,
+               .display = display};
     int result = start(&job, error);
     if (result < 0)
         return result;
-    drill_display_open(&job.display, drill->plan.count);
     follow(&job, signals);
-    drill_display_close(&job.display);
     copy_report(&job);
     keep_if_preempted(&job);
     model_unref(job.report);
@@ -346,9 +345,11 @@ int drill_run(Drill *drill, Error *error) {
     sigset_t signals;
     block_signals(&signals);
     drill->began = clock_wall_seconds();
+    AUTO(drill_display_close) DrillDisplay display;
+    drill_display_open(&display, drill->plan.count);
     for (int number = 1;; number++) {
         size_t before = drill->results.count;
-        int result = run_job(drill, number, &signals, error);
+        int result = run_job(drill, number, &display, &signals, error);
         size_t after = drill->results.count;
         /* A fault that a fresh job did not reach is one that no later job would pass. */
         const DrillResult *first = OR_EMPTY(LIST_AT(drill->results, before));
