@@ -126,7 +126,8 @@ static const char *choose_other_hosts(Settings *settings, const SchedulerPlaceme
     int count = MIN(place->nodes - 1, MAX_OTHER_HOSTS);
     for (int i = 0; i < count; i++) {
         AUTO_BUFFER Buffer host = {0};
-        if (host_list_at(place->hosts, (size_t)(1 + i * (place->nodes - 1) / count), &host) == 0)
+        int index = 1 + i * (place->nodes - 1) / count;
+        if (host_list_at(place->hosts, (size_t)index, &host) == 0)
             buffer_printf(&hosts, "%s%s", hosts.length ? "," : "", host.data);
     }
     return hosts.length ? settings_keep(settings, xstrdup(hosts.data)) : NULL;

@@ -129,6 +129,7 @@ static void ask_for_pledge(Leader *leader, const Node *node) {
 
 void mandate_admit(Leader *leader, Node *node, const HelloMessage *hello) {
     Quorum *quorum = &leader->mandate.quorum;
+    leader->mandate.has_kept_nodes_waiting |= hello->has_waited;
     node->voter = mandate_take_ballot(leader, node->instance, node->unproven, hello->ballot);
     quorum_count(quorum, POLL_HERE, quorum_voter(quorum, node->voter));
 }

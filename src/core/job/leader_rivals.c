@@ -129,9 +129,9 @@ Nanos rivals_awaited_until(const Leader *leader) {
     const Quorum *quorum = &mandate->quorum;
     if (!mandate->has_seat || !quorum->is_at_endpoint || quorum->is_author)
         return 0;
-    /* A whole set of new nodes, with no sign of an earlier job and nobody to ask, is what any job begins
-     * with. */
+    /* Any job begins with a whole set of new nodes. But those that have waited may be replacements that could
+     * not find it. */
     bool is_new = !quorum->charter && leader->roster.available >= leader->config->max_nodes &&
-                  !leader->config->has_other_endpoints;
+                  !mandate->has_kept_nodes_waiting && !leader->config->has_other_endpoints;
     return is_new ? 0 : leader->gathering_since + TIME_TO_BE_CALLED;
 }

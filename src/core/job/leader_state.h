@@ -128,6 +128,7 @@ typedef struct {
     int heirs_know_of; /* that many voters that have gone */
     bool asks_for_pledges;
     bool has_posted_seat;
+    bool has_kept_nodes_waiting;
     int64_t lapse_told_in; /* a round of echoes */
 } Mandate;
 

@@ -58,12 +58,11 @@ void alone_go_on(Member *member) {
         member_exit_alone(member, JOB_FAILED, EXIT_HANG);
     } else if (outcome != JOB_NONE) {
         member_exit_alone(member, outcome, member->sequel.exit_code);
-    } else if (restart_is_blocked(&member->record) || (member->is_spare && member->standby.last_chance)) {
+    } else if (restart_is_blocked(&member->record) || (member->is_spare && member->standby.last_chance) ||
+               (member->signal && !vote_delays_leaving(member))) {
         member_exit_alone(member, JOB_FAILED, EXIT_SUPERVISOR);
-    } else if (member->signal && vote_delays_leaving(member)) {
-        search_dial(member);
     } else if (member->signal) {
-        member_exit_alone(member, JOB_FAILED, EXIT_SUPERVISOR);
+        search_dial(member);
     } else {
         member_show_alone(member, true);
         /* A leader that hangs up without a welcome must not keep this node waiting for ever. */

@@ -6,6 +6,7 @@
 /* Well within the limit on a link's first message. */
 #define HISTORY_LIMIT ((size_t)256 << 10)
 #define MEMORY_GRAINS 50
+#define LONG_WAIT (3 * SECOND)
 
 static NodeHistory *describe_history(const Member *member) {
     const StartOrder *start = member->start;
@@ -53,6 +54,7 @@ void uplink_say_hello(Member *member, const LinkUpEvent *link) {
         .max_nodes = config->max_nodes,
         .grace = config->grace,
         .signal = member->signal,
+        .has_waited = member->now - member->unlinked_since >= LONG_WAIT,
         .has_check = config->node_check != NULL,
         .pulse_gap = member->pulse_gap,
         .last_stop = job_time_for_last_stop(config),

@@ -130,7 +130,7 @@ def test_a_replacement_finds_the_heir_that_waits_for_it(lab, stage, network):
 
 
 def test_new_nodes_find_the_job_by_its_other_endpoints(lab, stage, network):
-    """As in Kubernetes: no home is shared, one name stands for every node, and the first's name comes and goes."""
+    """As in Kubernetes: no shared home, one name for every node, and a first name that comes and goes."""
     hosts = network.add("n0", "n1", "n2", "n3", known=False)
     lab.environment["HEELER_TOKEN"] = "a secret"
     for host in hosts:

@@ -1,4 +1,4 @@
-"""Breaks each rule that keeps two attempts apart or lets a job go on, and checks that the simulation finds out.
+"""Breaks each rule that keeps attempts apart or lets a job go on, and checks that the simulation notices.
 
     python tests/unit/job/plant_bugs.py BUILD_FOLDER [NAME...]
 
@@ -64,6 +64,7 @@ BUGS = {
     ),
     "referrals-teach-nothing": ("leader_rivals.c", "mandate_learn_charter(leader, referral->charter);", ""),
     "no-wait-for-referrals": ("leader_rivals.c", "&& !leader->config->has_other_endpoints;", ";"),
+    "no-wait-for-an-heirs-call": ("leader_rivals.c", "!mandate->has_kept_nodes_waiting &&", ""),
     "a-death-frees-pledges": ("member_licence.c", "departure == DEPARTURE_FAREWELL && vote", "vote"),
     "a-silent-heir-has-gone": (
         "member_licence.c",

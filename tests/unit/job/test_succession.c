@@ -433,19 +433,38 @@ static void leave_with_an_old_charter(World *world, uint64_t seed) {
     world->ambush_at_pledge = reclaim_third_node;
 }
 
-/* The job has moved, and a whole set of new nodes meets at the endpoint, out of the leader's reach. */
-static void fill_the_endpoint_with_new_nodes(World *world, uint64_t seed) {
+static void move_job_from_endpoint(World *world, uint64_t seed, bool has_other_endpoints) {
     plan_job(world, seed, 2);
     world->config.max_nodes = 3;
-    world->config.has_other_endpoints = true;
+    world->config.has_other_endpoints = has_other_endpoints;
     for (int i = 0; i < 3; i++)
         world_start_agent(world, -1, i == 0)->is_listed = true;
     await_training(world, 0);
     pull_plug(world, world->leader);
     await_training(world, 1);
+}
+
+static void fill_endpoint_out_of_the_heirs_reach(World *world, uint64_t seed) {
+    move_job_from_endpoint(world, seed, true);
     Agent *heir = world->leader;
     for (int i = 0; i < 3; i++)
         cut_route(world, heir, world_start_agent(world, -1, i == 0), NEVER);
+}
+
+static void fill_endpoint_with_nodes_that_waited(World *world, uint64_t seed) {
+    move_job_from_endpoint(world, seed, false);
+    for (int i = 0; i < 2; i++)
+        world_start_agent(world, -1, false);
+    world_run(world, world->now + 4 * SECOND + world_random(world, SECOND));
+    world_start_agent(world, -1, true);
+}
+
+/* It ends the job for itself alone, and its save goes on. */
+static void reclaim_leader_that_is_cut_off(World *world, uint64_t seed) {
+    start_three_of_eight(world, seed, 20);
+    world->leader->cut_until = NEVER;
+    world->leader->saves_until = world->now + MINUTE;
+    reclaim(world, world->leader);
 }
 
 TEST(two_attempts_never_run_at_once_in_orders_that_chance_seldom_finds) {
@@ -454,8 +473,10 @@ TEST(two_attempts_never_run_at_once_in_orders_that_chance_seldom_finds) {
                                                  pause_heir_as_the_endpoint_rejoins,
                                                  kill_leader_between_orders,
                                                  leave_with_an_old_charter,
-                                                 fill_the_endpoint_with_new_nodes};
-    for (uint64_t seed = number_from("SEED", 1); seed <= number_from("SEED", SCHEDULES / 5); seed++) {
+                                                 fill_endpoint_out_of_the_heirs_reach,
+                                                 fill_endpoint_with_nodes_that_waited,
+                                                 reclaim_leader_that_is_cut_off};
+    for (uint64_t seed = number_from("SEED", 1); seed <= number_from("SEED", SCHEDULES / 4); seed++) {
         AUTO(world_release) World world;
         orders[seed % COUNT_OF(orders)](&world, seed);
         world_run(&world, world.now + MINUTE);

@@ -255,8 +255,9 @@ static void act_for_leader(World *world, Agent *agent, const JobAction *action, 
         }
         if (type == MESSAGE_START && action->send.message->start.enrolment.charter)
             agent->serial = action->send.message->start.enrolment.charter->serial;
-        if (type == MESSAGE_START && world->starts_before_death && --world->starts_before_death == 0)
+        if (type == MESSAGE_START && world->starts_before_death == 1)
             world_end_agent(world, agent, DEPARTURE_DIED);
+        world->starts_before_death -= type == MESSAGE_START && world->starts_before_death > 0;
         if (type == MESSAGE_PLEDGE && world->ambush_at_pledge) {
             world_schedule(world, agent, 0,
                            (Happening){.kind = HAPPENS_CALL, .call = world->ambush_at_pledge});
