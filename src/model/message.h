@@ -37,25 +37,27 @@ MAYBE(MaybeReach, Reach);
     LINK(_, Report, report, REQUIRED)
 RECORD(NodeHistory, NODE_HISTORY_FIELDS);
 
-#define HELLO_MESSAGE_FIELDS(VALUE, LINK, _)                                      \
-    VALUE(_, Name, run_id, REQUIRED)                                              \
-    VALUE(_, Name, host, REQUIRED)                                                \
-    VALUE(_, Integer, instance, REQUIRED) /* tells this agent from every other */ \
-    VALUE(_, Flag, again, OPTIONAL)                                               \
-    VALUE(_, WorkerCount, workers, REQUIRED)                                      \
-    VALUE(_, NodeRankOrNone, node_rank, REQUIRED)                                 \
-    VALUE(_, NodeCount, min_nodes, REQUIRED)                                      \
-    VALUE(_, NodeCount, max_nodes, REQUIRED)                                      \
-    VALUE(_, TimeLimit, grace, REQUIRED)                                          \
-    VALUE(_, PulseGap, pulse_gap, REQUIRED)                                       \
-    VALUE(_, Flag, has_check, OPTIONAL)                                           \
-    VALUE(_, NameList, faults, OPTIONAL)                                          \
-    LINK(_, NodeHistory, history, OPTIONAL)                                       \
-    VALUE(_, Nanos, asked, OPTIONAL) /* for a licence */                          \
-    VALUE(_, TcpPort, calls_from, OPTIONAL)                                       \
-    VALUE(_, Reach, last_stop, OPTIONAL) /* see job_time_for_last_stop() */       \
-    VALUE(_, Seat, seat, OPTIONAL)                                                \
-    LINK(_, Ballot, ballot, OPTIONAL)                                             \
+#define HELLO_MESSAGE_FIELDS(VALUE, LINK, _)                                          \
+    VALUE(_, Name, run_id, REQUIRED)                                                  \
+    VALUE(_, Name, host, REQUIRED)                                                    \
+    VALUE(_, Integer, instance, REQUIRED) /* tells this agent from every other */     \
+    VALUE(_, Flag, again, OPTIONAL)                                                   \
+    VALUE(_, WorkerCount, workers, REQUIRED)                                          \
+    VALUE(_, NodeRankOrNone, node_rank, REQUIRED)                                     \
+    VALUE(_, NodeCount, min_nodes, REQUIRED)                                          \
+    VALUE(_, NodeCount, max_nodes, REQUIRED)                                          \
+    VALUE(_, TimeLimit, grace, REQUIRED)                                              \
+    VALUE(_, PulseGap, pulse_gap, REQUIRED)                                           \
+    VALUE(_, Byte, signal, OPTIONAL)     /* from one that comes only to take leave */ \
+    VALUE(_, Flag, has_waited, OPTIONAL) /* for seconds, to find a leader */          \
+    VALUE(_, Flag, has_check, OPTIONAL)                                               \
+    VALUE(_, NameList, faults, OPTIONAL)                                              \
+    LINK(_, NodeHistory, history, OPTIONAL)                                           \
+    VALUE(_, Nanos, asked, OPTIONAL) /* for a licence */                              \
+    VALUE(_, TcpPort, calls_from, OPTIONAL)                                           \
+    VALUE(_, Reach, last_stop, OPTIONAL) /* see job_time_for_last_stop() */           \
+    VALUE(_, Seat, seat, OPTIONAL)                                                    \
+    LINK(_, Ballot, ballot, OPTIONAL)                                                 \
     VALUE(_, MaybeReach, reach, OPTIONAL) /* from one that found a job under way, and has no history */
 RECORD(HelloMessage, HELLO_MESSAGE_FIELDS);
 
@@ -327,7 +329,9 @@ RECORD(PartingMessage, PARTING_MESSAGE_FIELDS);
     /* About who leads. */                                                                                   \
     CASE(_, MESSAGE_PLEDGE, PledgeMessage, pledge) /* from the leader asks for one, and to it gives one */   \
     CASE(_, MESSAGE_CLAIM, LeadClaim, claim)       /* from one leader to another, and back */                \
-    CASE(_, MESSAGE_REDIRECT, Seat, redirect)      /* from a node that does not lead: where its leader is */ \
+    CASE(_, MESSAGE_SEEK, Seek, seek)              /* asks any node where the leader is */                   \
+    CASE(_, MESSAGE_REDIRECT, Referral,                                                                      \
+         redirect) /* answers that, and any call to a node that does not lead */                             \
     CASE(_, MESSAGE_PARTING, PartingMessage, parting) /* the last on a link that its sender closes */        \
     /* From one node to another, on a link of their own. */                                                  \
     CASE(_, MESSAGE_PULL, PullMessage, pull)    /* asks for pieces of kept state */                          \

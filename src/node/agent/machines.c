@@ -441,7 +441,13 @@ static void on_received(void *context, int peer, Message *message) {
                                       !cluster_is_proven(machines->cluster, peer), message);
     if (message->type == MESSAGE_HELLO)
         event.received.origin_port = cluster_members_port(machines->cluster, peer);
+    if (peer == PEER_CALLED && message->type == MESSAGE_REDIRECT)
+        member_post(machines, event_of_message(PEER_ENVOY, false, message));
     post(machines, peer != PEER_LEADER, event);
+}
+
+static Message on_refer(void *context, const Seat *leader) {
+    return member_refer(((Machines *)context)->member, leader);
 }
 
 static void on_closed(void *context, int peer, const char *reason, Departure departure) {
@@ -462,6 +468,7 @@ static const ClusterCallbacks CLUSTER_CALLBACKS = {
     .received = on_received,
     .closed = on_closed,
     .rumour = on_rumour,
+    .refer = on_refer,
 };
 
 static int64_t random_instance(void) {
