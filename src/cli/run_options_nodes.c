@@ -72,6 +72,9 @@ static int set_endpoint(Settings *settings, const char *value, Error *error) {
     for (size_t i = 0; i < endpoints.count; i++) {
         AUTO_FREE char *host = NULL;
         int port = named_port;
+        if (endpoints.count > 1 && (!endpoints.items[i][0] || endpoints.items[i][0] == ':') &&
+            !text_starts_with(endpoints.items[i], "::"))
+            return error_set(error, -EINVAL, "expected a host on each side of every comma");
         if (value_endpoint(endpoints.items[i], &host, &port, error) < 0)
             return -EINVAL;
         if (named_port != NOT_GIVEN && port != named_port)

@@ -123,10 +123,14 @@ static int choose_node_rank(const Rendezvous *given, const SchedulerPlacement *p
 /* Neighbours tend to be lost together, so these are spread over the list. */
 static const char *choose_other_hosts(Settings *settings, const SchedulerPlacement *place) {
     AUTO_BUFFER Buffer hosts = {0};
-    int count = MIN(place->nodes - 1, MAX_OTHER_HOSTS);
+    AUTO_BUFFER Buffer last = {0};
+    int others = place->nodes - 1;
+    while (others > 0 && host_list_at(place->hosts, (size_t)others, &last) < 0)
+        others--; /* a host may have several tasks */
+    int count = MIN(others, MAX_OTHER_HOSTS);
     for (int i = 0; i < count; i++) {
         AUTO_BUFFER Buffer host = {0};
-        int index = 1 + i * (place->nodes - 1) / count;
+        int index = 1 + i * others / count;
         if (host_list_at(place->hosts, (size_t)index, &host) == 0)
             buffer_printf(&hosts, "%s%s", hosts.length ? "," : "", host.data);
     }
@@ -156,8 +160,10 @@ static int ask_scheduler(Settings *settings, Error *error) {
     if (!has_host)
         *host = settings_keep(settings, xstrdup(place.host));
     /* The port and the id are then this job's alone, so it can have that port on every host. */
-    if (!has_host && given->dynamic && place.hosts)
+    if (!has_host && given->dynamic && place.hosts) {
         settings->config->cluster.other_hosts = choose_other_hosts(settings, &place);
+        job->has_no_other_nodes = true;
+    }
     int *port = given->dynamic ? &given->endpoint_port : &given->master_port;
     *port = (int)given_or(*port, own_port(settings, place.port));
     given->min_nodes = (int)given_or(given->min_nodes, place.nodes);

@@ -24,6 +24,7 @@ typedef struct {
     Nanos last_call; /* how long to wait for more nodes once there are enough */
     Nanos node_timeout;
     bool has_other_endpoints; /* at which a node can ask for the leader */
+    bool has_no_other_nodes;  /* than the MAX that a scheduler starts */
     bool home_is_networked;   /* so the other nodes are expected to prove its secret */
 
     Nanos stall_after;  /* or DURATION_AUTO */

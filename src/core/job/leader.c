@@ -227,6 +227,7 @@ void leader_step(Leader *leader, Moment at, const JobEvent *event, JobActions *a
     mandate_check(leader);
     mandate_note_gone(leader);
     mandate_tell_heirs(leader);
+    mandate_let_own_node_go(leader);
     inquiry_check(leader);
     judge_check(leader);
     survey_check(leader);

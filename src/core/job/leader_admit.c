@@ -144,6 +144,13 @@ static Node *add_node(Leader *leader, int peer, bool is_unproven, const HelloMes
     return roster_add(&leader->roster, &node);
 }
 
+/* A node that is taking leave may have come to a job that was run again, and a new node to an heir that is.
+ */
+static bool is_of_another_run(const Leader *leader, int peer, const HelloMessage *hello) {
+    return peer != PEER_LOCAL &&
+           (hello->ballot ? hello->signal && !leader->mandate.quorum.charter : mandate_takes_leave(leader));
+}
+
 void admit_node(Leader *leader, const MessageEvent *received) {
     int peer = received->peer;
     const HelloMessage *hello = &received->message->hello;
@@ -155,7 +162,8 @@ void admit_node(Leader *leader, const MessageEvent *received) {
         leader_refuse(leader, peer, (RefuseMessage){text_new(objection), EXIT_SUPERVISOR, is_other_job});
         return;
     }
-    if (is_rank_in_dispute(leader, hello) || mandate_is_outdated_by(leader, hello->ballot)) {
+    if (is_rank_in_dispute(leader, hello) || mandate_is_outdated_by(leader, hello->ballot) ||
+        is_of_another_run(leader, peer, hello)) {
         actions_drop(leader->actions, peer); /* it calls again */
         return;
     }

@@ -195,6 +195,22 @@ void mandate_tell_heirs(Leader *leader) {
     }
 }
 
+/* It will start nothing, and stays only so that the voters see it go. A job that is run again meanwhile must
+ * not learn the charter from it, or it would wait for this one's votes. */
+bool mandate_takes_leave(const Leader *leader) {
+    const Quorum *quorum = &leader->mandate.quorum;
+    if (!quorum->charter || quorum->is_author)
+        return false;
+    const Node *own = roster_find(&leader->roster, PEER_LOCAL);
+    return own && own->leaving;
+}
+
+void mandate_let_own_node_go(Leader *leader) {
+    const Quorum *quorum = &leader->mandate.quorum;
+    if (mandate_takes_leave(leader) && quorum->tallies[POLL_HERE].voters >= quorum_electors(quorum))
+        actions_send(leader->actions, PEER_LOCAL, (Message){.type = MESSAGE_PARTING});
+}
+
 static bool could_be_succeeded(const Leader *leader) {
     return restart_follows_loss(leader->restart_policy, &leader->record);
 }

@@ -50,7 +50,8 @@ static void resign(Leader *leader, const Seat *successor) {
 void rivals_hear_claim(Leader *leader, int peer, bool is_unproven, const LeadClaim *claim) {
     bool is_rival = leader->mandate.has_seat && !is_unproven &&
                     job_is_named(leader->config, claim->run_id, claim->min_nodes, claim->max_nodes) &&
-                    claim->claimant.instance != leader->mandate.quorum.instance;
+                    claim->claimant.instance != leader->mandate.quorum.instance &&
+                    (claim->charter || !mandate_takes_leave(leader));
     if (is_rival)
         mandate_learn_charter(leader, claim->charter);
     if (is_rival && peer != PEER_ENVOY)
@@ -81,7 +82,7 @@ static void ask_other_endpoints(Leader *leader) {
 void rivals_call(Leader *leader) {
     Mandate *mandate = &leader->mandate;
     const Charter *charter = mandate->quorum.charter;
-    if (!mandate->has_seat || leader->now < mandate->next_call)
+    if (!mandate->has_seat || leader->now < mandate->next_call || mandate_takes_leave(leader))
         return;
     mandate->next_call = leader->now + CALL_GAP;
     /* A node that comes back to the endpoint knows nothing of the job, and would begin a second. */
@@ -130,8 +131,11 @@ Nanos rivals_awaited_until(const Leader *leader) {
     if (!mandate->has_seat || !quorum->is_at_endpoint || quorum->is_author)
         return 0;
     /* Any job begins with a whole set of new nodes. But those that have waited may be replacements that could
-     * not find it. */
-    bool is_new = !quorum->charter && leader->roster.available >= leader->config->max_nodes &&
-                  !mandate->has_kept_nodes_waiting && !leader->config->has_other_endpoints;
+     * not find it. A job with no restarts has no heirs, so it cannot have moved. */
+    const JobConfig *config = leader->config;
+    bool may_be_replacements =
+        mandate->has_kept_nodes_waiting || (config->has_other_endpoints && !config->has_no_other_nodes);
+    bool is_new = !quorum->charter && leader->roster.available >= config->max_nodes &&
+                  (!may_be_replacements || config->max_restarts == 0);
     return is_new ? 0 : leader->gathering_since + TIME_TO_BE_CALLED;
 }

@@ -248,6 +248,8 @@ void leader_report_only(Leader *leader, Incident *incident); /* one that is no f
 void mandate_check(Leader *leader);
 void mandate_note_gone(Leader *leader);
 void mandate_tell_heirs(Leader *leader);
+bool mandate_takes_leave(const Leader *leader);
+void mandate_let_own_node_go(Leader *leader);
 void mandate_post_seat(Leader *leader);
 bool mandate_is_held(const Leader *leader);
 Licence mandate_license(const Leader *leader, Nanos asked, Nanos longest);

@@ -145,6 +145,9 @@ static void hear(Member *member, const Message *message, bool is_unproven) {
     case MESSAGE_LEAVE:
         member_act(member, (JobAction){ACTION_LEAVE, .leave = message->leave.at_once});
         break;
+    case MESSAGE_PARTING: /* from its own leader, which every voter has joined */
+        member->takes_leave_until = member->now;
+        break;
     case MESSAGE_STOP:
         take_stop(member, &message->stop);
         break;
@@ -212,12 +215,19 @@ static void pass_on_firing(Member *member, Fired *fired) {
 
 static void follow_redirect(Member *member, const MessageEvent *received) {
     const Referral *referral = &received->message->redirect;
-    if (received->is_unproven || !referral->leader)
+    bool is_own_job =
+        job_is_named(member->config, referral->run_id, referral->min_nodes, referral->max_nodes);
+    bool is_joining = received->peer != PEER_ENVOY && member->linked && !member->welcomed;
+    if (received->is_unproven)
         return;
-    if (received->peer == PEER_ENVOY)
-        search_hear_referral(member, referral);
-    else if (member->holding || (member->linked && !member->welcomed))
+    if (!is_own_job && is_joining)
+        uplink_meet_other_job(member, referral);
+    if (!is_own_job || !referral->leader)
+        return;
+    if (received->peer != PEER_ENVOY && (member->holding || is_joining))
         uplink_turn_to(member, referral->leader, "it leads no longer");
+    else if (received->peer == PEER_ENVOY && !seat_is_endpoint(referral->leader))
+        search_hear_rumour(member, referral->leader);
 }
 
 static void take_link(Member *member, const LinkUpEvent *link) {

@@ -103,12 +103,19 @@ void vote_note_departure(Member *member, Departure departure) {
 bool vote_delays_leaving(Member *member) {
     const Vote *vote = &member->vote;
     bool is_seen = member->linked && member->welcomed && !member->leads;
-    if (is_seen || !vote->voter || vote->departure < DEPARTURE_DIED || vote->charter->heirs.count == 0 ||
-        member->sequel.outcome != JOB_NONE || member->undecided_loss)
+    if (is_seen || !vote->voter || vote->departure < DEPARTURE_DIED ||
+        vote->charter->heirs.count <= vote->gone_heirs.count || member->sequel.outcome != JOB_NONE ||
+        member->undecided_loss)
         return false;
     if (!member->takes_leave_until)
         member->takes_leave_until = member->now + TIME_TO_TAKE_LEAVE;
-    return member->now < member->takes_leave_until;
+    Nanos left = member->takes_leave_until - member->now;
+    if (left > 0 && left <= TIME_TO_TAKE_LEAVE - SECOND && !member->has_told_of_leave) {
+        member->has_told_of_leave = true;
+        actions_say(member->actions, "staying a few seconds, so that the job's other nodes see this one go; "
+                                     "a second signal ends it now");
+    }
+    return left > 0;
 }
 
 static Nanos time_since(const Member *member, Nanos then) {

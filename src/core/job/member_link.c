@@ -156,6 +156,18 @@ void uplink_take_refusal(Member *member, const RefuseMessage *refusal) {
     member_exit_alone(member, JOB_FAILED, refusal->exit_code);
 }
 
+/* One of its nodes that does not lead, and so sends no refusal. */
+void uplink_meet_other_job(Member *member, const Referral *referral) {
+    if (!seat_is_endpoint(&member->search.seat)) {
+        search_end_turn(member);
+        return;
+    }
+    AUTO_FREE char *reason = xformat(
+        "another job, with the id '%.200s' and --nnodes %d:%d, is using that port. Choose another port",
+        referral->run_id, referral->min_nodes, referral->max_nodes);
+    uplink_take_refusal(member, &(RefuseMessage){reason, EXIT_SUPERVISOR, true});
+}
+
 /* A copy that tells of all the time since the last pulse. */
 static Sample *since_last_pulse(Member *member, const Sample *sample) {
     Sample *copy = model_copy(sample);

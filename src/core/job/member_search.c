@@ -101,10 +101,12 @@ void search_dial(Member *member) {
     member_act(member, (JobAction){ACTION_DIAL, .dial = dial});
 }
 
-/* One that has a charter first tries the seats that it names. */
+/* One that has a charter first tries the seats that it names. Any other gives the endpoint one turn, or the
+ * start of a large job would flood the name server. */
 static void ask_other_endpoints(Member *member) {
     Search *search = &member->search;
-    bool is_at_a_loss = !member->vote.charter || search->turn >= TURN_COUNT || !search_has_choice(member);
+    bool is_at_a_loss = member->vote.charter ? search->turn >= TURN_COUNT || !search_has_choice(member)
+                                             : member->now >= member->unlinked_since + TURN_TIME;
     if (!member->config->has_other_endpoints || !is_at_a_loss || member->holding ||
         member->now < search->next_seek)
         return;
@@ -126,12 +128,6 @@ void search_turn_to(Member *member, const Seat *seat) {
 
 void search_hear_rumour(Member *member, const Seat *seat) {
     value_assign(&Seat_type, &member->search.rumour, seat);
-}
-
-void search_hear_referral(Member *member, const Referral *referral) {
-    if (job_is_named(member->config, referral->run_id, referral->min_nodes, referral->max_nodes) &&
-        !seat_is_endpoint(referral->leader))
-        search_hear_rumour(member, referral->leader);
 }
 
 void search_release(Search *search) {

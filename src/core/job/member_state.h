@@ -101,7 +101,8 @@ struct Member {
     int signal; /* that told heeler to stop, or 0 */
     Nanos leave_at;
     Nanos takes_leave_until; /* of an heir; 0 until that begins */
-    int warning;             /* the signal that announced the time limit in this attempt, or 0 */
+    bool has_told_of_leave;
+    int warning; /* the signal that announced the time limit in this attempt, or 0 */
     Nanos warned_at;
 };
 
@@ -139,7 +140,6 @@ void search_end_turn(Member *member);
 void search_dial(Member *member);
 void search_tick(Member *member);
 void search_hear_rumour(Member *member, const Seat *seat);
-void search_hear_referral(Member *member, const Referral *referral);
 bool search_has_choice(const Member *member);
 void search_release(Search *search);
 
@@ -176,6 +176,7 @@ void uplink_turn_to(Member *member, const Seat *seat, const char *reason);
 void uplink_take_welcome(Member *member, const WelcomeMessage *welcome);
 void uplink_take_ack(Member *member, const AckMessage *ack);
 void uplink_stand_by(Member *member, const SpareMessage *order);
+void uplink_meet_other_job(Member *member, const Referral *referral);
 void uplink_take_refusal(Member *member, const RefuseMessage *refusal);
 void uplink_tick(Member *member, const Sample *sample);
 void uplink_bear_problem(Member *member, const LinkProblemEvent *problem);

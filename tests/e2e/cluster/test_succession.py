@@ -202,6 +202,46 @@ def test_the_last_of_three_goes_on_when_two_are_reclaimed_together(lab, stage):
     assert not stage.noted("overlap")
 
 
+def test_a_job_that_is_stopped_node_by_node_can_be_run_again_at_once(lab, stage):
+    options = ["--max-restarts", 1]
+    nodes = [stage.dynamic(3, *options, env={"NODE": number}) for number in range(3)]
+    leader, heir, last = (nodes[int(worker["NODE"])] for worker in stage.await_workers(3))
+    lab.signal(agent_of(last), signal.SIGSTOP)  # So the heir stays for it.
+    leader.signal(signal.SIGTERM)
+    assert leader.wait().code == 143
+    heir.wait_for_output("waiting for a majority")
+    lab.signal(agent_of(last), signal.SIGKILL)
+    last.wait()
+    heir.signal(signal.SIGTERM)
+    heir.wait_for_output("a second signal")
+    again = [stage.dynamic(3, *options) for _ in range(2)]
+    assert heir.wait().code == 143
+    again.append(stage.dynamic(3, *options))
+    assert column(stage.await_workers(3), "TORCHELASTIC_RESTART_COUNT") == ["0"] * 3
+    assert story(stage.finish(again)) == []
+
+
+def test_nodes_do_not_stay_for_those_that_know_of_them(stage):
+    nodes = [stage.dynamic(3, "--max-restarts", 1, env={"NODE": number}) for number in range(3)]
+    leader, heir, last = (nodes[int(worker["NODE"])] for worker in stage.await_workers(3))
+    leader.signal(signal.SIGINT)
+    last.wait_for_output("can be given --rdzv-endpoint")
+    for node in (heir, last):
+        node.signal(signal.SIGINT)
+        assert node.wait().code == 130
+        assert "a second signal" not in node.stderr
+
+
+def test_a_job_whose_port_another_jobs_node_has_is_told_so(stage, network):
+    hosts = network.add("n0", "n1")
+    nodes = [start_one(stage, host, 2, "--rdzv-id=first", endpoints="n0,n1") for host in hosts]
+    stage.await_workers(2)
+    second = start_one(stage, hosts[1], 2, "--rdzv-id=second", endpoints="n1").wait()
+    assert second.code == 125
+    assert "another job, with the id 'first' and --nnodes 2:2, is using that port" in second.stderr
+    assert story(stage.finish(nodes)) == []
+
+
 @pytest.mark.parametrize("restarts", [0, 1])
 def test_a_node_listens_only_where_and_if_it_could_take_over(stage, network, restarts):
     hosts = network.add("n0", "n1")

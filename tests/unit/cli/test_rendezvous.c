@@ -67,6 +67,15 @@ TEST(the_scheduler_fills_only_what_is_missing) {
     assert_refused("PMI_SIZE=2 PMI_RANK=1 MPI_LOCALNRANKS=1 x", "give --master-addr");
 }
 
+TEST(the_other_endpoints_are_spread_over_slurms_hosts) {
+    const AgentConfig *config = parsed(SRUN C10D "x");
+    assert_string_equal(config->cluster.other_hosts, "n4,n5,n6");
+    assert_true(config->job.has_no_other_nodes);
+    assert_string_equal(parsed(SRUN "SLURM_STEP_NUM_TASKS=64 " C10D "x")->cluster.other_hosts, "n4,n5,n6");
+    assert_null(parsed(SRUN "x")->cluster.other_hosts);
+    assert_false(parsed(SRUN C10D "--rdzv-endpoint a,b x")->job.has_no_other_nodes);
+}
+
 TEST(a_handled_signal_is_not_a_warning_of_the_time_limit) {
     const AgentConfig *config = parsed("SLURM_JOB_ID=7 --signals-to-handle SIGUSR1 x");
     assert_int_equal(config->job.warning_signals, 1 << (SIGUSR2 - 1));
@@ -112,6 +121,7 @@ int main(void) {
         cmocka_unit_test(static_nodes_follow_node_zero),
         cmocka_unit_test(dynamic_nodes_meet_at_the_endpoint),
         cmocka_unit_test(the_scheduler_fills_only_what_is_missing),
+        cmocka_unit_test(the_other_endpoints_are_spread_over_slurms_hosts),
         cmocka_unit_test(a_handled_signal_is_not_a_warning_of_the_time_limit),
         cmocka_unit_test(run_ids_are_torchruns),
         cmocka_unit_test(timeouts_come_from_the_conf),

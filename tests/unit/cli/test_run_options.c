@@ -139,7 +139,9 @@ TEST(several_endpoints_have_one_port) {
     assert_false(parsed("--nnodes 2 --rdzv-backend c10d --rdzv-endpoint a,b --rdzv-endpoint a x")
                      ->job.has_other_endpoints);
     assert_refused("--rdzv-endpoint a:1,b:2 x", "the same port");
-    assert_refused("--rdzv-endpoint a,,b x", "expected a host");
+    assert_refused("--rdzv-endpoint a,,b x", "each side of every comma");
+    assert_refused("--rdzv-endpoint a,b, x", "each side of every comma");
+    assert_refused("--rdzv-endpoint a,b,:7 x", "each side of every comma");
     assert_refused("--rdzv-endpoint a,b,c,d,e,f,g,h,i,j,k,l,m,n,o,p,q x", "at most 16");
     assert_refused("--nnodes 2 --rdzv-endpoint a,b x", "need --rdzv-backend c10d");
 }

@@ -63,8 +63,8 @@ BUGS = {
         "false ? &member->withheld",
     ),
     "referrals-teach-nothing": ("leader_rivals.c", "mandate_learn_charter(leader, referral->charter);", ""),
-    "no-wait-for-referrals": ("leader_rivals.c", "&& !leader->config->has_other_endpoints;", ";"),
-    "no-wait-for-an-heirs-call": ("leader_rivals.c", "!mandate->has_kept_nodes_waiting &&", ""),
+    "no-wait-for-referrals": ("leader_rivals.c", "(config->has_other_endpoints &&", "(false &&"),
+    "no-wait-for-an-heirs-call": ("leader_rivals.c", "mandate->has_kept_nodes_waiting ||", ""),
     "a-death-frees-pledges": ("member_licence.c", "departure == DEPARTURE_FAREWELL && vote", "vote"),
     "a-silent-heir-has-gone": (
         "member_licence.c",

@@ -575,6 +575,21 @@ TEST(a_job_goes_on_with_a_node_that_finds_it_by_another_endpoint) {
     }
 }
 
+TEST(a_whole_set_of_nodes_waits_only_for_a_job_that_could_have_moved) {
+    for (uint64_t seed = 1; seed <= 12; seed++) {
+        AUTO(world_release) World world;
+        plan_job(&world, seed, 3);
+        world.config.max_nodes = 3;
+        world.config.has_other_endpoints = true;
+        world.config.has_no_other_nodes = seed % 3 == 1;
+        world.config.max_restarts = seed % 3 == 2 ? 0 : 20;
+        for (int i = 0; i < 3; i++)
+            world_start_agent(&world, -1, i == 0);
+        world_run(&world, world.now + 19 * SECOND / 10);
+        require(&world, (world.attempt_count == 0) == (seed % 3 == 0), "it waits only then");
+    }
+}
+
 static Agent *await_candidate(World *world) {
     for (Nanos limit = world->now + MINUTE; world->now < limit; world_run(world, world->now + SECOND / 20))
         for (int i = 1; i < world->agent_count; i++)
@@ -662,6 +677,7 @@ int main(void) {
         cmocka_unit_test(a_leader_goes_on_alone_once_the_others_are_known_to_have_gone),
         cmocka_unit_test(without_a_majority_the_nodes_wait_for_the_leader_to_return),
         cmocka_unit_test(a_job_goes_on_with_a_node_that_finds_it_by_another_endpoint),
+        cmocka_unit_test(a_whole_set_of_nodes_waits_only_for_a_job_that_could_have_moved),
         cmocka_unit_test(the_last_of_three_goes_on_when_two_exit_together),
         cmocka_unit_test(a_job_that_is_suspended_whole_goes_on),
     };
