@@ -6,6 +6,7 @@
 /* Well within the limit on a link's first message. */
 #define HISTORY_LIMIT ((size_t)256 << 10)
 #define MEMORY_GRAINS 50
+#define LONG_WAIT (3 * SECOND)
 
 static NodeHistory *describe_history(const Member *member) {
     const StartOrder *start = member->start;
@@ -52,6 +53,8 @@ void uplink_say_hello(Member *member, const LinkUpEvent *link) {
         .min_nodes = config->min_nodes,
         .max_nodes = config->max_nodes,
         .grace = config->grace,
+        .signal = member->signal,
+        .has_waited = member->now - member->unlinked_since >= LONG_WAIT,
         .has_check = config->node_check != NULL,
         .pulse_gap = member->pulse_gap,
         .last_stop = job_time_for_last_stop(config),
@@ -151,6 +154,18 @@ void uplink_take_refusal(Member *member, const RefuseMessage *refusal) {
     }
     actions_say(member->actions, "cannot join: %s", refusal->reason);
     member_exit_alone(member, JOB_FAILED, refusal->exit_code);
+}
+
+/* One of its nodes that does not lead, and so sends no refusal. */
+void uplink_meet_other_job(Member *member, const Referral *referral) {
+    if (!seat_is_endpoint(&member->search.seat)) {
+        search_end_turn(member);
+        return;
+    }
+    AUTO_FREE char *reason = xformat(
+        "another job, with the id '%.200s' and --nnodes %d:%d, is using that port. Choose another port",
+        referral->run_id, referral->min_nodes, referral->max_nodes);
+    uplink_take_refusal(member, &(RefuseMessage){reason, EXIT_SUPERVISOR, true});
 }
 
 /* A copy that tells of all the time since the last pulse. */

@@ -19,7 +19,8 @@ typedef struct {
     MaybeInteger pledged_to;
     int gone;
     Departure departure; /* of the charter's leader */
-    int64_t backed;      /* the reign that it last heard from */
+    Numbers gone_heirs;
+    int64_t backed; /* the reign that it last heard from */
     Nanos backed_at;
     Nanos others_at; /* when it last heard from any other */
     int64_t round;   /* to echo over this link */
@@ -31,6 +32,7 @@ typedef struct {
     int turn;
     Nanos until;
     Seat rumour;
+    Nanos next_seek;
     bool has_endpoint; /* its port is this node's */
 } Search;
 
@@ -98,6 +100,8 @@ struct Member {
 
     int signal; /* that told heeler to stop, or 0 */
     Nanos leave_at;
+    Nanos takes_leave_until; /* of an heir; 0 until that begins */
+    bool has_told_of_leave;
     int warning; /* the signal that announced the time limit in this attempt, or 0 */
     Nanos warned_at;
 };
@@ -125,6 +129,7 @@ bool licence_has_lapsed(const Member *member);
 void vote_enrol(Member *member, const Enrolment *enrolment, bool is_order);
 void vote_pledge(Member *member, const PledgeMessage *request);
 void vote_note_departure(Member *member, Departure departure);
+bool vote_delays_leaving(Member *member);    /* once it would exit on a signal */
 Ballot *vote_describe(const Member *member); /* NULL before any charter */
 
 /* member_search.c */
@@ -171,6 +176,7 @@ void uplink_turn_to(Member *member, const Seat *seat, const char *reason);
 void uplink_take_welcome(Member *member, const WelcomeMessage *welcome);
 void uplink_take_ack(Member *member, const AckMessage *ack);
 void uplink_stand_by(Member *member, const SpareMessage *order);
+void uplink_meet_other_job(Member *member, const Referral *referral);
 void uplink_take_refusal(Member *member, const RefuseMessage *refusal);
 void uplink_tick(Member *member, const Sample *sample);
 void uplink_bear_problem(Member *member, const LinkProblemEvent *problem);
