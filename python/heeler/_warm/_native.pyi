@@ -1,5 +1,7 @@
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
+
+_Key = TypeVar("_Key")
 
 def await_orders(socket: int, /) -> int:
     """Wait to become a rank, take its session and streams, and return the descriptor of its command."""
@@ -20,11 +22,19 @@ def bracket(function: object, before: Callable[[str], Callable[[], None] | None]
 def prefault_like(model: int, /) -> None:
     """See src/worker/standby/prefault.h."""
 
-def changed(copies: dict[str, tuple[dict[str, Any], dict[str, Any]]], checked: bytearray, /) -> list[str]:
+def changed(
+    copies: dict[_Key, tuple[dict[Any, Any], dict[Any, Any]]],
+    checked: bytearray,
+    counts_additions: bool = False,
+    /,
+) -> list[_Key]:
     """The keys whose first dictionary has lost or replaced an item of the second, which is its copy.
 
     It notes in `checked` what it need not compare again. Empty that before a first dictionary is freed.
     """
+
+def changed_lists(copies: dict[_Key, tuple[list[Any], list[Any]]], /) -> list[_Key]:
+    """The keys whose first list differs from the second. It copies no page of a fork."""
 
 def environment() -> list[str]:
     """The C library's, which os.environ does not follow."""

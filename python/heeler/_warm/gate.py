@@ -9,53 +9,91 @@ import importlib.util
 import sys
 from collections.abc import Callable
 
+from . import standby
 from .loggers import set_loggers
 from .lookout import Lookout
 from .preload import Preloader
+from .readings import is_among
 from .step import Step
 from .surroundings import Surroundings, Witness, package_of
 from .variables import set_variables
 
 
 class Gate(Lookout):
+    """`start_cold` is for a step that does not fit and cannot be made again. `drop` hears of one that can."""
+
     def __init__(
         self,
         preloader: Preloader,
         tell: Callable[[str, Surroundings], None],
         start_cold: Callable[[str], None],
+        drop: Callable[[str, str], None] = lambda step, reason: None,
         tells_first: bool = False,
     ) -> None:
         self._preloader = preloader
         self._start_cold = start_cold
+        self._drop = drop
         self.tells_first = tells_first
+        self.is_unasked = preloader.is_unasked
         self._handing_over = _thread.RLock()
         preloader.hide_all()
+        if self.is_unasked:
+            preloader.namespaces.follows_own_code = False
+            for step in reversed(preloader.steps):
+                step.conceal()
+            preloader.objects.excuse_all()
+            gc.unfreeze()
         super().__init__(preloader.packages, Witness(preloader.namespaces), tell)
 
     def _begin(self, name: str) -> Callable[[], None] | None:
         step = self._preloader.owners.get(name) or self._preloader.owners.get(package_of(name))
         if step and step.is_hidden:
             with self._handing_over:
-                self._reach(step, self._importing.get(_thread.get_ident()) or self._witness.look(name))
+                now = self._importing.get(_thread.get_ident()) or self._witness.look(name)
+                self._reach(step, now, name)
+        if self._preloader.kept:
+            standby.note_imported(self._preloader.give_kept(name))
         return super()._begin(name)
 
-    def _reach(self, step: Step, now: Surroundings) -> None:
+    def _reach(self, step: Step, now: Surroundings, name: str) -> None:
         for earlier in step.needs:
-            self._reach(earlier, now)
+            self._reach(earlier, now, earlier.name)
         if not step.is_hidden or step.name not in self._preloader.owners:
             return
-        reason = step.find_difference(now) or step.find_edit()
-        if reason:
+        if reason := self._find_misfit(step, now, name):
+            if self._take_back(step, now):
+                self._drop(step.name, reason)
+                return
             self._tell(step.name, now)
-            if self._import_again(step):
+            if not self.is_unasked and self._import_again(step):
                 return
             self._start_cold(f"the preloaded {step.name} does not fit: {reason}")
-        step.show()
+        with self._preloader.objects.excusing():
+            step.show()
+            if step.undoing:
+                standby.note_imported(step.modules)
         self._preloader.namespaces.forget_changes()
+        step.register_exit_handlers()
         set_variables(step.variables_set)
         set_loggers(step.loggers)
         sys.path += step.paths_added
         self._account_for(set(step.modules), step.paths_added, step.variables_set)
+
+    def _find_misfit(self, step: Step, now: Surroundings, name: str) -> str | None:
+        if self.is_unasked and name != step.name:
+            return f"the script imports {name} before it"
+        return (
+            step.find_difference(now) or step.find_edit() or self._preloader.objects.find_change(step.objects)
+        )
+
+    def _take_back(self, step: Step, now: Surroundings) -> bool:
+        """Return False if a part that cannot run a second time would have to."""
+        is_changed = any(is_among(name, step.kept_variables) for name in step.list_other_variables(now))
+        if not step.undoing or is_changed:
+            return False
+        self._preloader.take_back(step)
+        self._preloader.namespaces.forget_changes()
+        return True
 
     def _import_again(self, step: Step) -> bool:
         """Return False if the package cannot run a second time."""

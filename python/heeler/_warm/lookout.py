@@ -33,6 +33,7 @@ _RUN_AT_EACH_START = ("sitecustomize", "usercustomize")
 
 class Lookout:
     tells_first = False  # A scout does not make a heavy import, but tells of it and ends.
+    is_unasked = True  # Then each part is a step, since a step is handed over only at its own import.
 
     def __init__(
         self, packages: set[str], witness: Witness, tell: Callable[[str, Surroundings], None]
@@ -67,7 +68,7 @@ class Lookout:
         """A step may take in quick parts that came before it, and is then due where they were imported."""
         parts, self._passed_over = self._passed_over, []
         for part, then in parts:
-            if not then.is_like(seen):
+            if self.is_unasked or not then.is_like(seen):
                 self._tell(part, then)
         self._tell(name, seen)
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import gc
 import importlib.machinery
+import marshal
 import os
 import random
 import signal
@@ -11,16 +12,21 @@ import sys
 import threading
 import warnings
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from itertools import takewhile
+from types import CodeType
+from typing import Any
 
 from . import _native, standby, surroundings
+from .exits import noting_exit_handlers
 from .loggers import changed_loggers, read_loggers
+from .objects import Objects, noting_code
 from .outcomes import read_outcome
 from .readings import noting_variables
 from .spelling import FOLDER, PATH, list_fleeting
 from .step import Step, modified
 from .surroundings import MISSING, USUAL_PACKAGES, Namespaces, Surroundings, namespace, package_of
+from .undoing import Undoing
 from .variables import changed_variables, read_variables, set_variables
 from .writes import Writes
 from .yielding import Yielding
@@ -61,6 +67,9 @@ class Preloader:
         self.steps: list[Step] = []
         self.owners: dict[str, Step] = {}
         self.namespaces = Namespaces()
+        self.objects = Objects()
+        self.is_unasked = is_unasked
+        self.kept: dict[str, dict[str, Any]] = {}  # What remains of the steps that were taken back.
         self._per_rank = per_rank
         self._began = began
         self._writes = Writes() if is_unasked else None
@@ -80,16 +89,18 @@ class Preloader:
             for name, (own, native) in step.seen.variables.items()
         )
 
-    def load(self, name: str, seen: Surroundings, is_a_guess: bool = False) -> None:
-        """Add a step. A guess is made only if a worker could import the module over again."""
+    def load(self, name: str, seen: Surroundings, is_a_guess: bool = False, is_late: bool = False) -> None:
+        """Add a step. If it is a guess, or comes too late for a scout, a worker must be able to repeat it."""
         step = Step(name, Surroundings(**{**vars(seen), "cpus": len(os.sched_getaffinity(0))}), is_a_guess)
         before = set(sys.modules)
         generators = _read_generators()
         loggers, process = read_loggers(), _read_process()
         judge_writes = self._writes.begin() if self._writes else lambda: None
+        step.undoing = Undoing() if is_late else None
+        recording = _Recording(self, step)
         try:
             with self._surrounded(step):
-                _Recording(self, step).run()
+                recording.run()
         except _NotAlone:
             self._discard(step, before)
             return
@@ -104,8 +115,93 @@ class Preloader:
         for what, now in _read_process().items() if self._writes else []:
             if now != process[what]:
                 raise Unfit(step, f"it changes {what}")
+        step.objects = self.objects.add(recording.code, step.modules)
+        if step.undoing:
+            step.undoing.finish(step.modules)
+            step.kept_variables = set().union(*(recording.own_variables[name] for name in step.undoing.kept))
+            if reason := self._check_kept(step, step.undoing) or self._try_again(step, step.undoing):
+                raise Unfit(step, f"the script has an effect before it, and {reason}")
+        self.objects.copy()
         self.steps.append(step)
         self.owners.update(dict.fromkeys(step.modules, step))
+
+    def take_back(self, first: Step) -> None:
+        """That step, and the later ones that the script has not come to."""
+        for step in reversed(self.steps[self.steps.index(first) :]):
+            if step.is_hidden and step.undoing:
+                step.take_back()
+                self.steps.remove(step)
+                self.kept.update(step.undoing.kept)
+                for name in step.modules:
+                    self.owners.pop(name, None)
+
+    def give_kept(self, name: str) -> Iterable[str]:
+        """Call it as an import begins. Return the modules that it has put in place."""
+        modules = self.kept.pop(name, {})
+        parent, _, child = name.rpartition(".")
+        if modules and parent:
+            __import__(parent)
+            namespace(sys.modules[parent])[child] = modules[name]
+        sys.modules.update(modules)
+        return modules
+
+    def _check_kept(self, step: Step, undoing: Undoing) -> str | None:
+        """What would not run a second time must be compiled, and must hold nothing of what would."""
+        made_again = {name for name in step.modules if not undoing.is_kept(name)}
+        for name, file in step.origins.items():
+            if file and not surroundings.is_standard(file) and name not in step.modules:
+                return f"it is not the first to import {name}"
+        for name in undoing.kept:
+            for value in namespace(step.modules[name]).values():
+                home = value.__module__ if isinstance(value, type) else namespace(value).get("__name__")
+                if home in made_again and not name.startswith(f"{home}."):
+                    return f"{name} would keep the first {home}"
+        return None
+
+    def _try_again(self, step: Step, undoing: Undoing) -> str | None:
+        """In a fork, as a worker would."""
+        reading, writing = os.pipe()
+        pid = os.fork()
+        if pid == 0:
+            try:
+                answer = self._repeat(step, undoing)
+            except BaseException as error:
+                answer = f"raises {error!r}"
+            try:
+                os.write(writing, marshal.dumps(answer))
+            finally:
+                os._exit(0)
+        os.close(writing)
+        with open(reading, "rb") as file:
+            answer = marshal.loads(file.read() or marshal.dumps("ends the process"))
+        os.waitpid(pid, 0)
+        if isinstance(answer, str):
+            return f"a second import {answer}"
+        undoing.leave_alone(answer)
+        return None
+
+    def _repeat(self, step: Step, undoing: Undoing) -> str | list[int]:
+        """Return the fault, or with none the changes that are not to be taken back."""
+
+        def begin(name: str) -> None:
+            self.give_kept(name)
+            yielding.rest()
+
+        yielding = Yielding()
+        judge_writes = Writes().begin()
+        with self._surrounded(step):
+            for earlier in self.steps:
+                earlier.show()
+            step.take_back()
+            self.kept = dict(undoing.kept)
+            surroundings.watch_imports(begin)
+            __import__(step.name)
+        undoing.leave_alone(unrepeated := undoing.list_unrepeated())
+        outcome = read_outcome(list(step.modules))
+        other = [name for name, value in step.outcome.items() if outcome.get(name, value) != value]
+        if target := undoing.find_remainder() or min(other, default=None):
+            return f"leaves {target} otherwise"
+        return "prints or writes something" if judge_writes() else unrepeated
 
     @contextmanager
     def _surrounded(self, step: Step) -> Iterator[None]:
@@ -162,13 +258,20 @@ class Preloader:
     def _take_stock(self, step: Step, before: set[str]) -> None:
         step.at_hand = set(sys.modules)
         new = [name for name in sys.modules if name not in before]
-        step.modules = {name: sys.modules[name] for name in new if package_of(name) in self.packages}
+        step.modules = {name: sys.modules[name] for name in new if self._is_to_be_hidden(name, step)}
         step.outcome = read_outcome(list(step.modules))
         for name, module in step.modules.items():
             parent, _, child = name.rpartition(".")
             (step.parts if parent else step.packages).append(name)
             if parent in before and namespace(sys.modules[parent]).get(child) is module:
                 step.bindings.append((namespace(sys.modules[parent]), child, MISSING, module))
+
+    def _is_to_be_hidden(self, module: str, step: Step) -> bool:
+        """Unasked, so are the dependencies that the script has not imported by then."""
+        if package_of(module) in self.packages:
+            return True
+        file = surroundings.origin(module) or "built-in"
+        return self.is_unasked and module not in step.seen.earlier and not surroundings.is_standard(file)
 
     def _find_dependence(self, step: Step) -> str | None:
         """On something that will be different in the next worker."""
@@ -194,13 +297,22 @@ class _Recording:
         self._preloader = preloader
         self._step = step
         self._variables: list[str] = []
+        self._claimed = 0  # So many of them are in `own_variables`.
+        self._importing: list[str] = []
+        self.own_variables: dict[str, set[str]] = {}  # By the module whose import was the innermost.
+        self.code: list[CodeType] = []
 
     def run(self) -> None:
         self._step.is_alone = package_of(self._step.name) not in sys.modules
         surroundings.watch_imports(self._begin)
         _native.take_notes(True)
         try:
-            with noting_variables(self._variables.append):
+            following = noting_code(self.code) if self._preloader.is_unasked else nullcontext()
+            with (
+                noting_variables(self._variables.append),
+                noting_exit_handlers(self._step.exit_handlers),
+                following,
+            ):
                 __import__(self._step.name)
         finally:
             self._take_notes(go_on=False)
@@ -213,6 +325,9 @@ class _Recording:
                 self._variables.append(note[1:])
             elif not note.endswith(".pyc"):
                 self._note_file(note[1:])
+        for name in self._importing[-1:]:
+            self.own_variables.setdefault(name, set()).update(self._variables[self._claimed :])
+        self._claimed = len(self._variables)
 
     def _note_file(self, path: str) -> None:
         if not (surroundings.is_installed(path) or path.startswith(_NOT_SETTINGS) or os.path.isdir(path)):
@@ -236,9 +351,11 @@ class _Recording:
             self._preloader.yielding.rest()
         self._take_notes()
         first = len(self._variables)
+        self._importing.append(name)
 
         def end() -> None:
             self._take_notes()
+            self._importing.pop()
             self._step.variables_by_module[name] = set(self._variables[first:])
             file = self._step.origins[name] = surroundings.origin(name)
             self._preloader.namespaces.add(name)

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from typing import Any, NoReturn
 
-from . import _native
+from . import _native, standby
 from .gate import Gate
 from .preload import Preloader
 from .readings import is_among, noting_variables
@@ -18,6 +18,8 @@ from .telling import Teller, encode
 
 _EXPLORING_SECONDS = 1.0  # Of CPU time.
 _REHEARSING_SECONDS = 0.1
+_CHECKING_SECONDS = 5.0
+_PASSED = "passed"
 _until_exit = ExitStack()
 
 
@@ -46,6 +48,48 @@ def explore(preloader: Preloader, teller: Teller, per_rank: list[str], own_argum
     _send(prepare, channel, _EXPLORING_SECONDS)
 
 
+def comes_to(preloader: Preloader, module: str, seen: Surroundings) -> bool:
+    """For the server: whether the worker that was seen makes that import before its first effect."""
+
+    def prepare(answer: Callable[[str], None]) -> None:
+        _Checker(preloader, answer, lambda name: name == module, seen)
+
+    return _ask(prepare, _CHECKING_SECONDS / 2) == _PASSED
+
+
+def check(preloader: Preloader, seen: Surroundings | None = None) -> str | None:
+    """What speaks against the steps that cannot be taken back, in this worker or in the one that was seen."""
+    steps = [step for step in preloader.steps if not step.undoing]
+
+    def prepare(answer: Callable[[str], None]) -> None:
+        _Checker(preloader, answer, lambda name: not any(step.is_hidden for step in steps), seen)
+
+    answer = _ask(prepare, _CHECKING_SECONDS) if steps else _PASSED
+    return None if answer == _PASSED else answer or "the script does not make its first imports as before"
+
+
+class _Checker(Gate):
+    def __init__(
+        self,
+        preloader: Preloader,
+        answer: Callable[[str], None],
+        is_there: Callable[[str], bool],
+        seen: Surroundings | None,
+    ) -> None:
+        self._answer = answer
+        self._is_there = is_there
+        if seen:
+            standby.apply_environment(dict(os.environ), seen.environment)
+        os.environ.pop("HEELER_PAGE", None)  # The library would open it for writing.
+        super().__init__(preloader, lambda module, seen: None, answer)
+
+    def _begin(self, name: str) -> Callable[[], None] | None:
+        end = super()._begin(name)
+        if self._is_there(name):
+            self._answer(_PASSED)
+        return end
+
+
 def rehearse(preloader: Preloader) -> str:
     """For a worker: why a preloaded module would not fit the script this time, if that shows so soon."""
 
@@ -53,14 +97,20 @@ def rehearse(preloader: Preloader) -> str:
         if module not in preloader.owners:
             _leave()
 
-    def object_to(reason: str) -> None:
-        os.write(writing, reason.encode(errors="replace"))
+    return _ask(lambda answer: Gate(preloader, tell, answer, tells_first=True), _REHEARSING_SECONDS)
+
+
+def _ask(prepare: Callable[[Callable[[str], None]], object], seconds: float) -> str:
+    """The scout's answer, which ends it. It is empty if the scout has ended otherwise."""
+
+    def answer(text: str) -> None:
+        os.write(writing, text.encode(errors="replace"))
         _leave()
 
     reading, writing = os.pipe()
-    _send(lambda: Gate(preloader, tell, object_to, tells_first=True), writing, _REHEARSING_SECONDS)
-    with open(reading, errors="replace") as answer:
-        return answer.read()
+    _send(lambda: prepare(answer), writing, seconds)
+    with open(reading, errors="replace") as file:
+        return file.read()
 
 
 def _send(prepare: Callable[[], object], channel: int, seconds: float) -> None:

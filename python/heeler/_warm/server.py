@@ -13,11 +13,12 @@ from contextlib import suppress
 from typing import Any, NoReturn
 
 from . import _native, scout, standby, worker, yielding
-from .departures import Libraries, OwnCode
+from .installation import list_installed
 from .preload import Preloader, Unfit, script_folder
 from .sightings import Doubt, Sightings
 from .step import Step
 from .surroundings import Surroundings, package_of
+from .telltales import Telltales
 
 _VARIABLE = "HEELER_FORK_SERVER"
 _MOST_SCOUTING_SECONDS = 3  # Of CPU time.
@@ -63,11 +64,11 @@ class _Server:
         self._is_unasked = settings["unasked"]
         # What runs unasked follows the cold workers, and sends no scout.
         self._explores = "began" not in settings and not self._is_unasked
-        self._own_code = OwnCode()
-        self._libraries = Libraries()
+        self._telltales = Telltales()
+        self._installed = list_installed(sys.path)
         self.last_standbys: list[int] = []
         self._is_complete = False  # It has come to an import that it cannot make, so it makes no later one.
-        self._unlearnt: list[tuple[str, Surroundings]] = []
+        self._unlearnt: list[tuple[str, Surroundings | str]] = []
         if self._is_unasked:
             settings.setdefault("oom_score", yielding.swap_oom_score(yielding.FIRST_TO_BE_KILLED))
         if "HEELER_EXECUTABLE" in os.environ:
@@ -103,7 +104,7 @@ class _Server:
             # The request stays in the socket, since learning may start the server again.
             if self._channel.recv(32, socket.MSG_PEEK) == b"0":
                 self._channel.recv(32)
-                self._check_own_code()
+                self._check_job()
                 self._channel.send(b"current")
                 continue
             self._learn()
@@ -122,49 +123,43 @@ class _Server:
         ]
 
     def _has_news(self) -> bool:
-        for name, seen in self.sightings.take():
+        for name, news in self.sightings.take():
             step = self.preloader.owners.get(name)
             is_wanted = not (self._is_complete or self.sightings.is_start_over)
-            if self._is_unasked and (step or is_wanted):
-                self._own_code.read(seen)
+            if self._is_unasked and not isinstance(news, str) and (step or is_wanted):
+                self._telltales.add(news.code)
             if (
-                self._find_misfit(step, seen)
+                self._find_misfit(step, name, news)
                 if step
                 else is_wanted and package_of(name) in self.preloader.packages
             ):
-                self._unlearnt.append((name, seen))
+                self._unlearnt.append((name, news))
         return bool(self._unlearnt)
 
-    def _foresee_misfit(self, name: str, seen: Surroundings) -> str | None:
-        """A worker that found one in the middle of training could only have the job started again."""
-        if package_of(name) not in sys.modules and self._own_code.is_in_a_branch(package_of(name)):
-            return "the script imports it only in a branch"
-        return self._libraries.find_objection(seen, None)
-
-    def _find_misfit(self, step: Step, seen: Surroundings) -> str | None:
-        objection = self._libraries.find_objection(seen, step) if self._is_unasked else None
-        return objection or step.find_difference(seen)
+    def _find_misfit(self, step: Step, name: str, news: Surroundings | str) -> str | None:
+        if isinstance(news, str):
+            return news
+        if self._is_unasked and name != step.name:
+            return f"a rank imports {name} before it"
+        return step.find_difference(news)
 
     def _learn(self) -> None:
         self._has_news()
         count = len(self.preloader.steps)
         while self._unlearnt:
-            self._check_own_code()
-            name, seen = self._unlearnt.pop(0)
+            self._check_job()
+            name, news = self._unlearnt.pop(0)
             step = self.preloader.owners.get(name)
             self._is_complete |= name == self._settings.get("stop_at")
             try:
-                if not (step or self._is_complete or name in sys.modules):
-                    if self._is_unasked and (reason := self._foresee_misfit(name, seen)):
-                        self._stop_before(name, reason)
-                        continue
-                    self.preloader.load(name, seen)
+                if not (step or self._is_complete or name in sys.modules or isinstance(news, str)):
+                    self._load(name, news)
                     step = self.preloader.owners.get(name)
-                if step and (reason := self._find_misfit(step, seen)):
+                if step and (reason := self._find_misfit(step, name, news)):
                     raise Unfit(step, reason)
             except Unfit as unfit:
                 self._do_without(unfit)
-        self._check_own_code()
+        self._check_job()
         if len(self.preloader.steps) == count:
             return
         self.preloader.namespaces.add_missing()
@@ -176,14 +171,19 @@ class _Server:
             gc.collect()
             gc.freeze()
 
-    def _stop_before(self, name: str, reason: str) -> None:
-        if not self.preloader.steps:
-            raise Doubt(f"{name} cannot be preloaded: {reason}")
-        print(f"each worker imports {name} for itself: {reason}", file=sys.stderr)
-        self._is_complete = True
+    def _load(self, name: str, seen: Surroundings) -> None:
+        steps = self.preloader.steps
+        is_late = self._is_unasked and (
+            any(step.undoing for step in steps) or not scout.comes_to(self.preloader, name, seen)
+        )
+        self.preloader.load(name, seen, is_late=is_late)
+        if self._is_unasked and not is_late and (reason := scout.check(self.preloader, seen)):
+            raise Unfit(steps[-1], reason)
 
-    def _check_own_code(self) -> None:
-        if reason := self._own_code.find_objection(self.preloader.steps):
+    def _check_job(self) -> None:
+        for changed in sorted({*list_installed(sys.path)} ^ {*self._installed}) if self._is_unasked else []:
+            raise Doubt(f"{changed} has changed since the job began")
+        if reason := self._telltales.find():
             raise Doubt(reason)
 
     def _load_unseen(self) -> None:

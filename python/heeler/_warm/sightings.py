@@ -40,7 +40,7 @@ class Sightings:
             os.set_inheritable(fd, True)
         return self._fds
 
-    def take(self) -> Iterator[tuple[str, Surroundings]]:
+    def take(self) -> Iterator[tuple[str, Surroundings | str]]:
         with suppress(BlockingIOError):
             os.read(self.fileno(), 1 << 16)
         while (record := self._take_record()) is not None:
@@ -48,9 +48,9 @@ class Sightings:
                 self.is_start_over = True
                 continue
             module, news = marshal.loads(record)
-            if isinstance(news, str):
+            if not module:
                 raise Doubt(news)
-            yield module, Surroundings(**news)
+            yield module, news if isinstance(news, str) else Surroundings(**news)
 
     def _take_record(self) -> bytes | None:
         head = os.pread(self._fds[0], LENGTH_BYTES, self._taken)

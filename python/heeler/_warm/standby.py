@@ -5,6 +5,7 @@ from __future__ import annotations
 import importlib.util
 import os
 import sys
+from collections.abc import Iterable
 from types import ModuleType
 from typing import NamedTuple
 
@@ -82,6 +83,14 @@ def connect_to_agent() -> None:
         load_hooks().start()
     except Exception as error:
         sys.stderr.write(f"heeler: the hooks are off in this process: {error!r}\n")
+
+
+def note_imported(modules: Iterable[str]) -> None:
+    """Give the hooks the modules that have come into sys.modules without being loaded."""
+    if patching := sys.modules.get(f"{_HOOKS}.patching"):
+        for name in modules:
+            for hook in patching._waiting.pop(name, ()):
+                patching.attempt(hook, sys.modules[name])
 
 
 def touched_gpu() -> bool:

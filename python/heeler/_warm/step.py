@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+import atexit
 import os
 import sys
 import warnings
 from typing import Any
 
+from .exits import ExitHandler
 from .loggers import Loggers
+from .objects import Reading
 from .readings import is_among
 from .surroundings import MISSING, Surroundings, namespace
+from .undoing import Undoing
 from .variables import Variables
 
 # OpenMP's runtimes walk through the environment for these, and do not call getenv.
@@ -33,6 +37,7 @@ class Step:
         self.needs: list[Step] = []
         self.variables: set[str] = set()
         self.variables_by_module: dict[str, set[str]] = {}
+        self.objects: Reading = {}
         self.origins: dict[str, str | None] = {}
         self.files: dict[str, int] = {}
         self.at_hand: set[str] = set()  # The modules that it could have used.
@@ -47,9 +52,13 @@ class Step:
         self.paths_added: list[str] = []
         self.filters: list[object] = []  # Those of warnings that it put first.
         self.loggers: Loggers = {}
+        self.exit_handlers: list[ExitHandler] = []
         self.outcome: dict[str, str] = {}
         self.is_alone = False  # It is plain Python with no other package in it, so it can run again.
         self.is_hidden = False
+        # For a step that no scout comes to: how to take it back, and what its native parts have read.
+        self.undoing: Undoing | None = None
+        self.kept_variables: set[str] = set()
 
     def reads(self, variable: str) -> bool:
         return is_among(variable, self.variables) or (self.is_native and is_among(variable, _OPENMP))
@@ -58,10 +67,14 @@ class Step:
         edited = [file for file, time in self.files.items() if modified(file) != time]
         return f"{edited[0]} has changed since it was preloaded" if edited else None
 
+    def list_other_variables(self, now: Surroundings) -> list[str]:
+        names = sorted(now.variables.keys() | self.seen.variables.keys())
+        return [name for name in names if now.variables.get(name) != self.seen.variables.get(name)]
+
     def find_difference(self, now: Surroundings) -> str | None:
         """Why the import might give something else in these surroundings."""
-        for name in sorted(now.variables.keys() | self.seen.variables.keys()):
-            if now.variables.get(name) != self.seen.variables.get(name) and self.reads(name):
+        for name in self.list_other_variables(now):
+            if self.reads(name):
                 return f"it reads {name}, which the script does not always set to the same value"
         if now.path != self.seen.path:
             return "sys.path is not always the same when the script imports it"
@@ -89,12 +102,34 @@ class Step:
         """Make it look undone, so that Python tells when something asks for it."""
         self.is_hidden = True
         self._put_filters_first([])
+        for handler in self.exit_handlers:
+            handler.is_hidden = handler.module in self.modules
         for names, name, old, new in self.bindings:
             _rebind(names, name, new, old)
         for package in self.packages:
             self._mark(package, True)
         for name in self.parts:
             sys.modules.pop(name, None)
+
+    def conceal(self) -> None:
+        """Leave no sign of it in sys.modules."""
+        self.hide()
+        for package in self.packages:
+            sys.modules.pop(package, None)
+
+    def take_back(self) -> None:
+        assert self.undoing
+        self.conceal()
+        for package in self.packages:
+            self._mark(package, False)
+        for handler in self.exit_handlers:
+            handler.is_on &= handler.module not in self.modules or self.undoing.is_kept(handler.module)
+        self.undoing.take_back()
+
+    def register_exit_handlers(self) -> None:
+        for handler in self.exit_handlers:
+            if handler.module not in self.seen.earlier:
+                atexit.register(handler)
 
     def show(self) -> None:
         sys.modules.update(self.modules)
@@ -103,6 +138,8 @@ class Step:
         for names, name, old, new in self.bindings:
             _rebind(names, name, old, new)
         self._put_filters_first(self.filters)
+        for handler in self.exit_handlers:
+            handler.is_hidden = False
         self.is_hidden = False
 
     def _put_filters_first(self, first: list[object]) -> None:

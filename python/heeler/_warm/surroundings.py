@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import sys
-import time
 
 from . import _native
 from .variables import Variables, changed_variables, read_variables
@@ -41,7 +40,7 @@ class Surroundings:
         self.patches: dict[str, str] = {}  # "module.name", and what the script has put there.
         # Modules: their origin, and variables changed since.
         self.earlier: dict[str, tuple[str | None, list[str]]] = {}
-        self.began = 0  # When the worker did, by the clock of files.
+        self.environment: dict[str, str] = {}  # As the worker began.
         self.given: list[str] = []  # The job's command and settings.
         self.code: list[str] = []  # The files of its own that have run.
         self.files: list[str] = []  # Those, and its arguments taken as files.
@@ -178,7 +177,7 @@ class Witness:
         self._added_paths: list[str] = []
         self._folder = os.getcwd()
         self._given = [*sys.argv, *sys.path, *os.environ.values(), self._folder, os.uname().nodename]
-        self._began = time.time_ns()
+        self._environment = dict(os.environ)
         self._arguments = sys.argv[:]
         self._code: list[str] = []
         namespaces.forget_changes()
@@ -207,6 +206,9 @@ class Witness:
         dtype = namespace(sys.modules.get("torch._C")).get("get_default_dtype")
         if dtype and str(dtype()) != "torch.float32":
             patches["torch.get_default_dtype"] = str(dtype())
+        modes = namespace(sys.modules.get("torch._C")).get("_len_torch_function_stack")
+        if modes and modes() and not self.namespaces.follows_own_code:
+            patches["torch.get_default_device"] = "a mode"
         variables = changed_variables(self._variables)
         path = [str(entry) for entry in sys.path if entry not in self._added_paths]
         try:
@@ -221,7 +223,7 @@ class Witness:
             cpus=len(os.sched_getaffinity(0)),
             patches=patches,
             earlier=self._list_earlier(),
-            began=self._began,
+            environment=self._environment,
             given=self._given[:],
             code=code,
             loggers=_list_loggers(),

@@ -11,7 +11,7 @@ LENGTH_BYTES = 4
 
 
 def encode(module: str, news: Surroundings | str) -> bytes:
-    """A text in place of the surroundings is a reason to start cold."""
+    """A text in place of the surroundings is a reason not to preload that module, or with none any."""
     record = marshal.dumps((module, news if isinstance(news, str) else vars(news)))
     return len(record).to_bytes(LENGTH_BYTES, "little") + record
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import gc
 import os
 import signal
 import sys
@@ -63,32 +62,28 @@ def become(
     if hasattr(sys, "orig_argv"):
         sys.orig_argv[:] = orders.arguments
     reason = _find_obstacle(preloader, first_modules, len(cpus))
-    # A restart may take another way than the attempt that the server has learnt from. The gate would notice
-    # too, only after the script's first output, so the time is spent only on a script that sets variables.
-    is_restart = is_unasked or os.environ["TORCHELASTIC_RESTART_COUNT"] != "0"
-    if not reason and is_restart and preloader.has_scripts_variables():
-        reason = scout.rehearse(preloader)
-    if reason:
+    if reason := reason or (scout.check if is_unasked else _rehearse)(preloader):
         if is_unasked:
             teller.tell("", reason)
         else:
             say(f"starting cold: {reason}")
         start_cold()
     standby.seed_generators(None)
+    for step in reversed(preloader.steps):
+        if step.undoing:  # The hooks must wait for the modules that the script will really get.
+            step.conceal()
     standby.connect_to_agent()
     seed = orders.environment.get("HEELER_SEED")
     if seed:
         standby.seed_generators(int(seed))
-    Gate(preloader, teller.tell, start_over)
-    if is_unasked:
-        _leave_no_sign(preloader)
+    Gate(preloader, teller.tell, start_over, teller.tell)
 
 
-def _leave_no_sign(preloader: Preloader) -> None:
-    preloader.namespaces.follows_own_code = False
-    for package in preloader.packages & preloader.owners.keys():
-        del sys.modules[package]
-    gc.unfreeze()
+def _rehearse(preloader: Preloader) -> str | None:
+    """A restart may take another way than the attempt that the server has learnt from. The gate would notice
+    too, only after the script's first output, so the time is spent only on a script that sets variables."""
+    is_restart = os.environ["TORCHELASTIC_RESTART_COUNT"] != "0"
+    return scout.rehearse(preloader) if is_restart and preloader.has_scripts_variables() else None
 
 
 def _await_restart(environment: dict[str, str], job: int) -> None:

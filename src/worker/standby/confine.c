@@ -8,6 +8,7 @@
 #include <signal.h>
 #include <stddef.h>
 #include <sys/prctl.h>
+#include <sys/socket.h>
 #include <sys/syscall.h>
 #include <time.h>
 
@@ -42,18 +43,22 @@ int confine_to_reading(int channel, Nanos cpu_time) {
     /* clang-format off */
     struct sock_filter rules[] = {
         LOAD(nr),
-        ALLOW(read), ALLOW(pread64), ALLOW(lseek), ALLOW(close), ALLOW(getdents64),
+        ALLOW(pread64), ALLOW(lseek), ALLOW(close), ALLOW(getdents64),
         ALLOW(fstat), ALLOW(newfstatat), ALLOW(statx), ALLOW(statfs), ALLOW(readlinkat), ALLOW(faccessat),
         ALLOW(getcwd), ALLOW(chdir), ALLOW(umask), ALLOW(epoll_create1),
         ALLOW(brk), ALLOW(mmap), ALLOW(mremap), ALLOW(munmap), ALLOW(mprotect), ALLOW(madvise),
         ALLOW(getpid), ALLOW(getppid), ALLOW(gettid), ALLOW(getuid), ALLOW(geteuid), ALLOW(getgid),
         ALLOW(getegid), ALLOW(uname), ALLOW(sysinfo), ALLOW(getrusage), ALLOW(getrandom),
         ALLOW(clock_gettime), ALLOW(clock_getres), ALLOW(sched_getaffinity),
+        ALLOW(sched_getscheduler), ALLOW(getpriority),
         ALLOW(rt_sigprocmask), ALLOW(sigaltstack), ALLOW(exit_group),
 #ifdef SYS_stat
         ALLOW(stat), ALLOW(lstat), ALLOW(access), ALLOW(readlink),
 #endif
         ANSWER(ioctl, SECCOMP_RET_ERRNO | ENOTTY),
+        /* urllib3 binds a socket as it is imported, to see whether there is IPv6. */
+        ALLOW_IF(socket, 0, BPF_JEQ, AF_INET6, 1), ANSWER(bind, SECCOMP_RET_ERRNO | 0),
+        ALLOW_IF(read, 0, BPF_JEQ, STDIN_FILENO, 0),
         ALLOW_IF(openat, 2, BPF_JSET, O_WRONLY | O_RDWR | O_CREAT | O_TRUNC, 0),
         ALLOW_IF(write, 0, BPF_JGT, STDERR_FILENO, 0),
         ALLOW_IF(write, 0, BPF_JEQ, (unsigned)channel, 1),

@@ -114,6 +114,7 @@ static PyMethodDef METHODS[] = {
     {"prefault_like", prefault, METH_VARARGS, NULL},
     {"bracket", witness_bracket, METH_VARARGS, NULL},
     {"changed", witness_changed, METH_VARARGS, NULL},
+    {"changed_lists", witness_changed_lists, METH_O, NULL},
     {"environment", witness_environment, METH_NOARGS, NULL},
     {"take_notes", witness_take_notes, METH_O, NULL},
     {0},

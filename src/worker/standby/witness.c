@@ -83,7 +83,8 @@ static Checked *make_room(PyObject *bytes, Py_ssize_t count) {
 
 PyObject *witness_changed(PyObject *Py_UNUSED(module), PyObject *arguments) {
     PyObject *copies, *bytes, *name, *pair;
-    if (!PyArg_ParseTuple(arguments, "O!Y", &PyDict_Type, &copies, &bytes))
+    int counts_additions = 0;
+    if (!PyArg_ParseTuple(arguments, "O!Y|p", &PyDict_Type, &copies, &bytes, &counts_additions))
         return NULL;
     bool trusts_versions = has_versions();
     PyObject *names = PyList_New(0);
@@ -95,10 +96,30 @@ PyObject *witness_changed(PyObject *Py_UNUSED(module), PyObject *arguments) {
             continue;
         PyObject *original = PyTuple_GetItem(pair, 0);
         *checked = (Checked){original, version_of(original)};
-        if (!has_same_items(PyTuple_GetItem(pair, 1), original) && PyList_Append(names, name) < 0)
+        PyObject *copy = PyTuple_GetItem(pair, 1);
+        bool has_grown = counts_additions && PyDict_Size(original) > PyDict_Size(copy);
+        if ((has_grown || !has_same_items(copy, original)) && PyList_Append(names, name) < 0)
             Py_CLEAR(names);
     }
     return names;
+}
+
+static bool has_same_elements(PyObject *one, PyObject *other) {
+    Py_ssize_t size = PyList_Size(one), i = 0;
+    if (size != PyList_Size(other))
+        return false;
+    while (i < size && PyList_GetItem(one, i) == PyList_GetItem(other, i))
+        i++;
+    return i == size;
+}
+
+PyObject *witness_changed_lists(PyObject *Py_UNUSED(module), PyObject *copies) {
+    PyObject *keys = PyList_New(0), *key, *pair;
+    for (Py_ssize_t i = 0; keys && PyDict_Next(copies, &i, &key, &pair);)
+        if (!has_same_elements(PyTuple_GetItem(pair, 0), PyTuple_GetItem(pair, 1)) &&
+            PyList_Append(keys, key) < 0)
+            Py_CLEAR(keys);
+    return keys;
 }
 
 PyObject *witness_environment(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused)) {

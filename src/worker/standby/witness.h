@@ -7,5 +7,6 @@
 
 PyObject *witness_bracket(PyObject *module, PyObject *arguments);
 PyObject *witness_changed(PyObject *module, PyObject *arguments);
+PyObject *witness_changed_lists(PyObject *module, PyObject *copies);
 PyObject *witness_environment(PyObject *module, PyObject *unused);
 PyObject *witness_take_notes(PyObject *module, PyObject *go_on);

@@ -4,16 +4,11 @@ import json
 import os
 import re
 import signal
-import time
 from contextlib import suppress
 
 import pytest
 from cluster.network import require_namespaces
 from harness import HEELER, children_of
-
-from heeler._warm.departures import OwnCode
-from heeler._warm.step import Step
-from heeler._warm.surroundings import Surroundings
 
 # It stands for one of the usual packages, and is slow only where that is measured.
 HEAVY = """
@@ -24,7 +19,6 @@ HEAVY = """
     while os.environ._data.get(b"HEELER_RESTART_COUNT") == b"0" and time.thread_time() < %s:
         pass
 """
-# Installed code may look at what the job's own could not without a cold restart.
 LIBRARY = """
     import gc, os, sys, warnings
     def portrait():
@@ -32,8 +26,10 @@ LIBRARY = """
                    "TORCHELASTIC_RUN_ID", "TORCHELASTIC_ERROR_FILE")
         return [
             {name: name in varying or value for name, value in os.environ.items()},
-            [name for name in sys.modules if name.startswith("sympy")], gc.get_freeze_count(), gc.isenabled(),
-            str(warnings.filters), os.nice(0), os.sched_getscheduler(0), sorted(os.listdir("/proc/self/fd")),
+            [name for name in sys.modules if name.startswith(("sympy", "dependency"))],
+            gc.get_freeze_count(), gc.isenabled(),
+            str(warnings.filters), os.getpriority(os.PRIO_PROCESS, 0), os.sched_getscheduler(0),
+            sorted(os.listdir("/proc/self/fd")),
             [open(f"/proc/self/{name}").read() for name in ("cmdline", "oom_score_adj")],
         ]
 """
@@ -43,28 +39,32 @@ CONFIGURER = """
         if os.environ["HEELER_RESTART_COUNT"] == "1":
             os.environ["SETTING"] = "resumed"
 """
-MOVER = """
-    import os
-    def enter_new_folder():
-        folder = "run_%d" % len(os.listdir())
-        os.mkdir(folder)
-        os.symlink("../go", folder + "/go")
-        os.chdir(folder)
-"""
 DEPENDENCY = """
-    _names = []
+    _names, _chosen = [], None
+    class Options:
+        level = 0
     def register(name):
         _names.append(name)
+    def choose(name):
+        global _chosen
+        _chosen = name
+    def raise_level():
+        Options.level += 1
+    def describe():
+        return [*_names, _chosen, Options.level]
 """
 SCRIPT = """
 import os, sys, time, warnings, library
 ATTEMPT, RANK = os.environ["HEELER_RESTART_COUNT"], os.environ["RANK"]
-with open("effects", "a") as file:
-    file.write(ATTEMPT + RANK + " ")
+def effect():
+    with open("effects", "a") as file:
+        file.write(ATTEMPT + RANK + " ")
+print("began\\n", end="")
 warnings.filterwarnings("ignore", "script")
 %s
 before = library.portrait()
 import sympy, json
+%s
 seen = [ATTEMPT, RANK, sympy.SETTING, before, library.portrait()]
 print(json.dumps([sympy.PID != os.getpid(), seen]) + "\\n", end="")
 while ATTEMPT == "0" and not (RANK == "0" and os.path.exists("go")):
@@ -72,20 +72,22 @@ while ATTEMPT == "0" and not (RANK == "0" and os.path.exists("go")):
 sys.exit(ATTEMPT == "0")
 """
 SPIN = "    while time.thread_time() < end: pass\ndel end"
+ONLY_ONCE = "assert not hasattr(os, 'done'); os.done = True"  # As with native code.
 COLD = "restarts are cold from now on: "
 DEBUG = {"HEELER_DEBUG": "1"}
 
 
-def prepare(lab, prologue="", heavy="", seconds=0.4):
+def prepare(lab, prologue="", heavy="", seconds=0.4, is_after_an_effect=True):
+    once = "" if is_after_an_effect else ONLY_ONCE
     for name in ("effects", "go"):
         (lab.folder / name).unlink(missing_ok=True)
-    lab.write("site-packages/sympy/__init__.py", HEAVY % seconds + f"    {heavy}")
+    lab.write("site-packages/sympy/__init__.py", HEAVY % seconds + f"    {heavy}\n    {once}")
     lab.write("site-packages/dependency.py", DEPENDENCY)
     lab.write("site-packages/configurer.py", CONFIGURER)
-    lab.write("site-packages/mover.py", MOVER)
     lab.write("site-packages/library.py", LIBRARY)
     lab.environment["PYTHONPATH"] = str(lab.folder / "site-packages")
-    return lab.write("job.py", SCRIPT % prologue)
+    around = (f"effect()\n{prologue}", "") if is_after_an_effect else (prologue, "effect()")
+    return lab.write("job.py", SCRIPT % around)
 
 
 def count_children(job):
@@ -117,17 +119,30 @@ def said(job):
     return [re.sub(r"\(\w+ +\d+ [\d:]+\)", "", line) for line in re.findall("^heeler.*", job.stderr, re.M)]
 
 
-def test_a_restart_is_warm_and_nothing_shows_it(lab):
-    options = "--nproc-per-node=2", "--max-restarts=1"
-    prologue = "os.environ['SETTING'] = 'on'"
-    cold = lab.start(*options, "--cold", prepare(lab, prologue))
+@pytest.mark.parametrize("is_after_an_effect", [False, True])
+def test_a_restart_is_warm_and_nothing_shows_it(lab, is_after_an_effect):
+    def start(*options):
+        prologue = """
+import argparse, atexit, logging
+argparse.ArgumentParser().parse_args()
+logging.basicConfig(level="INFO")
+os.environ["SETTING"] = "on"
+atexit.register(print, f"exit {ATTEMPT}{RANK} of the script\\n", end="")"""
+        heavy = 'import atexit; atexit.register(lambda: print(f\'exit {os.environ["HEELER_RESTART_COUNT"]}'
+        heavy += "{os.environ[\"RANK\"]} of the import\\n', end=''))"
+        script = prepare(lab, prologue, heavy, is_after_an_effect=is_after_an_effect)
+        return lab.start("--nproc-per-node=2", "--max-restarts=1", *options, script)
+
+    cold = start("--cold")
     was_warm, *expected = finish(lab, cold, 2)
     assert was_warm == [False] * 4
-    warm = lab.start(*options, prepare(lab, prologue))
+    warm = start()
     await_standbys(warm, 2)
     was_warm, *results = finish(lab, warm, 2)
     assert (was_warm, results) == ([False, False, True, True], expected)
     assert said(warm) == said(cold)
+    for job in (cold, warm):
+        assert re.findall("exit 10 of the (.*)", job.stdout) == ["import", "script"]
 
 
 @pytest.mark.parametrize(
@@ -156,33 +171,53 @@ def test_the_first_attempt_imports_only_what_a_cold_one_does(lab):
 @pytest.mark.parametrize(
     ("prologue", "heavy", "reason"),
     [
-        ("if ATTEMPT == '1': os.environ['SETTING'] = 'resumed'", "", "job.py:6 may set SETTING otherwise"),
         ("", "os.environ.get('RANK')", "it reads RANK"),
         ("", "b'RANK' in os.environ._data or print('loaded')", "it prints or writes something"),
-        ("import configurer; configurer.configure()", "", "configurer.py:4 may set SETTING otherwise"),
-        ("import mover; mover.enter_new_folder()", "", "mover.py:6 may use os.chdir otherwise"),
         ("import dependency; dependency.register(1)", "KNOWN = dependency._names[:]", "KNOWN comes out"),
         ("", "import signal; signal.signal(signal.SIGUSR2, print)", "it changes a signal's handler"),
         ("", "DATA = open(dependency.__file__)", "it changes the open files"),
+        ("", ONLY_ONCE, "a second import raises AssertionError"),
+        ("import dependency", "", "it is not the first to import dependency"),
+        ("seed = hash('text')", "", "job.py uses hash"),
     ],
-    ids=[
-        "a branch",
-        "the rank",
-        "a print",
-        "a library",
-        "a new folder",
-        "a call",
-        "a handler",
-        "an open file",
-    ],
+    ids=["rank", "print", "call", "handler", "open file", "only once", "shared", "hash"],
 )
 def test_a_doubt_makes_the_restart_cold(lab, prologue, heavy, reason):
-    job = lab.start("--max-restarts=1", prepare(lab, prologue, heavy), env=DEBUG)
+    job = lab.start("--max-restarts=1", prepare(lab, prologue, heavy), env={**DEBUG, "PYTHONHASHSEED": ""})
     job.wait_for_output(COLD)
-    was_warm, seen, effects = finish(lab, job)
+    was_warm, _, effects = finish(lab, job)
     assert (was_warm, effects) == ([False, False], ["00", "10"])
-    assert seen[1][2] == ("resumed" if "SETTING" in reason else None)
     assert reason in job.stderr.partition(COLD)[2].splitlines()[0]
+
+
+DEPARTURES = {
+    "a variable": ("import configurer; configurer.configure()", ["resumed", None, 0]),
+    "a list": ("dependency.register('new')", [None, "new", None, 0]),
+    "a private global": ("dependency.choose('new')", [None, "new", 0]),
+    "a class": ("dependency.raise_level()", [None, None, 1]),
+    "another order": ("import sympy.part; os.environ['SETTING'] = 'late'", [None, None, 0]),
+}
+
+
+@pytest.mark.parametrize(
+    ("departure", "is_after_an_effect"),
+    [*((name, True) for name in DEPARTURES), ("a variable", False), ("a list", False)],
+)
+def test_what_only_a_restart_does_before_an_import_counts_and_nothing_runs_twice(
+    lab, departure, is_after_an_effect
+):
+    call, expected = DEPARTURES[departure]
+    heavy = "import sympy.part; SETTING = [SETTING, *dependency.describe()]"
+    script = prepare(lab, f"if ATTEMPT == '1': {call}", heavy, is_after_an_effect=is_after_an_effect)
+    lab.write(script.name, f"from accelerate import dependency\n{script.read_text()}")
+    lab.write("site-packages/accelerate.py", "import dependency")
+    lab.write("site-packages/sympy/part.py", "")
+    job = lab.start("--max-restarts=1", script)
+    await_standbys(job)
+    was_warm, seen, effects = finish(lab, job)
+    assert (was_warm, [row[2] for row in seen]) == ([False, False], [[None, None, 0], expected])
+    assert (effects, job.stdout.count("began"), job.report["restarts"]) == (["00", "10"], 2, 1)
+    assert "cold" not in job.stderr
 
 
 def test_what_an_import_shows_only_under_the_scripts_filters_is_shown_again(lab):
@@ -247,18 +282,6 @@ def test_code_in_a_pth_file_and_a_new_package_make_the_restart_cold(lab):
     assert finish(lab, job)[0] == [False, False]
 
 
-def test_what_is_imported_only_in_a_branch_may_not_be_imported_there_again(lab):
-    settings = lab.write("settings.py", "import os\nos.environ['READ'] = 'on'")
-    script = lab.write("job.py", "import torch\nif fresh: import settings, torch.nn, transformers")
-    seen = Surroundings([str(lab.folder)], "/", code=[str(script), str(settings)], began=time.time_ns())
-    step = Step("torch", seen, is_a_guess=False)
-    step.variables = {"READ"}
-    code = OwnCode()
-    code.read(seen)
-    assert "may set READ" in code.find_objection([step])
-    assert [code.is_in_a_branch(name) for name in ("torch", "transformers", "numpy")] == [False, True, False]
-
-
 def test_a_sitecustomize_runs_in_each_worker_and_nowhere_else(lab):
     script = prepare(lab)
     lab.write("site-packages/sitecustomize.py", "open('effects', 'a').write('customised ')")
@@ -266,12 +289,13 @@ def test_a_sitecustomize_runs_in_each_worker_and_nowhere_else(lab):
     assert (was_warm, effects) == ([False, False], ["00", "10", "customised", "customised"])
 
 
-def test_an_edit_makes_the_restart_cold(lab):
+def test_a_restart_runs_the_edited_script(lab):
     job = lab.start("--max-restarts=1", prepare(lab))
     await_standbys(job)
-    lab.write("job.py", SCRIPT % "os.environ['SETTING'] = 'edited'")
+    job.wait_for_output("]]\n")
+    prepare(lab, "os.environ['SETTING'] = 'edited'")
     was_warm, seen, effects = finish(lab, job)
-    assert (was_warm, seen[1][2], effects) == ([False, False], "edited", ["00", "10"])
+    assert (was_warm, seen[1][2], effects) == ([False, False], "edited", ["10"])
 
 
 def test_a_restart_does_not_wait_long_for_the_server(lab):
@@ -284,16 +308,6 @@ def test_a_restart_does_not_wait_long_for_the_server(lab):
 
     job.wait_for(has_server, "a server in the background")
     assert finish(lab, job)[0] == [False, False]
-
-
-def test_where_a_library_that_was_never_seen_departs_the_job_starts_again_and_uses_no_restart(lab):
-    prologue = "if ATTEMPT == '1': import configurer; configurer.configure()"
-    job = lab.start("--nproc-per-node=2", "--max-restarts=1", prepare(lab, prologue))
-    await_standbys(job, 2)
-    was_warm, seen, _ = finish(lab, job, 2)
-    assert (any(was_warm), [row[2] for row in seen]) == (False, [None, None, "resumed", "resumed"])
-    assert (job.report["restarts"], len(job.incidents)) == (1, 1)
-    assert "having the job started again, cold: the preloaded sympy does not fit" in job.stderr
 
 
 @pytest.mark.parametrize(("at_first", "reason"), [(1.5, "too short"), (8, "has become short")])
@@ -315,102 +329,56 @@ def test_the_server_gives_way_where_memory_is_short(lab, at_first, reason):
     assert finish(lab, job)[0] == [False, False]
 
 
-HARMLESS = [
-    "os.environ['READ'] = 'on'",
-    "if __name__ == '__main__': os.environ.setdefault('READ', 'on')",
-    "def main(): os.environ['UNREAD'] = sys.argv[1]; os.environ.update({'A': 1}, B=2)",
-    "print(os.environ['READ'], os.environ.get('READ'), dict(os.environ), sys.path[0], 'x' in os.environ)",
-    "sys.path.insert(0, os.path.dirname(os.path.abspath(__file__)))",
-    "ROOT = str(Path(__file__).resolve().parents[1])\nif ROOT not in sys.path: sys.path.append(ROOT)",
-    "os.chdir(os.path.dirname(__file__))",
-    "def main(): torch.backends.cudnn.benchmark = True; model.weight = 1; sys.excepthook = print",
-    "import config\ndef main(): config.rate = 1",
-    "class Key:\n  def __hash__(self): return hash(self.name)",
-    "sys.modules[__name__]",
-    "torch.register(1)\ndef save():\n  if due: torch.save(1)\nimport transformers\nif due: torch.save(1)",
-    "os.remove(name); total = torch.ops.aten.add(1, 2); names.append(1)",
-]
-DOUBTFUL = [
-    "if resumed: os.environ['READ'] = 'on'",
-    "os.environ['READ'] = os.environ['RANK']",
-    "os.environ['READ'] = os.environ.get('RANK')",
-    "os.environ['READ'] = os.getenv('RANK')",
-    "VALUE = 'a'\nif resumed: VALUE = 'b'\nos.environ['READ'] = VALUE",
-    "from os import environ as e\ndef main(): del e['READ']",
-    "from os import *\ndef main(): environ['READ'] = 'on'",
-    "def main(): os.putenv('READ', 'on')",
-    "def main(): os.environ.update(READ='on')",
-    "def main(): os.environ.update(**settings)",
-    "def main(): os.environ[name] = 'on'",
-    "variables = os.environ",
-    "def main(): sys.path += ['more']",
-    "os.chdir(sys.argv[1])",
-    "torch.set_default_dtype(torch.float64)",
-    "torch.nn.Module.forward = print",
-    "setattr(torch.Tensor, 'name', 1)",
-    "torch.registry['mine'] = 1",
-    "if resumed: torch.registry.add('mine')",
-    "if resumed: torch.register('mine')\nimport transformers",
-    "sys.stdout = Tee()",
-    "print('torch' in sys.modules)",
-    "seed = hash('text')",
-    "if resumed: import settings",
-    "def broken(:",
-]
-
-
-@pytest.mark.parametrize("source", HARMLESS + DOUBTFUL)
-def test_the_jobs_code_is_read_for_what_a_restart_may_do_otherwise(lab, monkeypatch, source):
-    monkeypatch.delenv("PYTHONHASHSEED", raising=False)
-    lab.write("settings.py", "import os\nos.environ['READ'] = 'on'")
-    script = lab.write("job.py", f"import os, sys, torch\nfrom pathlib import Path\n{source}")
-    seen = Surroundings([str(lab.folder)], str(lab.folder), code=[str(script)], began=time.time_ns())
-    step = Step("torch", seen, is_a_guess=False)
-    step.variables, step.at_hand = {"READ"}, {"os", "sys", "torch"}
-    code = OwnCode()
-    code.read(seen)
-    objection = code.find_objection([step])
-    assert (objection is not None) == (source in DOUBTFUL), objection
-
-
 TRAINING = """
-    import hashlib, os, sys, time
+    import argparse, hashlib, logging, os, sys, time
     import numpy, torch, torch.distributed as dist
+    argparse.ArgumentParser().parse_args()
+    logging.basicConfig(filename="log", level="INFO")
     dist.init_process_group("gloo")
-    attempt, rank = os.environ["HEELER_RESTART_COUNT"], dist.get_rank()
+    attempt = int(os.environ["HEELER_RESTART_COUNT"])
+    logging.info("attempt %d", attempt)
+    numpy.random.rand()
     torch.backends.mkldnn.enabled = False
     model = torch.nn.Sequential(torch.nn.Linear(8, 8), torch.nn.Dropout(), torch.nn.Linear(8, 1))
-    if attempt == "1":
+    if attempt:
         model.load_state_dict(torch.load("checkpoint"))
+    if attempt == 2:
+        os.environ["TORCHDYNAMO_SUPPRESS_ERRORS"] = "1"
+    count_read = lambda: int(open("/proc/self/io").read().split()[1])
+    was_forked = count_read() < 5e6
     wrapped = torch.nn.parallel.DistributedDataParallel(model)
     optimizer = torch.optim.AdamW(wrapped.parameters())
+    open("starts", "a").write(f"{was_forked}-{count_read() < 5e6} ")
     for _ in range(5):
         optimizer.zero_grad()
         wrapped(torch.randn(4, 8) + numpy.random.rand()).square().mean().backward()
         optimizer.step()
     bits = b"".join(weights.detach().numpy().tobytes() for weights in model.parameters())
-    if attempt == "0":
-        rank or torch.save(model.state_dict(), "checkpoint")
-        print(f"saved {os.getpid()}\\n", end="")
+    torch.save(model.state_dict(), "checkpoint")
+    print(hashlib.sha256(bits).hexdigest(), torch.rand(1).item(), torch._dynamo.config.suppress_errors)
+    print(sorted(os.environ))
+    if attempt < 2:
+        open(f"pid{attempt}", "w").write(str(os.getpid()))
+        print("saved", attempt)
         time.sleep(999)
-    print(f"{rank} {hashlib.sha256(bits).hexdigest()} {torch.rand(1).item()} {sorted(os.environ)}\\n", end="")
-    open(f"read{rank}", "w").write(open("/proc/self/io").read().split()[1])
     dist.destroy_process_group()
 """
 
 
 @pytest.mark.torch
-def test_training_resumes_to_the_same_bits(lab):
+def test_training_resumes_to_the_same_bits_even_where_a_rank_imports_torchs_compiler_again(lab):
     script = lab.write("job.py", TRAINING)
-    results, bytes_read = [], []
+    results = []
     for options in (["--cold"], []):
-        job = lab.start("--nproc-per-node=1", "--max-restarts=1", "--seed=3", *options, script)
-        job.wait_for_output("saved")
-        if not options:
-            await_standbys(job)
-        lab.signal(int(job.stdout.split()[1]), signal.SIGKILL)
+        job = lab.start("--nproc-per-node=1", "--max-restarts=2", "--seed=3", *options, script)
+        for attempt in range(2):
+            job.wait_for_output(f"saved {attempt}")
+            if not options:
+                await_standbys(job)
+            lab.signal(int((lab.folder / f"pid{attempt}").read_text()), signal.SIGKILL)
         assert job.wait().code == 0, job
-        results.append(job.stdout.splitlines()[1:])
-        bytes_read.append(int((lab.folder / "read0").read_text()))
-    assert results[0] == results[1] != []
-    assert bytes_read[1] < bytes_read[0] / 2  # It did not read torch's modules.
+        results.append(job.stdout)
+    assert results[0] == results[1]
+    assert results[0].count(" True\n") == 1
+    assert re.findall(r"attempt (\d)", (lab.folder / "log").read_text()) == ["0", "1", "2"] * 2
+    assert (lab.folder / "starts").read_text().split()[3:] == ["False-False", "True-True", "True-False"]
