@@ -135,7 +135,7 @@ class Preloader:
                 for name in step.modules:
                     self.owners.pop(name, None)
 
-    def give_kept(self, name: str) -> Iterable[str]:
+    def give_kept(self, name: str) -> dict[str, Any]:
         """Call it as an import begins. Return the modules that it has put in place."""
         modules = self.kept.pop(name, {})
         parent, _, child = name.rpartition(".")

@@ -49,6 +49,7 @@ def serve(first_modules: set[str]) -> None:
             os._exit(0)
     for model in server.last_standbys[:1]:
         _native.prefault_like(model)
+    worker.prepare(server.preloader)
     orders = standby.await_orders(line)
     with suppress(scout.InScout):
         worker.become(orders, server.preloader, server.sightings.teller, settings, first_modules)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import importlib.util
 import os
 import sys
-from collections.abc import Iterable
+from collections.abc import Container
 from types import ModuleType
 from typing import NamedTuple
 
@@ -85,10 +85,10 @@ def connect_to_agent() -> None:
         sys.stderr.write(f"heeler: the hooks are off in this process: {error!r}\n")
 
 
-def note_imported(modules: Iterable[str]) -> None:
+def note_imported(modules: Container[str]) -> None:
     """Give the hooks the modules that have come into sys.modules without being loaded."""
     if patching := sys.modules.get(f"{_HOOKS}.patching"):
-        for name in modules:
+        for name in filter(modules.__contains__, list(patching._waiting)):
             for hook in patching._waiting.pop(name, ()):
                 patching.attempt(hook, sys.modules[name])
 

@@ -170,14 +170,14 @@ class Witness:
     def __init__(self, namespaces: Namespaces) -> None:
         self.namespaces = namespaces
         self._variables = read_variables()
+        self._environment = {name: own for name, (own, _) in self._variables.items() if own is not None}
         self._finders = list(sys.meta_path)
         self._accounted = set(sys.modules)
         self._loaded_with: dict[str, dict[bytes, bytes]] = {}
         self._patches: dict[str, str] = {}
         self._added_paths: list[str] = []
         self._folder = os.getcwd()
-        self._given = [*sys.argv, *sys.path, *os.environ.values(), self._folder, os.uname().nodename]
-        self._environment = dict(os.environ)
+        self._given = [*sys.argv, *sys.path, *self._environment.values(), self._folder, os.uname().nodename]
         self._arguments = sys.argv[:]
         self._code: list[str] = []
         namespaces.forget_changes()

@@ -10,10 +10,19 @@ from . import _native
 Variables = dict[str, "list[str | None]"]
 
 
+_latest: tuple[list[str], dict[bytes, bytes], Variables] = ([], {}, {})
+
+
 def read_variables() -> Variables:
-    native = dict(entry.partition("=")[::2] for entry in _native.environment())
-    own = {os.fsdecode(name): os.fsdecode(value) for name, value in vars(os.environ)["_data"].items()}
-    return {name: [own.get(name), native.get(name)] for name in native.keys() | own.keys() if name}
+    """Do not change the result: it is given out again while nothing has changed."""
+    global _latest
+    entries, data = _native.environment(), vars(os.environ)["_data"].copy()
+    if (entries, data) != _latest[:2]:
+        native = dict(entry.partition("=")[::2] for entry in entries)
+        own = {os.fsdecode(name): os.fsdecode(value) for name, value in data.items()}
+        names = filter(None, native.keys() | own.keys())
+        _latest = entries, data, {name: [own.get(name), native.get(name)] for name in names}
+    return _latest[2]
 
 
 def changed_variables(before: Variables) -> Variables:

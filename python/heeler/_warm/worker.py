@@ -19,6 +19,16 @@ _ROOM = "HEELER_ROOM"
 _STOP_PATIENCE_SECONDS = 150
 
 
+def prepare(preloader: Preloader) -> None:
+    """What a standby can do while it waits."""
+    standby.seed_generators(None)
+    for step in reversed(preloader.steps):
+        if step.undoing:  # The hooks must wait for the modules that the script will really get.
+            step.conceal()
+    preloader.namespaces.add_missing()
+    preloader.namespaces.forget_changes()
+
+
 def become(
     orders: standby.Orders,
     preloader: Preloader,
@@ -68,10 +78,6 @@ def become(
         else:
             say(f"starting cold: {reason}")
         start_cold()
-    standby.seed_generators(None)
-    for step in reversed(preloader.steps):
-        if step.undoing:  # The hooks must wait for the modules that the script will really get.
-            step.conceal()
     standby.connect_to_agent()
     seed = orders.environment.get("HEELER_SEED")
     if seed:
