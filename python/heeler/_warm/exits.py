@@ -40,10 +40,11 @@ def noting_exit_handlers(handlers: list[ExitHandler]) -> Iterator[None]:
     def noting_register(function: Callable[..., object], /, *arguments: object, **keywords: object) -> Any:
         if not is_noting:  # A module has kept this function.
             return register(function, *arguments, **keywords)
-        handlers.append(register(ExitHandler(function, *arguments, **keywords)))
+        handlers.append(ExitHandler(function, *arguments, **keywords))
+        register(handlers[-1])
         return function
 
-    atexit.register = noting_register  # type: ignore[assignment]
+    vars(atexit)["register"] = noting_register
     try:
         yield
     finally:

@@ -20,7 +20,7 @@ from .variables import set_variables
 
 
 class Gate(Lookout):
-    """`start_cold` is for a step that does not fit and cannot be made again. `drop` hears of one that can."""
+    """If a step does not fit, it calls `drop` where the script can import it anew, and else `start_cold`."""
 
     def __init__(
         self,
@@ -68,9 +68,9 @@ class Gate(Lookout):
             if not self.is_unasked and self._import_again(step):
                 return
             self._start_cold(f"the preloaded {step.name} does not fit: {reason}")
-        with self._preloader.objects.excusing():
-            step.show()
-            if step.undoing:
+        step.show()
+        if step.undoing:
+            with self._preloader.objects.excusing():
                 standby.note_imported(step.modules)
         self._preloader.namespaces.forget_changes()
         step.register_exit_handlers()

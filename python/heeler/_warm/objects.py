@@ -69,7 +69,11 @@ def noting_code(ran: list[CodeType]) -> Iterator[None]:
 
 
 def list_changed_keys(before: dict[Any, Any], now: dict[Any, Any]) -> list[Any]:
-    return [key for key in {**before, **now} if before.get(key, MISSING) is not dict.get(now, key, MISSING)]
+    now = dict(dict.items(now))  # No method of a subclass runs, and no other thread changes it.
+    return [
+        *(key for key, old in before.items() if now.get(key, MISSING) is not old),
+        *(now.keys() - before.keys()),
+    ]
 
 
 class Objects:
@@ -81,8 +85,8 @@ class Objects:
         self._lists: dict[int, tuple[list[Any], list[Any]]] = {}
         self._others: dict[int, list[object]] = {}
         self._checked = bytearray()
-        self._suspects: set[int] = set()
-        self._excused: set[tuple[int, int, int]] = set()
+        self._suspects: dict[int, list[Any]] = {}
+        self._excused: set[tuple[int, Any, int]] = set()
 
     def add(self, ran: Iterable[CodeType], hidden: Iterable[str]) -> Reading:
         """Note what this code can have read, outside the modules that a script cannot reach before it."""
@@ -109,26 +113,30 @@ class Objects:
     def excusing(self) -> Iterator[None]:
         before = self._list_changes()
         yield
-        self._excused |= self._list_changes().keys() - before.keys()
+        self._excused |= self._list_changes() - before
 
-    def _list_changes(self) -> dict[tuple[int, int, int], object]:
-        self._suspects.update(_native.changed(self._dictionaries, self._checked, True))
-        changes = {}
-        for suspect in self._suspects:
+    def _list_changes(self) -> set[tuple[int, Any, int]]:
+        """The id of a dictionary, a key, and the id of what is now under that key."""
+        for changed in _native.changed(self._dictionaries, self._checked, True):
+            now, before = self._dictionaries[changed]
+            self._suspects[changed] = list_changed_keys(before, now)
+        changes = set()
+        for suspect, keys in self._suspects.items():
             now, before = self._dictionaries[suspect]
-            for key in list_changed_keys(before, dict(dict.items(now))):
-                changes[suspect, hash(key), id(dict.get(now, key, MISSING))] = key
+            values = ((key, dict.get(now, key, MISSING)) for key in keys)
+            changes |= {(suspect, key, id(new)) for key, new in values if new is not before.get(key, MISSING)}
         return changes
 
     def find_change(self, reading: Reading) -> str | None:
-        for change, key in self._list_changes().items():
-            if change[0] in reading and change not in self._excused:
-                names = reading[change[0]]
-                if names is None or (key in names and not self._is_no_matter(change[0], key)):
-                    return self._describe(change[0], "" if names is None else str(key))
+        for changed, key, _ in self._list_changes() - self._excused:
+            names = reading.get(changed, ())
+            if names is None:
+                return self._describe(changed, "")
+            if key in names and not self._is_no_matter(changed, key):
+                return self._describe(changed, key)
         for changed in filter(reading.__contains__, _native.changed_lists(self._lists)):
             return self._describe(changed, "")
-        for other in self._others.keys() & reading.keys():
+        for other in filter(reading.__contains__, self._others):
             before, now = self._others[other], gc.get_referents(self.found[other].holder)
             if len(before) != len(now) or not all(map(operator.is_, before, now)):
                 return self._describe(other, "")

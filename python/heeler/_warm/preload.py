@@ -73,7 +73,7 @@ class Preloader:
         self._per_rank = per_rank
         self._began = began
         self._writes = Writes() if is_unasked else None
-        self.yielding = Yielding() if is_unasked else None
+        self.yielding = Yielding(os.getpid()) if is_unasked else None
 
     def hide_all(self) -> None:
         self.namespaces.add_missing()
@@ -137,10 +137,11 @@ class Preloader:
 
     def give_kept(self, name: str) -> dict[str, Any]:
         """Call it as an import begins. Return the modules that it has put in place."""
-        modules = self.kept.pop(name, {})
         parent, _, child = name.rpartition(".")
+        if name in self.kept and parent:
+            __import__(parent)  # That may ask for it too.
+        modules = self.kept.pop(name, {})
         if modules and parent:
-            __import__(parent)
             namespace(sys.modules[parent])[child] = modules[name]
         sys.modules.update(modules)
         return modules
@@ -161,10 +162,10 @@ class Preloader:
     def _try_again(self, step: Step, undoing: Undoing) -> str | None:
         """In a fork, as a worker would."""
         reading, writing = os.pipe()
-        pid = os.fork()
+        server, pid = os.getpid(), os.fork()
         if pid == 0:
             try:
-                answer = self._repeat(step, undoing)
+                answer = self._repeat(step, undoing, server)
             except BaseException as error:
                 answer = f"raises {error!r}"
             try:
@@ -180,14 +181,16 @@ class Preloader:
         undoing.leave_alone(answer)
         return None
 
-    def _repeat(self, step: Step, undoing: Undoing) -> str | list[int]:
+    def _repeat(self, step: Step, undoing: Undoing, server: int) -> str | list[int]:
         """Return the fault, or with none the changes that are not to be taken back."""
 
         def begin(name: str) -> None:
+            if os.getppid() != server:
+                os._exit(0)
             self.give_kept(name)
             yielding.rest()
 
-        yielding = Yielding()
+        yielding = Yielding(server)
         judge_writes = Writes().begin()
         with self._surrounded(step):
             for earlier in self.steps:

@@ -129,11 +129,8 @@ class _Server:
             is_wanted = not (self._is_complete or self.sightings.is_start_over)
             if self._is_unasked and not isinstance(news, str) and (step or is_wanted):
                 self._telltales.add(news.code)
-            if (
-                self._find_misfit(step, name, news)
-                if step
-                else is_wanted and package_of(name) in self.preloader.packages
-            ):
+            is_new = not step and is_wanted and package_of(name) in self.preloader.packages
+            if is_new or (step and self._find_misfit(step, name, news)):
                 self._unlearnt.append((name, news))
         return bool(self._unlearnt)
 

@@ -71,8 +71,8 @@ def become(
         sys.argv[1:] = orders.arguments[1 - len(sys.argv) :]
     if hasattr(sys, "orig_argv"):
         sys.orig_argv[:] = orders.arguments
-    reason = _find_obstacle(preloader, first_modules, len(cpus))
-    if reason := reason or (scout.check if is_unasked else _rehearse)(preloader):
+    send_scout = scout.check if is_unasked else _rehearse
+    if reason := _find_obstacle(preloader, first_modules, len(cpus)) or send_scout(preloader):
         if is_unasked:
             teller.tell("", reason)
         else:
@@ -82,7 +82,7 @@ def become(
     seed = orders.environment.get("HEELER_SEED")
     if seed:
         standby.seed_generators(int(seed))
-    Gate(preloader, teller.tell, start_over, teller.tell)
+    Gate(preloader, teller.tell, start_over, drop=teller.tell)
 
 
 def _rehearse(preloader: Preloader) -> str | None:

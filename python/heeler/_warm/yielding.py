@@ -13,9 +13,10 @@ _NAP = 0.01
 
 
 class Yielding:
-    """While the agent has this process in the background, it rests in proportion to its waits for a CPU."""
+    """While the agent has the server in the background, it rests in proportion to its waits for a CPU."""
 
-    def __init__(self) -> None:
+    def __init__(self, server: int) -> None:
+        self._server = server
         self._waited = _seconds_waited()
 
     def rest(self) -> None:
@@ -23,7 +24,7 @@ class Yielding:
         until = time.monotonic() + min((waited - self._waited) * _REST_FOR_EACH_WAIT, _LONGEST_REST)
         if until - time.monotonic() < _NAP:
             return
-        while time.monotonic() < until and os.sched_getscheduler(0) == os.SCHED_BATCH:
+        while time.monotonic() < until and os.sched_getscheduler(self._server) == os.SCHED_BATCH:
             time.sleep(_NAP)
         self._waited = _seconds_waited()
 

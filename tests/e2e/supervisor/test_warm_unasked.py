@@ -293,9 +293,9 @@ def test_a_restart_runs_the_edited_script(lab):
     job = lab.start("--max-restarts=1", prepare(lab))
     await_standbys(job)
     job.wait_for_output("]]\n")
-    prepare(lab, "os.environ['SETTING'] = 'edited'")
+    lab.write("job.py", SCRIPT % ("effect(); os.environ['SETTING'] = 'edited'", ""))
     was_warm, seen, effects = finish(lab, job)
-    assert (was_warm, seen[1][2], effects) == ([False, False], "edited", ["10"])
+    assert (was_warm, seen[1][2], effects) == ([False, False], "edited", ["00", "10"])
 
 
 def test_a_restart_does_not_wait_long_for_the_server(lab):
