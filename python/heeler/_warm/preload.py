@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import gc
 import importlib.machinery
-import marshal
 import os
 import random
 import signal
@@ -17,7 +16,7 @@ from itertools import takewhile
 from types import CodeType
 from typing import Any
 
-from . import _native, standby, surroundings
+from . import _native, standby, surroundings, trial
 from .exits import noting_exit_handlers
 from .loggers import changed_loggers, read_loggers
 from .objects import Objects, noting_code
@@ -99,7 +98,7 @@ class Preloader:
         step.undoing = Undoing() if is_late else None
         recording = _Recording(self, step)
         try:
-            with self._surrounded(step):
+            with self.surrounded(step):
                 recording.run()
         except _NotAlone:
             self._discard(step, before)
@@ -119,7 +118,7 @@ class Preloader:
         if step.undoing:
             step.undoing.finish(step.modules)
             step.kept_variables = set().union(*(recording.own_variables[name] for name in step.undoing.kept))
-            if reason := self._check_kept(step, step.undoing) or self._try_again(step, step.undoing):
+            if reason := trial.find_fault(self, step, step.undoing):
                 raise Unfit(step, f"the script has an effect before it, and {reason}")
         self.objects.copy()
         self.steps.append(step)
@@ -146,68 +145,8 @@ class Preloader:
         sys.modules.update(modules)
         return modules
 
-    def _check_kept(self, step: Step, undoing: Undoing) -> str | None:
-        """What would not run a second time must be compiled, and must hold nothing of what would."""
-        made_again = {name for name in step.modules if not undoing.is_kept(name)}
-        for name, file in step.origins.items():
-            if file and not surroundings.is_standard(file) and name not in step.modules:
-                return f"it is not the first to import {name}"
-        for name in undoing.kept:
-            for value in namespace(step.modules[name]).values():
-                home = value.__module__ if isinstance(value, type) else namespace(value).get("__name__")
-                if home in made_again and not name.startswith(f"{home}."):
-                    return f"{name} would keep the first {home}"
-        return None
-
-    def _try_again(self, step: Step, undoing: Undoing) -> str | None:
-        """In a fork, as a worker would."""
-        reading, writing = os.pipe()
-        server, pid = os.getpid(), os.fork()
-        if pid == 0:
-            try:
-                answer = self._repeat(step, undoing, server)
-            except BaseException as error:
-                answer = f"raises {error!r}"
-            try:
-                os.write(writing, marshal.dumps(answer))
-            finally:
-                os._exit(0)
-        os.close(writing)
-        with open(reading, "rb") as file:
-            answer = marshal.loads(file.read() or marshal.dumps("ends the process"))
-        os.waitpid(pid, 0)
-        if isinstance(answer, str):
-            return f"a second import {answer}"
-        undoing.leave_alone(answer)
-        return None
-
-    def _repeat(self, step: Step, undoing: Undoing, server: int) -> str | list[int]:
-        """Return the fault, or with none the changes that are not to be taken back."""
-
-        def begin(name: str) -> None:
-            if os.getppid() != server:
-                os._exit(0)
-            self.give_kept(name)
-            yielding.rest()
-
-        yielding = Yielding(server)
-        judge_writes = Writes().begin()
-        with self._surrounded(step):
-            for earlier in self.steps:
-                earlier.show()
-            step.take_back()
-            self.kept = dict(undoing.kept)
-            surroundings.watch_imports(begin)
-            __import__(step.name)
-        undoing.leave_alone(unrepeated := undoing.list_unrepeated())
-        outcome = read_outcome(list(step.modules))
-        other = [name for name, value in step.outcome.items() if outcome.get(name, value) != value]
-        if target := undoing.find_remainder() or min(other, default=None):
-            return f"leaves {target} otherwise"
-        return "prints or writes something" if judge_writes() else unrepeated
-
     @contextmanager
-    def _surrounded(self, step: Step) -> Iterator[None]:
+    def surrounded(self, step: Step) -> Iterator[None]:
         variables, path, folder = read_variables(), sys.path[:], os.getcwd()
         filters = list(warnings.filters)
         collecting = gc.isenabled()

@@ -310,6 +310,19 @@ def test_a_restart_does_not_wait_long_for_the_server(lab):
     assert finish(lab, job)[0] == [False, False]
 
 
+def test_where_the_script_departs_from_its_scout_the_job_starts_again_and_uses_no_restart(lab):
+    is_no_scout = "os.readlink('/proc/self/fd/1') != os.devnull"
+    prologue = f"if ATTEMPT == '1' and {is_no_scout}: os.environ['SETTING'] = 'resumed'"
+    job = lab.start(
+        "--nproc-per-node=2", "--max-restarts=1", prepare(lab, prologue, is_after_an_effect=False)
+    )
+    await_standbys(job, 2)
+    was_warm, seen, _ = finish(lab, job, 2)
+    assert (any(was_warm), [row[2] for row in seen]) == (False, [None, None, "resumed", "resumed"])
+    assert (job.report["restarts"], len(job.incidents)) == (1, 1)
+    assert "having the job started again, cold: the preloaded sympy does not fit" in job.stderr
+
+
 @pytest.mark.parametrize(("at_first", "reason"), [(1.5, "too short"), (8, "has become short")])
 def test_the_server_gives_way_where_memory_is_short(lab, at_first, reason):
     def leave_free(gibibytes):
