@@ -5,10 +5,16 @@ every interpreter has already loaded or built in: any other would cost time, and
 in the script's folder.
 """
 
+from __future__ import annotations
+
 import os
 import sys
 
-_installed = False
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+_installed: set[object] = set()
 
 
 def start() -> None:
@@ -16,7 +22,6 @@ def start() -> None:
 
     A child that was forked to be a rank calls it again, once its environment is that rank's.
     """
-    global _installed
     if "HEELER_PAGE" not in os.environ:
         return
     if sys.implementation.name != "cpython" or "t" in sys.abiflags:
@@ -44,20 +49,24 @@ def start() -> None:
     )
 
     place.take()
-    if not _installed:
-        _installed = True
-        for part in (
-            patching,
-            failures,
-            tasks,
-            children,
-            progress,
-            launchers,
-            collectives,
-            landmarks,
-            saves,
-            frameworks,
-        ):
-            patching.attempt(part.install)
+    _install(
+        patching, failures, tasks, children, progress, launchers, collectives, landmarks, saves, frameworks
+    )
     patching.attempt(seeds.plant)
     place.equip()
+
+
+def prepare() -> None:
+    """For a standby, which has no page yet. To watch saves, it has to search all of its modules."""
+    from . import patching, saves
+
+    _install(patching, saves)
+
+
+def _install(*parts: Any) -> None:
+    from . import patching
+
+    for part in parts:
+        if part not in _installed:
+            _installed.add(part)
+            patching.attempt(part.install)
