@@ -17,6 +17,7 @@
 #include "node/agent/report_file.h"
 #include "node/agent/signals.h"
 #include "node/agent/tether.h"
+#include "node/proc/census.h"
 #include "node/proc/deadman.h"
 #include "node/proc/spawn.h"
 #include "node/proc/sweep.h"
@@ -267,8 +268,10 @@ int guardian_run(const AgentConfig *config, const Launch *launch, Caller *caller
         say("cannot start the agent: %s", strerror(-result));
         return EXIT_SUPERVISOR;
     }
-    if (!guardian.agent.pid && !guardian.keeper)
+    if (!guardian.agent.pid && !guardian.keeper) {
+        census_open();
         return agent_run(config, launch, caller, users_pid, guardian.lifeline);
+    }
     fd_close(&caller->pids_fd);
     /* Only a wake-up: it also comes when a mere thread of the caller ends. */
     if (caller->pid && getpid() == users_pid)
