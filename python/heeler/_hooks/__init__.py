@@ -5,16 +5,10 @@ every interpreter has already loaded or built in: any other would cost time, and
 in the script's folder.
 """
 
-from __future__ import annotations
-
 import os
 import sys
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Any
-
-_installed: set[object] = set()
+_installed = False
 
 
 def start() -> None:
@@ -22,6 +16,7 @@ def start() -> None:
 
     A child that was forked to be a rank calls it again, once its environment is that rank's.
     """
+    global _installed
     if "HEELER_PAGE" not in os.environ:
         return
     if sys.implementation.name != "cpython" or "t" in sys.abiflags:
@@ -49,24 +44,20 @@ def start() -> None:
     )
 
     place.take()
-    _install(
-        patching, failures, tasks, children, progress, launchers, collectives, landmarks, saves, frameworks
-    )
+    if not _installed:
+        _installed = True
+        for part in (
+            patching,
+            failures,
+            tasks,
+            children,
+            progress,
+            launchers,
+            collectives,
+            landmarks,
+            saves,
+            frameworks,
+        ):
+            patching.attempt(part.install)
     patching.attempt(seeds.plant)
     place.equip()
-
-
-def prepare() -> None:
-    """For a standby, which has no page yet. To watch saves, it has to search all of its modules."""
-    from . import patching, saves
-
-    _install(patching, saves)
-
-
-def _install(*parts: Any) -> None:
-    from . import patching
-
-    for part in parts:
-        if part not in _installed:
-            _installed.add(part)
-            patching.attempt(part.install)

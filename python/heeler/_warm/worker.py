@@ -25,8 +25,6 @@ def prepare(preloader: Preloader) -> None:
     for step in reversed(preloader.steps):
         if step.undoing:  # The hooks must wait for the modules that the script will really get.
             step.conceal()
-    if "HEELER_EXECUTABLE" in os.environ:
-        standby.load_hooks().prepare()
     preloader.namespaces.add_missing()
     preloader.namespaces.forget_changes()
 
