@@ -9,6 +9,7 @@ import random
 import signal
 import sys
 import threading
+import time
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, nullcontext
@@ -68,6 +69,7 @@ class Preloader:
         self.namespaces = Namespaces()
         self.objects = Objects()
         self.is_unasked = is_unasked
+        self.seconds = 0.0  # Of CPU time, in the imports.
         self.kept: dict[str, dict[str, Any]] = {}  # What remains of the steps that were taken back.
         self._per_rank = per_rank
         self._began = began
@@ -97,6 +99,7 @@ class Preloader:
         judge_writes = self._writes.begin() if self._writes else lambda: None
         step.undoing = Undoing() if is_late else None
         recording = _Recording(self, step)
+        began = time.thread_time()
         try:
             with self.surrounded(step):
                 recording.run()
@@ -106,6 +109,7 @@ class Preloader:
         except (Exception, SystemExit) as error:
             is_gone = before == set(sys.modules)
             raise Unfit(step, f"importing it raised {error!r}", is_gone) from None
+        self.seconds += time.thread_time() - began
         self._take_stock(step, before)
         step.loggers = changed_loggers(loggers, package_of(name), seen.loggers)
         reason = _find_hazard(generators) or self._find_dependence(step) or step.find_difference(seen)

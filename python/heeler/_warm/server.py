@@ -22,6 +22,8 @@ from .telltales import Telltales
 
 _VARIABLE = "HEELER_FORK_SERVER"
 _MOST_SCOUTING_SECONDS = 3  # Of CPU time.
+_FREE_SCOUTING_SECONDS = 0.5
+_SLOWDOWN_OF_RECORDING = 2
 
 
 def serve(first_modules: set[str]) -> None:
@@ -70,6 +72,8 @@ class _Server:
         self.last_standbys: list[int] = []
         self._is_complete = False  # It has come to an import that it cannot make, so it makes no later one.
         self._unlearnt: list[tuple[str, Surroundings | str]] = []
+        self._put_off: list[tuple[str, Surroundings | str]] = []  # Until no restart waits for the server.
+        self._scouting_seconds = 0.0  # What each restart spends on the way to the early imports.
         if self._is_unasked:
             settings.setdefault("oom_score", yielding.swap_oom_score(yielding.FIRST_TO_BE_KILLED))
         if "HEELER_EXECUTABLE" in os.environ:
@@ -84,7 +88,7 @@ class _Server:
         if self._explores:
             self._check_asked_for()
         self._learn()
-        while self._explores and not self._is_complete and sum(os.times()[2:4]) < _MOST_SCOUTING_SECONDS:
+        while self._explores and not self._is_complete and _time_children() < _MOST_SCOUTING_SECONDS:
             count = len(self.preloader.steps)
             scout.explore(
                 self.preloader,
@@ -123,7 +127,13 @@ class _Server:
             name for name in self._settings["preload"] if package_of(name) in self.preloader.packages
         ]
 
+    def _is_awaited(self) -> bool:
+        """The agent takes it out of the background when a rank has failed."""
+        return self._is_unasked and os.sched_getscheduler(0) == os.SCHED_OTHER
+
     def _has_news(self) -> bool:
+        if not self._is_awaited():
+            self._unlearnt, self._put_off = self._put_off + self._unlearnt, []
         for name, news in self.sightings.take():
             step = self.preloader.owners.get(name)
             is_wanted = not (self._is_complete or self.sightings.is_start_over)
@@ -142,12 +152,14 @@ class _Server:
         return step.find_difference(news)
 
     def _learn(self) -> None:
-        self._has_news()
         count = len(self.preloader.steps)
-        while self._unlearnt:
+        while self._has_news():
             self._check_job()
             name, news = self._unlearnt.pop(0)
             step = self.preloader.owners.get(name)
+            if not step and self.preloader.steps and (self._put_off or self._is_awaited()):
+                self._put_off.append((name, news))  # The ranks make an import sooner than it can be learnt.
+                continue
             self._is_complete |= name == self._settings.get("stop_at")
             try:
                 if not (step or self._is_complete or name in sys.modules or isinstance(news, str)):
@@ -160,6 +172,9 @@ class _Server:
         self._check_job()
         if len(self.preloader.steps) == count:
             return
+        saved = self.preloader.seconds / _SLOWDOWN_OF_RECORDING
+        if not self._put_off and self._scouting_seconds > saved + _FREE_SCOUTING_SECONDS:
+            raise Doubt("to check the script's start takes longer than its heavy imports")
         self.preloader.namespaces.add_missing()
         self.preloader.namespaces.forget_changes()  # Each worker would otherwise compare them all.
         self.last_standbys = []  # They used their memory otherwise than the next will.
@@ -175,8 +190,11 @@ class _Server:
             any(step.undoing for step in steps) or not scout.comes_to(self.preloader, name, seen)
         )
         self.preloader.load(name, seen, is_late=is_late)
-        if self._is_unasked and not is_late and (reason := scout.check(self.preloader, seen)):
-            raise Unfit(steps[-1], reason)
+        if self._is_unasked and not is_late:
+            began = _time_children()
+            if reason := scout.check(self.preloader, seen):
+                raise Unfit(steps[-1], reason)
+            self._scouting_seconds = _time_children() - began
 
     def _check_job(self) -> None:
         for changed in sorted({*list_installed(sys.path)} ^ {*self._installed}) if self._is_unasked else []:
@@ -245,6 +263,10 @@ class _Server:
             for_agent.close()
             for_standby.close()
         return None
+
+
+def _time_children() -> float:
+    return sum(os.times()[2:4])
 
 
 def _fork_standbys(pairs: list[tuple[socket.socket, socket.socket]], pids: int) -> int:
