@@ -36,10 +36,12 @@ class Gate(Lookout):
         self.tells_first = tells_first
         self.is_unasked = preloader.is_unasked
         self._handing_over = _thread.RLock()
+        self._modules = sys.modules.copy() if self.is_unasked else {}
         preloader.hide_all()
         if self.is_unasked:
             preloader.namespaces.follows_own_code = False
             for step in reversed(preloader.steps):
+                self._modules.update(step.modules)
                 step.conceal()
             preloader.objects.excuse_all()
             gc.unfreeze()
@@ -82,6 +84,9 @@ class Gate(Lookout):
     def _find_misfit(self, step: Step, now: Surroundings, name: str) -> str | None:
         if self.is_unasked and name != step.name:
             return f"the script imports {name} before it"
+        for module, own in self._modules.items():
+            if sys.modules.get(module, own) is not own and module in step.at_hand:
+                return f"the script has put another {module} in place"
         return (
             step.find_difference(now) or step.find_edit() or self._preloader.objects.find_change(step.objects)
         )

@@ -15,7 +15,7 @@ from types import CellType, CodeType, FrameType, FunctionType, TracebackType
 from typing import Any, NamedTuple
 
 from . import _native
-from .surroundings import MISSING, is_standard, namespace, origin, package_of
+from .surroundings import MISSING, is_standard, is_still, namespace, origin, package_of
 
 # By the id of an object: which of its keys were read, or None for all that it holds.
 Reading = dict[int, "set[str] | None"]
@@ -124,7 +124,9 @@ class Objects:
         for suspect, keys in self._suspects.items():
             now, before = self._dictionaries[suspect]
             values = ((key, dict.get(now, key, MISSING)) for key in keys)
-            changes |= {(suspect, key, id(new)) for key, new in values if new is not before.get(key, MISSING)}
+            changes |= {
+                (suspect, key, id(new)) for key, new in values if not is_still(new, before.get(key, MISSING))
+            }
         return changes
 
     def find_change(self, reading: Reading) -> str | None:
@@ -132,7 +134,8 @@ class Objects:
             names = reading.get(changed, ())
             if names is None:
                 return self._describe(changed, "")
-            if key in names and not self._is_no_matter(changed, key):
+            is_read = key in names or (changed in reading and self._is_a_method(changed, key))
+            if is_read and not self._is_no_matter(changed, key):
                 return self._describe(changed, key)
         for changed in filter(reading.__contains__, _native.changed_lists(self._lists)):
             return self._describe(changed, "")
@@ -141,6 +144,11 @@ class Objects:
             if len(before) != len(now) or not all(map(operator.is_, before, now)):
                 return self._describe(other, "")
         return None
+
+    def _is_a_method(self, changed: int, key: str) -> bool:
+        """Code that wraps a class's methods finds them by `dir` or `vars`, and holds no name."""
+        holder, _, _, owner = self.found[changed]
+        return owner is not None and hasattr(type(holder.get(key)), "__get__")
 
     def _is_no_matter(self, changed: int, key: str) -> bool:
         holder, module, _, _ = self.found[changed]
@@ -175,6 +183,7 @@ class _Search:
             id(weakref.finalize),
             *self._names_of_modules,
             *map(id, sys.modules.values()),
+            *map(id, () if ran is None else _list_tables_of_backends()),
         }
         by_file = {f"<frozen {name}>": names for name, names in self.modules.items()}
         by_file.update({str(names.get("__file__")): names for names in self.modules.values()})
@@ -249,6 +258,12 @@ class _Search:
                 pending += gc.get_referents(each)
             if attributes is not None:
                 yield attributes, self._attributes
+
+
+def _list_tables_of_backends() -> list[object]:
+    """The first NCCL group adds an entry to each of these, and torch._dynamo only adds another."""
+    backend = namespace(sys.modules.get("torch.distributed.distributed_c10d")).get("Backend")
+    return [getattr(backend, name, None) for name in ("_plugins", "backend_capability")]
 
 
 def _find_attributes(each: object) -> dict[str, Any] | None:

@@ -107,6 +107,17 @@ class _Trace:
         return id(value) == self._id and type(value) is self._type
 
 
+def is_still(new: object, old: object) -> bool:
+    """Whether it is the same, apart from the observers that heeler's hooks put around it at any time."""
+    if new is old or (type(old) is _Trace and old.is_of(new)):
+        return True
+    observer = namespace(sys.modules.get("_heeler_hooks._native")).get("Observer")
+    gc = sys.modules.get("gc")  # torch imports it, and a cold worker must not.
+    if gc is None or type(new) is not observer:
+        return False
+    return any(is_still(each, old) for each in gc.get_referents(new))
+
+
 def _is_lasting(value: object) -> bool:
     return is_plain(value) or issubclass(type(value), (type, type(sys), type(describe)))
 
@@ -151,7 +162,7 @@ class Namespaces:
                 new = names.get(name, MISSING)
                 if (
                     new is not old
-                    and not (type(old) is _Trace and old.is_of(new))
+                    and not is_still(new, old)
                     and (callable(old) or not name.startswith("_"))
                     and not is_looked_up_late(f"{module}.{name}")
                 ):

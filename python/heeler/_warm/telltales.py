@@ -39,7 +39,7 @@ def _search_file(file: str) -> str | None:
 
 
 def _search(code: CodeType) -> str | None:
-    names = {"addaudithook", "path_hooks"}
+    names = {"addaudithook", "meta_path", "path_hooks"}
     if code.co_name != "__hash__" and not os.environ.get("PYTHONHASHSEED", "").isdecimal():
         names.add("hash")  # The ranks of a node would share a seed.
     inner = (_search(each) for each in code.co_consts if isinstance(each, CodeType))

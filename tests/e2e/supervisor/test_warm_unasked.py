@@ -8,7 +8,7 @@ from contextlib import suppress
 
 import pytest
 from cluster.network import require_namespaces
-from harness import HEELER, children_of
+from harness import HEELER, PATIENCE, children_of, wait_until
 
 # It stands for one of the usual packages, and is slow only where that is measured.
 HEAVY = """
@@ -51,7 +51,8 @@ DEPENDENCY = """
     def raise_level():
         Options.level += 1
     def describe():
-        return [*_names, _chosen, Options.level]
+        methods = [name for name in dir(Options) if not name.startswith(("_", "level"))]
+        return [*_names, _chosen, Options.level, *methods]
 """
 SCRIPT = """
 import os, sys, time, warnings, library
@@ -100,7 +101,13 @@ def count_children(job):
 
 
 def await_standbys(job, ranks=1):
-    job.wait_for(lambda: count_children(job) == 2 * ranks + 1, "the server and its standbys")
+    """On a loaded machine the server rests for most of the time."""
+
+    def is_settled():
+        return count_children(job) == 2 * ranks + 1 or COLD in job.stderr or job.code is not None
+
+    wait_until(is_settled, lambda: f"the server and its standbys from {job}", timeout=2 * PATIENCE)
+    assert COLD not in job.stderr and job.code is None, job
 
 
 def finish(lab, job, ranks=1):
@@ -127,12 +134,14 @@ import argparse, atexit, logging
 argparse.ArgumentParser().parse_args()
 logging.basicConfig(level="INFO")
 os.environ["SETTING"] = "on"
+open("settings.txt").close()
 atexit.register(print, f"exit {ATTEMPT}{RANK} of the script\\n", end="")"""
         heavy = 'import atexit; atexit.register(lambda: print(f\'exit {os.environ["HEELER_RESTART_COUNT"]}'
         heavy += "{os.environ[\"RANK\"]} of the import\\n', end=''))"
         script = prepare(lab, prologue, heavy, is_after_an_effect=is_after_an_effect)
         return lab.start("--nproc-per-node=2", "--max-restarts=1", *options, script)
 
+    lab.write("settings.txt", "")
     cold = start("--cold")
     was_warm, *expected = finish(lab, cold, 2)
     assert was_warm == [False] * 4
@@ -179,8 +188,9 @@ def test_the_first_attempt_imports_only_what_a_cold_one_does(lab):
         ("", ONLY_ONCE, "a second import raises AssertionError"),
         ("import dependency", "", "it is not the first to import dependency"),
         ("seed = hash('text')", "", "job.py uses hash"),
+        ("sys.meta_path.reverse()", "", "job.py uses meta_path"),
     ],
-    ids=["rank", "print", "call", "handler", "open file", "only once", "shared", "hash"],
+    ids=["rank", "print", "call", "handler", "open file", "only once", "shared", "hash", "finder"],
 )
 def test_a_doubt_makes_the_restart_cold(lab, prologue, heavy, reason):
     job = lab.start("--max-restarts=1", prepare(lab, prologue, heavy), env={**DEBUG, "PYTHONHASHSEED": ""})
@@ -195,6 +205,11 @@ DEPARTURES = {
     "a list": ("dependency.register('new')", [None, "new", None, 0]),
     "a private global": ("dependency.choose('new')", [None, "new", 0]),
     "a class": ("dependency.raise_level()", [None, None, 1]),
+    "a method": ("dependency.Options.extra = effect", [None, None, 0, "extra"]),
+    "a module": (
+        "sys.modules['dependency'] = type(sys)('other'); sys.modules['dependency'].describe = list",
+        [None],
+    ),
     "another order": ("import sympy.part; os.environ['SETTING'] = 'late'", [None, None, 0]),
 }
 
@@ -298,15 +313,40 @@ def test_a_restart_runs_the_edited_script(lab):
     assert (was_warm, seen[1][2], effects) == ([False, False], "edited", ["00", "10"])
 
 
-def test_a_restart_does_not_wait_long_for_the_server(lab):
-    job = lab.start("--max-restarts=1", prepare(lab, heavy="b'RANK' in os.environ._data or time.sleep(999)"))
-
-    def has_server():
+def await_server(job):
+    def find():
         with suppress(ProcessLookupError):
             children = [child for agent in children_of(job.pid) for child in children_of(agent)]
-            return os.SCHED_BATCH in map(os.sched_getscheduler, children)
+            return next((pid for pid in children if os.sched_getscheduler(pid) == os.SCHED_BATCH), None)
 
-    job.wait_for(has_server, "a server in the background")
+    return job.wait_for(find, "a server in the background")
+
+
+def test_a_restart_does_not_wait_long_for_the_server(lab):
+    job = lab.start("--max-restarts=1", prepare(lab, heavy="b'RANK' in os.environ._data or time.sleep(999)"))
+    await_server(job)
+    assert finish(lab, job)[0] == [False, False]
+
+
+def test_a_server_that_is_waited_for_begins_no_further_import(lab):
+    script = prepare(lab, heavy="while os.sched_getscheduler(0) == os.SCHED_BATCH: time.sleep(0.01)")
+    lab.write(
+        "site-packages/accelerate.py", "import os, time\nb'RANK' in os.environ._data or time.sleep(999)"
+    )
+    lab.write(script.name, script.read_text().replace("import sympy, json", "import sympy, json, accelerate"))
+    job = lab.start("--max-restarts=1", script)
+    job.wait_for_output("]]\n")
+    # As at a failure, whose own time limit a loaded machine would pass.
+    os.sched_setscheduler(await_server(job), os.SCHED_OTHER, os.sched_param(0))
+    await_standbys(job)
+    assert finish(lab, job)[0] == [False, True]
+
+
+def test_a_restart_is_cold_where_its_scout_would_cost_more_than_the_imports(lab):
+    prologue = "for end in [time.thread_time() + 0.8]:\n" + SPIN
+    script = prepare(lab, prologue, seconds=1.4, is_after_an_effect=False)
+    job = lab.start("--max-restarts=1", script, env=DEBUG)
+    job.wait_for_output(COLD + "to check the script's start takes longer")
     assert finish(lab, job)[0] == [False, False]
 
 
