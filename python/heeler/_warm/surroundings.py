@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import sys
-import time
 
 from . import _native
 from .variables import Variables, changed_variables, read_variables
@@ -41,7 +40,7 @@ class Surroundings:
         self.patches: dict[str, str] = {}  # "module.name", and what the script has put there.
         # Modules: their origin, and variables changed since.
         self.earlier: dict[str, tuple[str | None, list[str]]] = {}
-        self.began = 0  # When the worker did, by the clock of files.
+        self.environment: dict[str, str] = {}  # As the worker began.
         self.given: list[str] = []  # The job's command and settings.
         self.code: list[str] = []  # The files of its own that have run.
         self.files: list[str] = []  # Those, and its arguments taken as files.
@@ -108,6 +107,17 @@ class _Trace:
         return id(value) == self._id and type(value) is self._type
 
 
+def is_still(new: object, old: object) -> bool:
+    """Whether it is the same, apart from the observers that heeler's hooks put around it at any time."""
+    if new is old or (type(old) is _Trace and old.is_of(new)):
+        return True
+    observer = namespace(sys.modules.get("_heeler_hooks._native")).get("Observer")
+    gc = sys.modules.get("gc")  # torch imports it, and a cold worker must not.
+    if gc is None or type(new) is not observer:
+        return False
+    return any(is_still(each, old) for each in gc.get_referents(new))
+
+
 def _is_lasting(value: object) -> bool:
     return is_plain(value) or issubclass(type(value), (type, type(sys), type(describe)))
 
@@ -152,7 +162,7 @@ class Namespaces:
                 new = names.get(name, MISSING)
                 if (
                     new is not old
-                    and not (type(old) is _Trace and old.is_of(new))
+                    and not is_still(new, old)
                     and (callable(old) or not name.startswith("_"))
                     and not is_looked_up_late(f"{module}.{name}")
                 ):
@@ -171,14 +181,14 @@ class Witness:
     def __init__(self, namespaces: Namespaces) -> None:
         self.namespaces = namespaces
         self._variables = read_variables()
+        self._environment = {name: own for name, (own, _) in self._variables.items() if own is not None}
         self._finders = list(sys.meta_path)
         self._accounted = set(sys.modules)
         self._loaded_with: dict[str, dict[bytes, bytes]] = {}
         self._patches: dict[str, str] = {}
         self._added_paths: list[str] = []
         self._folder = os.getcwd()
-        self._given = [*sys.argv, *sys.path, *os.environ.values(), self._folder, os.uname().nodename]
-        self._began = time.time_ns()
+        self._given = [*sys.argv, *sys.path, *self._environment.values(), self._folder, os.uname().nodename]
         self._arguments = sys.argv[:]
         self._code: list[str] = []
         namespaces.forget_changes()
@@ -207,6 +217,9 @@ class Witness:
         dtype = namespace(sys.modules.get("torch._C")).get("get_default_dtype")
         if dtype and str(dtype()) != "torch.float32":
             patches["torch.get_default_dtype"] = str(dtype())
+        modes = namespace(sys.modules.get("torch._C")).get("_len_torch_function_stack")
+        if modes and modes() and not self.namespaces.follows_own_code:
+            patches["torch.get_default_device"] = "a mode"
         variables = changed_variables(self._variables)
         path = [str(entry) for entry in sys.path if entry not in self._added_paths]
         try:
@@ -221,7 +234,7 @@ class Witness:
             cpus=len(os.sched_getaffinity(0)),
             patches=patches,
             earlier=self._list_earlier(),
-            began=self._began,
+            environment=self._environment,
             given=self._given[:],
             code=code,
             loggers=_list_loggers(),
