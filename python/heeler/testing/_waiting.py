@@ -104,13 +104,14 @@ def _wait(
         try:
             value = look() if rank is None else _asking.ask(world, rank, look, patience)
         except _asking.NoAnswer:
-            if rank is not None and _world.has_gone(world, rank):
-                raise TimeoutError(f"gave up waiting for {what}, which has gone; {last}") from None
             silence = ", which does not answer"
         else:
             if accepts(value):
                 return value
             last, silence = f"the last value was {value!r}", ""
+        # Outside the handler, or the verdict would take NoAnswer for this rank's own failure.
+        if silence and rank is not None and _world.has_gone(world, rank):
+            raise TimeoutError(f"gave up waiting for {what}, which has gone; {last}")
         if time.monotonic() >= deadline:
             break
     raise TimeoutError(f"gave up after {seconds:g} s waiting for {what}{silence}; {last}")

@@ -40,7 +40,7 @@ def test_it_fails_a_supervisor_that_leaves_a_process(lab):
 def test_overload(lab):
     done = lab.python(SOAK, "--part", "overload", "--overload", 1, "--burners", 1)
     assert done.code == 0, done
-    assert re.search(r"[1-9]\d* pauses, .* stopped 0 times", done.stdout)
+    assert re.search(r"[1-9]\d* pauses, .*; 0 stops or false notices", done.stdout)
     assert not lab.processes()
 
 

@@ -184,16 +184,19 @@ def test_ranks_may_die_on_purpose(world):
         assert "shut down" in wait_until_rank_failed(3)
         with pytest.raises(TimeoutError, match="matches 'x'; the last value was 'rank 1 has died'"):
             wait_until_rank_failed(1, "x", timeout=0.05)
-        with pytest.raises(TimeoutError, match="on rank 1, which has gone"):
+        with pytest.raises(TimeoutError, match="on rank 1, which has gone") as caught:
             wait_until(lambda: True, rank=1)
+        assert caught.value.__context__ is None  # A verdict would blame this rank for one.
 
 
 def test_a_rank_that_waits_on_a_failed_one_is_not_blamed():
     def test(world):
         assert world.rank != 1
-        wait_until(lambda: False, rank=1)
+        while True:
+            wait_until(lambda: True, rank=1)
 
-    assert places(failure_of(test)) == [(1, "assert world.rank != 1")]
+    for _ in range(20):  # The others only sometimes fail before heeler has looked at them.
+        assert places(failure_of(test)) == [(1, "assert world.rank != 1")]
 
 
 def test_a_survivors_failure_is_not_put_on_the_dead():

@@ -130,7 +130,8 @@ TEST(a_welcome_in_a_crowd_arrives_in_its_turn_whether_or_not_an_order_follows) {
     int crowd[40];
     for (size_t i = 0; i < COUNT_OF(crowd); i++) {
         crowd[i] = socket(AF_INET, SOCK_STREAM, 0);
-        assert_int_equal(connect(crowd[i], &port.items[0].any, address_size(&port.items[0])), 0);
+        assert_true(crowd[i] >= 0 &&
+                    connect(crowd[i], &port.items[0].any, address_size(&port.items[0])) == 0);
     }
     /* It is accepted after them. */
     member.connected = false;
