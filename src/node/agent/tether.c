@@ -5,6 +5,7 @@
 #include <sys/mman.h>
 #include <time.h>
 
+#include "base/text.h"
 #include "base/thread.h"
 #include "node/proc/sweep.h"
 
@@ -33,13 +34,23 @@ void tether_share(void) {
     tether = shared;
 }
 
-/* Signals this process's descendants, but for one. Returns how many it has. */
+/* A child has the agent's name until its exec, which the agent waits for. Stopped, it would hold the agent
+ * for good. */
+static bool is_part_of(const ProcessInfo *agent, const ProcessInfo *process) {
+    return process->pid == agent->pid ||
+           (process->parent == agent->pid && text_equal(process->name, agent->name));
+}
+
+/* Signals this process's descendants, but for the agent if its pid is given. Returns how many it has. */
 static size_t signal_tree(pid_t spared, int signal) {
     AUTO(process_list_release) ProcessList all = {0};
     sweep_list(&(Sweep){0}, &all);
+    ProcessInfo agent = {.pid = spared};
+    for (size_t i = 0; i < all.count; i++)
+        agent = all.items[i].pid == spared ? all.items[i] : agent;
     size_t count = 0;
     for (size_t i = 0; i < all.count; i++)
-        if (all.items[i].pid != spared && (signal == SIGCONT || all.items[i].state != 'T'))
+        if (!is_part_of(&agent, &all.items[i]) && (signal == SIGCONT || all.items[i].state != 'T'))
             count += process_signal(&all.items[i], signal) == 0;
     return count;
 }

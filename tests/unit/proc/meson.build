@@ -1,1 +1,1 @@
-names = ['send']
+names = ['send', 'tether']
