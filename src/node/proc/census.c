@@ -14,12 +14,10 @@
 #define WALK_GAP_WITHOUT_PIDS (2 * SECOND)
 /* Callers in one tick share a look. */
 #define FRESH_FOR (10 * MILLISECOND)
-/* Beyond this a walk costs less. */
-#define MOST_PIDS_TRIED 16384
 
 static Census census;
 static int loadavg = -1;
-static Nanos taken_at, next_walk;
+static Nanos taken_at, next_walk, walk_cost;
 /* As of the last two looks. A pid is given out a moment before its process can be seen, so each is tried
  * twice. */
 static pid_t older_pid, newer_pid;
@@ -68,8 +66,28 @@ static void try_pid(pid_t pid) {
     census.edition++;
 }
 
+static Nanos cpu_time(void) {
+    struct timespec used = {0};
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used);
+    return used.tv_sec * SECOND + used.tv_nsec;
+}
+
+/* Returns whether it got through. A busy host's pids cost more than a walk, so it gives up at that cost. */
+static bool try_new_pids(pid_t last_pid) {
+    if (older_pid > newer_pid || newer_pid > last_pid)
+        return false;
+    Nanos limit = older_pid < last_pid ? cpu_time() + walk_cost : 0;
+    for (pid_t pid = older_pid + 1; pid <= last_pid; pid++) {
+        try_pid(pid);
+        if (pid < last_pid && cpu_time() > limit)
+            return false;
+    }
+    return true;
+}
+
 /* It may miss a process whose parent ends meanwhile, so it only adds to those that are known. */
 static void walk(void) {
+    Nanos began = cpu_time();
     AUTO(process_list_release) ProcessList found = {0};
     (void)sweep_list(&(Sweep){0}, &found);
     LIST_DROP_IF(census.processes, process, !process_is_running(&process));
@@ -77,21 +95,18 @@ static void walk(void) {
         if (!process_list_has(&census.processes, process.pid))
             process_list_add(&census.processes, &process);
     census.edition++;
+    walk_cost = cpu_time() - began;
 }
 
 const Census *census_take(void) {
     if (clock_now() - taken_at < FRESH_FOR)
         return &census;
     pid_t last_pid = read_last_pid();
-    bool is_in_turn =
-        older_pid <= newer_pid && newer_pid <= last_pid && last_pid - older_pid <= MOST_PIDS_TRIED;
     follow_groups();
-    if (clock_now() >= next_walk || (last_pid && !is_in_turn)) {
+    if ((last_pid && !try_new_pids(last_pid)) || clock_now() >= next_walk) {
         walk();
         next_walk = clock_now() + (last_pid ? WALK_GAP : WALK_GAP_WITHOUT_PIDS);
     }
-    for (pid_t pid = older_pid + 1; is_in_turn && pid <= last_pid; pid++)
-        try_pid(pid);
     older_pid = newer_pid;
     newer_pid = last_pid;
     taken_at = clock_now();
