@@ -72,7 +72,6 @@ class _Server:
         self.last_standbys: list[int] = []
         self._is_complete = False  # It has come to an import that it cannot make, so it makes no later one.
         self._unlearnt: list[tuple[str, Surroundings | str]] = []
-        self._put_off: list[tuple[str, Surroundings | str]] = []  # Until no restart waits for the server.
         self._scouting_seconds = 0.0  # What each restart spends on the way to the early imports.
         if self._is_unasked:
             settings.setdefault("oom_score", yielding.swap_oom_score(yielding.FIRST_TO_BE_KILLED))
@@ -127,13 +126,7 @@ class _Server:
             name for name in self._settings["preload"] if package_of(name) in self.preloader.packages
         ]
 
-    def _is_awaited(self) -> bool:
-        """The agent takes it out of the background when a rank has failed."""
-        return self._is_unasked and os.sched_getscheduler(0) == os.SCHED_OTHER
-
     def _has_news(self) -> bool:
-        if not self._is_awaited():
-            self._unlearnt, self._put_off = self._put_off + self._unlearnt, []
         for name, news in self.sightings.take():
             step = self.preloader.owners.get(name)
             is_wanted = not (self._is_complete or self.sightings.is_start_over)
@@ -157,9 +150,6 @@ class _Server:
             self._check_job()
             name, news = self._unlearnt.pop(0)
             step = self.preloader.owners.get(name)
-            if not step and self.preloader.steps and (self._put_off or self._is_awaited()):
-                self._put_off.append((name, news))  # The ranks make an import sooner than it can be learnt.
-                continue
             self._is_complete |= name == self._settings.get("stop_at")
             try:
                 if not (step or self._is_complete or name in sys.modules or isinstance(news, str)):
@@ -173,7 +163,7 @@ class _Server:
         if len(self.preloader.steps) == count:
             return
         saved = self.preloader.seconds / _SLOWDOWN_OF_RECORDING
-        if not self._put_off and self._scouting_seconds > saved + _FREE_SCOUTING_SECONDS:
+        if self._scouting_seconds > saved + _FREE_SCOUTING_SECONDS:
             raise Doubt("to check the script's start takes longer than its heavy imports")
         self.preloader.namespaces.add_missing()
         self.preloader.namespaces.forget_changes()  # Each worker would otherwise compare them all.
