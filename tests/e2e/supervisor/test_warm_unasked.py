@@ -328,18 +328,18 @@ def test_a_restart_does_not_wait_long_for_the_server(lab):
     assert finish(lab, job)[0] == [False, False]
 
 
-def test_a_server_that_is_waited_for_begins_no_further_import(lab):
+def test_a_server_that_is_waited_for_finishes_all_its_imports(lab):
     script = prepare(lab, heavy="while os.sched_getscheduler(0) == os.SCHED_BATCH: time.sleep(0.01)")
-    lab.write(
-        "site-packages/accelerate.py", "import os, time\nb'RANK' in os.environ._data or time.sleep(999)"
-    )
-    lab.write(script.name, script.read_text().replace("import sympy, json", "import sympy, json, accelerate"))
+    lab.write("site-packages/accelerate.py", "import os\nPID = os.getpid()")
+    imports = "import sympy, json, accelerate\nprint('preloaded', accelerate.PID != os.getpid())"
+    lab.write(script.name, script.read_text().replace("import sympy, json", imports))
     job = lab.start("--max-restarts=1", script)
     job.wait_for_output("]]\n")
     # As at a failure, whose own time limit a loaded machine would pass.
     os.sched_setscheduler(await_server(job), os.SCHED_OTHER, os.sched_param(0))
     await_standbys(job)
     assert finish(lab, job)[0] == [False, True]
+    assert re.findall(r"preloaded (\w+)", job.stdout) == ["False", "True"]
 
 
 def test_a_restart_is_cold_where_its_scout_would_cost_more_than_the_imports(lab):
