@@ -15,7 +15,7 @@ import tempfile
 from pathlib import Path
 
 PROGRAM = "tests/unit/test_job_succession"
-SCHEDULES = os.environ.get("SCHEDULES", "4000")
+SCHEDULES = os.environ.get("SCHEDULES", "10000")
 
 # Each names a file of src/core/job, a text in it, and what takes its place.
 BUGS = {
