@@ -6,13 +6,17 @@
 #include "base/cleanup.h"
 
 static Nanos read_clock(clockid_t clock) {
-    struct timespec now;
+    struct timespec now = {0};
     clock_gettime(clock, &now);
     return now.tv_sec * SECOND + now.tv_nsec;
 }
 
 Nanos clock_now(void) {
     return read_clock(CLOCK_MONOTONIC);
+}
+
+Nanos clock_thread_time(void) {
+    return read_clock(CLOCK_THREAD_CPUTIME_ID);
 }
 
 double clock_wall_seconds(void) {

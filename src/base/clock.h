@@ -14,6 +14,9 @@ typedef int64_t Nanos;
 
 Nanos clock_now(void);
 
+/* The CPU time that the calling thread has used. */
+Nanos clock_thread_time(void);
+
 /* Seconds since the epoch. For reports only: the wall clock may jump. */
 double clock_wall_seconds(void);
 

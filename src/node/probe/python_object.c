@@ -4,6 +4,7 @@
 
 #include "base/alloc.h"
 #include "base/text.h"
+#include "page/hash.h"
 
 #define MAX_TYPE_NAME 256
 #define MAX_BASES 64
@@ -184,10 +185,7 @@ static Entries entries_of(const Python *python, uint64_t keys) {
 /* Where such a key was last found. A job's processes are alike, and each key that is tried costs a page. */
 static _Atomic uint64_t *last_place_of(const char *key) {
     static _Atomic uint64_t places[64];
-    uint64_t hash = 0;
-    for (; *key; key++)
-        hash = (hash ^ (uint8_t)*key) * FNV_PRIME;
-    return &places[hash % COUNT_OF(places)];
+    return &places[pulse_hash(key) % COUNT_OF(places)];
 }
 
 /* Searches in order, since hashing would need the process's secret. `values` is 0 unless keys are shared. */

@@ -1,7 +1,6 @@
 #include "node/probe/weighing.h"
 
 #include <stdatomic.h>
-#include <time.h>
 
 #include "base/alloc.h"
 #include "base/thread.h"
@@ -29,9 +28,7 @@ static void *weigh(void *context) {
         weight->share = proc_field_integer(sums, "Pss_Anon:", 0) * 1024;
         weight->copyable = proc_field_integer(sums, "Anonymous:", 0) * 1024 - weight->share;
     }
-    struct timespec used = {0};
-    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used);
-    weighing->took = used.tv_sec * SECOND + used.tv_nsec;
+    weighing->took = clock_thread_time();
     weighing_free(weighing);
     return NULL;
 }

@@ -66,20 +66,14 @@ static void try_pid(pid_t pid) {
     census.edition++;
 }
 
-static Nanos cpu_time(void) {
-    struct timespec used = {0};
-    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used);
-    return used.tv_sec * SECOND + used.tv_nsec;
-}
-
 /* Returns whether it got through. A busy host's pids cost more than a walk, so it gives up at that cost. */
 static bool try_new_pids(pid_t last_pid) {
     if (older_pid > newer_pid || newer_pid > last_pid)
         return false;
-    Nanos limit = older_pid < last_pid ? cpu_time() + walk_cost : 0;
+    Nanos limit = older_pid < last_pid ? clock_thread_time() + walk_cost : 0;
     for (pid_t pid = older_pid + 1; pid <= last_pid; pid++) {
         try_pid(pid);
-        if (pid < last_pid && cpu_time() > limit)
+        if (pid < last_pid && clock_thread_time() > limit)
             return false;
     }
     return true;
@@ -87,7 +81,7 @@ static bool try_new_pids(pid_t last_pid) {
 
 /* It may miss a process whose parent ends meanwhile, so it only adds to those that are known. */
 static void walk(void) {
-    Nanos began = cpu_time();
+    Nanos began = clock_thread_time();
     AUTO(process_list_release) ProcessList found = {0};
     (void)sweep_list(&(Sweep){0}, &found);
     LIST_DROP_IF(census.processes, process, !process_is_running(&process));
@@ -95,7 +89,7 @@ static void walk(void) {
         if (!process_list_has(&census.processes, process.pid))
             process_list_add(&census.processes, &process);
     census.edition++;
-    walk_cost = cpu_time() - began;
+    walk_cost = clock_thread_time() - began;
 }
 
 const Census *census_take(void) {

@@ -106,12 +106,6 @@ static bool is_waiting(void) {
     return false;
 }
 
-static Nanos thread_cpu_time(void) {
-    struct timespec used;
-    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used);
-    return used.tv_sec * SECOND + used.tv_nsec;
-}
-
 static bool needs_gil(void) {
     for (Recorder which = 0; which < RECORDERS; which++)
         if (recorder_traits(which).needs_gil)
@@ -163,7 +157,7 @@ static void update_page(Nanos elapsed) {
 static void *sample(void *unused) {
     pthread_setname_np(pthread_self(), "heeler-sampler");
     unsigned seed = (unsigned)sampler.pid;
-    Nanos cost = USUAL_COST, used = thread_cpu_time();
+    Nanos cost = USUAL_COST, used = clock_thread_time();
     for (;;) {
         Nanos began = clock_now();
         uint32_t ticket;
@@ -175,7 +169,7 @@ static void *sample(void *unused) {
         if (asked)
             exchange_answer(&rank_page->evidence.collectives_exchange, ticket);
         Nanos before = used;
-        used = thread_cpu_time();
+        used = clock_thread_time();
         if (!asked)
             cost += (used - before - cost) / 8;
     }
