@@ -15,10 +15,10 @@ bool condition_wait(pthread_cond_t *condition, pthread_mutex_t *lock, Nanos unti
     return pthread_cond_timedwait(condition, lock, &moment) == 0;
 }
 
-Nanos ticker_wait(pthread_cond_t *condition, pthread_mutex_t *lock, Nanos *now, Nanos until) {
-    Nanos before = *now;
-    Nanos planned = MAX(before, MIN(until, before + TICK));
-    condition_wait(condition, lock, planned);
-    *now = clock_now();
-    return *now - planned > TICK ? *now - before : 0;
+Nanos tick_end(Nanos from, Nanos until) {
+    return MAX(from, MIN(until, from + TICK));
+}
+
+Nanos tick_lost(Nanos from, Nanos until, Nanos now) {
+    return now - tick_end(from, until) > TICK ? now - from : 0;
 }

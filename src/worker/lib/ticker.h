@@ -9,9 +9,11 @@
 
 #define TICK (100 * MILLISECOND)
 
-/* Waits for the condition, for `until`, or for one TICK from `*now`, and moves `*now` on. Returns the time
- * that the process spent suspended since `*now`. */
-Nanos ticker_wait(pthread_cond_t *condition, pthread_mutex_t *lock, Nanos *now, Nanos until);
+/* The end of the step that starts at `from`: one TICK later, or `until` if that is sooner. */
+Nanos tick_end(Nanos from, Nanos until);
+
+/* The time that the process spent suspended in that step, if it really ended at `now`. */
+Nanos tick_lost(Nanos from, Nanos until, Nanos now);
 
 /* Conditions on the monotonic clock. The wait returns false once `until` has passed. */
 void condition_init(pthread_cond_t *condition);

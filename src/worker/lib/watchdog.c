@@ -198,7 +198,11 @@ static void *watch(void *argument) {
             since = now = clock_now();
             continue;
         }
-        since += ticker_wait(&dog->changed, &dog->lock, &now, MIN(now + sample_gap, since + timeout));
+        Nanos before = now;
+        Nanos until = MIN(now + sample_gap, since + timeout);
+        condition_wait(&dog->changed, &dog->lock, tick_end(before, until));
+        now = clock_now();
+        since += tick_lost(before, until, now);
         if (atomic_exchange(&dog->beaten, false)) {
             since = last_beat = now;
             dog->fired_at = 0;

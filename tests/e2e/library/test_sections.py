@@ -560,6 +560,21 @@ def test_suspension_is_not_an_overrun(lab):
     assert (done.code, done.stderr) == (0, ""), done
 
 
+def test_suspension_before_the_timer_has_seen_the_block_is_not_an_overrun(check):
+    check("""
+        import subprocess
+
+        # On one processor, a new batch thread does not run until the main thread rests.
+        os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+        os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
+        stopped = "until grep -q '^State:.T' /proc/$PPID/status; do sleep 0.05; done"
+        with subprocess.Popen(stopped + "; sleep 3; kill -CONT $PPID", shell=True), heeler.timeout(2):
+            signal.raise_signal(signal.SIGSTOP)
+            with heeler.timeout(60):
+                time.sleep(0.3)
+    """)
+
+
 def test_bad_arguments_are_named(check):
     check("""
         for call, kind, words in (

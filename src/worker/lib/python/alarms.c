@@ -73,14 +73,21 @@ static Nanos next_ring(const Alarm *alarm) {
     return alarm->expired ? alarm->retry_at : section_deadline(&alarm->section);
 }
 
+/* Each alarm has a step of its own, since the process may be suspended before this thread first sees it. */
+static void excuse_suspension(Alarm *alarm, Nanos now) {
+    Nanos lost = tick_lost(alarm->seen_at, next_ring(alarm), now);
+    alarm->seen_at = now;
+    if (!lost)
+        return;
+    section_excuse(&alarm->section, lost, now);
+    alarm->answered_at = MIN(alarm->answered_at + lost, now);
+}
+
 /* Returns when to look again. */
-static Nanos ring_all_due(Nanos now, Nanos lost) {
+static Nanos ring_all_due(Nanos now) {
     Nanos next = now + TICK;
     for (Alarm *alarm = alarms; alarm; alarm = alarm->next) {
-        if (lost) {
-            section_excuse(&alarm->section, lost, now);
-            alarm->answered_at = MIN(alarm->answered_at + lost, now);
-        }
+        excuse_suspension(alarm, now);
         if (next_ring(alarm) <= now)
             ring(alarm, now);
         Nanos due = next_ring(alarm);
@@ -91,15 +98,13 @@ static Nanos ring_all_due(Nanos now, Nanos lost) {
 
 static void *watch(void *nothing) {
     take_lock();
-    for (Nanos now = clock_now(), lost = 0;;) {
-        wakes_at = ring_all_due(now, lost);
-        if (!alarms && now - last_set_at > LINGER)
-            wakes_at = NEVER;
-        if (wakes_at == NEVER) {
+    for (;;) {
+        Nanos now = clock_now();
+        wakes_at = alarms || now - last_set_at <= LINGER ? ring_all_due(now) : NEVER;
+        if (wakes_at == NEVER)
             pthread_cond_wait(&changed, &lock);
-            now = MAX(now, last_set_at);
-        }
-        lost = ticker_wait(&changed, &lock, &now, wakes_at == NEVER ? now : wakes_at);
+        else
+            condition_wait(&changed, &lock, wakes_at);
     }
     return nothing;
 }
@@ -116,7 +121,7 @@ void alarm_set(Alarm *alarm) {
     if (alarms)
         alarms->previous = alarm;
     alarms = alarm;
-    last_set_at = alarm->section.entered;
+    last_set_at = alarm->seen_at = alarm->section.entered;
     if (last_set_at + alarm->section.limit < wakes_at)
         pthread_cond_signal(&changed);
     drop_lock();

@@ -19,6 +19,7 @@ typedef struct Alarm {
     _Atomic bool signalled;
     /* The rest is private. */
     bool for_courier;
+    Nanos seen_at; /* when the process was last known to run, with this alarm set */
     Nanos answered_at;
     Nanos retry_at;
     Nanos retry_gap;
