@@ -3,12 +3,14 @@
 #include <string.h>
 
 #include "base/alloc.h"
+#include "base/say.h"
 
 typedef struct {
     Scouts *scouts;
     const char *name;
     Lookup *lookup;
     AddressList addresses;
+    bool was_looked_up;
 } Host;
 
 struct Scouts {
@@ -34,6 +36,11 @@ static void on_resolved(void *context, const AddressList *addresses) {
     Host *host = context;
     bool was_unknown = host->addresses.count == 0;
     host->lookup = NULL;
+    /* Otherwise a misspelt name would show only once the first host was lost. */
+    if (addresses->count == 0 && !host->was_looked_up)
+        say("the endpoint '%s' has no address yet (%s); until it has, new nodes cannot find the job there",
+            host->name, addresses->problem);
+    host->was_looked_up = true;
     if (addresses->count == 0)
         return;
     host->addresses = *addresses;

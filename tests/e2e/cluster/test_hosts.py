@@ -112,6 +112,16 @@ def test_a_name_that_never_resolves_is_the_reason_given(stage, network):
         assert f"typo:{stage.port}: that name does not resolve" in node.stderr.splitlines()[-1]
 
 
+def test_a_later_endpoint_that_does_not_resolve_is_named_once(stage, network):
+    first, second = network.add("n0", "n1")
+    early = stage.dynamic(2, on=second, leader="n0,typo")
+    early.wait_for_output("the endpoint 'typo' has no address")
+    nodes = [stage.dynamic(2, on=first, leader="n0,typo"), early]
+    stage.await_workers(2)
+    stage.finish(nodes)
+    assert early.stderr.count("typo") == 1
+
+
 def test_a_signal_ends_the_wait_for_a_name(stage, network):
     node = stage.dynamic(2, on=network.add("n1")[0], leader="typo")
     node.wait_for_output("does not resolve")
