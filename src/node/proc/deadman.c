@@ -5,7 +5,7 @@
 #include <sys/resource.h>
 #include <sys/socket.h>
 
-#include "model/model.h"
+#include "model/map.h"
 #include "node/proc/census.h"
 
 /* Descriptors in a socket count against a limit that all the user's programs share. */
@@ -67,7 +67,7 @@ static bool may_hold(const int ends[2]) {
 
 /* The pipe is armed only once it has its place, so that no failure here closes a live one. Returns whether
  * there was a place. */
-static bool arm(const ProcessInfo *member) {
+static bool arm(const ProcessInfo *member, Map *covered) {
     int ends[2];
     if (pipe2(ends, O_CLOEXEC) < 0)
         return false;
@@ -77,6 +77,7 @@ static bool arm(const ProcessInfo *member) {
     bool is_armed = (is_locked || is_held) && process_kill_group_on_hangup(member, ends[0]) == 0 &&
                     process_kill_group_on_hangup(member, ends[1]) == 0;
     pid_t group = is_armed ? member->group : -1; /* so another member is tried */
+    map_entry(covered, KEY_OF(group));
     if (is_locked)
         LIST_ADD(deadman.locked, group);
     if (is_held) {
@@ -115,11 +116,8 @@ static bool take_oldest(bool is_wanted) {
     return true;
 }
 
-static bool has_group(const ProcessList *list, pid_t group) {
-    for (size_t i = 0; i < list->count; i++)
-        if (list->items[i].group == group)
-            return true;
-    return false;
+static bool has_group(const Map *groups, pid_t group) {
+    return map_find(groups, KEY_OF(group));
 }
 
 static bool let_go(const Trap *trap) {
@@ -131,22 +129,28 @@ static bool let_go(const Trap *trap) {
 }
 
 static void drop_ended_groups(const ProcessList *job) {
+    AUTO_MAP Map alive = {.type = &Flag_type};
+    FOR_EACH (process, *job)
+        map_entry(&alive, KEY_OF(process.group));
     size_t turns = deadman.locked.count;
-    while (turns > 0 && has_group(job, deadman.locked.items[turns - 1]))
+    while (turns > 0 && has_group(&alive, deadman.locked.items[turns - 1]))
         turns--;
-    while (turns > 0 && take_oldest(has_group(job, deadman.locked.items[0])))
+    while (turns > 0 && take_oldest(has_group(&alive, deadman.locked.items[0])))
         turns--;
-    LIST_DROP_IF(deadman.in_hand, trap, !has_group(job, trap.group) && let_go(&trap));
+    LIST_DROP_IF(deadman.in_hand, trap, !has_group(&alive, trap.group) && let_go(&trap));
 }
 
-static bool is_covered(pid_t group) {
-    FOR_EACH (locked, deadman.locked)
-        if (locked == group)
-            return true;
+static void cover_new_groups(const ProcessList *job) {
+    AUTO_MAP Map covered = {.type = &Flag_type};
+    FOR_EACH (group, deadman.locked)
+        map_entry(&covered, KEY_OF(group));
     FOR_EACH (trap, deadman.in_hand)
-        if (trap.group == group)
-            return true;
-    return false;
+        map_entry(&covered, KEY_OF(trap.group));
+    /* A zombie cannot vouch for its group, and would only take up a place. */
+    FOR_EACH (process, *job)
+        if (!has_group(&covered, process.group) && process_is_in_own_group(&process) &&
+            process_is_running(&process) && !arm(&process, &covered))
+            break;
 }
 
 void deadman_check(int64_t ranks_mark) {
@@ -159,9 +163,5 @@ void deadman_check(int64_t ranks_mark) {
     deadman.edition = census->edition;
     deadman_open();
     drop_ended_groups(&census->processes);
-    /* A zombie cannot vouch for its group, and would only take up a place. */
-    FOR_EACH (process, census->processes)
-        if (!is_covered(process.group) && process_is_in_own_group(&process) && process_is_running(&process) &&
-            !arm(&process))
-            break;
+    cover_new_groups(&census->processes);
 }
