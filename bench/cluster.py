@@ -7,7 +7,6 @@ The leader's own CPU time, bytes and memory are what carry over to a cluster.
 from __future__ import annotations
 
 import contextlib
-import ctypes
 import os
 import re
 import resource
@@ -23,7 +22,7 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from bench.jobs import LAUNCHERS
+from bench.jobs import LAUNCHERS, process_cpu_seconds, thread_cpu_seconds
 from bench.results import HEELER, PeerFailed, Row, Samples, Trials
 
 WORKER = ["sh", "-c", "trap 'echo stopped; exit' TERM; echo started; read line; exit 1"]
@@ -101,14 +100,10 @@ class Job:
         return Path(f"/proc/{self.leader_pid()}/{name}").read_text()
 
     def leader_whole_cpu_seconds(self) -> float:
-        """Threads that have ended count too."""
-        clock = ctypes.c_int()
-        if code := ctypes.CDLL(None).clock_getcpuclockid(self.leader_pid(), ctypes.byref(clock)):
-            raise OSError(code, os.strerror(code))
-        return time.clock_gettime(clock.value)
+        return process_cpu_seconds(self.leader_pid())
 
     def leader_cpu_seconds(self) -> float:
-        return int(self.leader_file("schedstat").split()[0]) / 1e9
+        return thread_cpu_seconds(Path(f"/proc/{self.leader_pid()}"))
 
     def leader_peak_memory(self) -> int:
         return int(re.findall(r"VmHWM:\s+(\d+)", self.leader_file("status"))[0]) * 1024

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import ctypes
 import os
 import re
 import select
@@ -168,12 +169,16 @@ def resident_megabytes(pids: Iterable[int]) -> float:
     return sum(int(re.findall(r"VmRSS:\s+(\d+)", status)[0]) for status in statuses) * 1024 / 1e6
 
 
-def cpu_seconds(threads: Iterable[Path]) -> float:
-    return sum(int((thread / "schedstat").read_text().split()[0]) for thread in threads) / 1e9
+def thread_cpu_seconds(thread: Path) -> float:
+    return int((thread / "schedstat").read_text().split()[0]) / 1e9
 
 
-def threads_of(pids: Iterable[int]) -> list[Path]:
-    return [thread for pid in pids for thread in Path(f"/proc/{pid}/task").iterdir()]
+def process_cpu_seconds(pid: int) -> float:
+    """Threads that have ended count too."""
+    clock = ctypes.c_int()
+    if code := ctypes.CDLL(None).clock_getcpuclockid(pid, ctypes.byref(clock)):
+        raise OSError(code, os.strerror(code))
+    return time.clock_gettime(clock.value)
 
 
 def compile_worker(name: str, folder: Path, *flags: str) -> Path:

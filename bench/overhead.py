@@ -8,10 +8,11 @@ import tempfile
 import threading
 import time
 import timeit
+from collections.abc import Callable
 from pathlib import Path
 
 import heeler
-from bench.jobs import ROOT, WORKERS, Job, compile_worker, cpu_seconds, start, threads_of
+from bench.jobs import ROOT, WORKERS, Job, compile_worker, process_cpu_seconds, start, thread_cpu_seconds
 from bench.results import HEELER, Row, Samples
 
 # With this batch a step is about 10 ms of computing, and never sleeps.
@@ -20,15 +21,22 @@ CPU_SECONDS = 5
 ROUNDS = 3
 
 
-def cpu_share(job: Job, threads: list[Path]) -> float:
-    before, began = cpu_seconds(threads), time.monotonic()
+def cpu_share(job: Job, cpu_seconds: Callable[[], float]) -> float:
+    before, began = cpu_seconds(), time.monotonic()
     time.sleep(CPU_SECONDS)
     job.read_events()
-    return 100 * (cpu_seconds(threads) - before) / (time.monotonic() - began)
+    return 100 * (cpu_seconds() - before) / (time.monotonic() - began)
 
 
-def hooks_threads(job: Job) -> list[Path]:
-    return [each for each in threads_of([job.pid_of(0)]) if "heeler" in (each / "comm").read_text()]
+def hooks_share(job: Job) -> float:
+    threads = Path(f"/proc/{job.pid_of(0)}/task").iterdir()
+    hooks = [each for each in threads if "heeler" in (each / "comm").read_text()]
+    return cpu_share(job, lambda: sum(map(thread_cpu_seconds, hooks)))
+
+
+def launcher_share(job: Job) -> float:
+    pids = job.own_processes()
+    return cpu_share(job, lambda: sum(map(process_cpu_seconds, pids)))
 
 
 def steps() -> list[Row]:
@@ -36,7 +44,7 @@ def steps() -> list[Row]:
     with start(HEELER, 2, *COMPUTING) as job:
         job.await_event(lambda event: event.kind == "step" and event.value >= 100)
         known = len(job.events)
-        thread = [cpu_share(job, hooks_threads(job)) for _ in range(ROUNDS)]
+        thread = [hooks_share(job) for _ in range(ROUNDS)]
         times = [event.time for event in job.events[known:]]
     step = statistics.median(later - earlier for earlier, later in zip(times, times[1:]))
     with start(HEELER, 1, WORKERS / "hooked_step.py", ROUNDS) as job:
@@ -61,9 +69,9 @@ def cpu() -> list[Row]:
     for name in (HEELER, "torchrun"):
         with start(name, 4, WORKERS / "ddp.py") as job:
             job.await_event(lambda event: event.kind == "step" and event.value >= 100)
-            own[name] = [cpu_share(job, threads_of(job.own_processes())) for _ in range(3)]
+            own[name] = [launcher_share(job) for _ in range(3)]
             if name == HEELER:
-                hooks = [cpu_share(job, hooks_threads(job)) for _ in range(3)]
+                hooks = [hooks_share(job) for _ in range(3)]
     return [
         Row("CPU of the launcher's processes while a job runs, of one core", "%", own, bound=0.1),
         Row("CPU of the hooks' thread in a rank, of one core", "%", {HEELER: hooks}, bound=0.05),
