@@ -99,7 +99,7 @@ def test_which_count_gives_the_number(lab):
         assert numbers(optimizer, resumed(2000)) == [77, 77]
         """,
     )
-    job = lab.run(script)
+    job = lab.run("--stall-after=off", script)
     assert job.code == 0 and "heeler:" not in job.stderr, job
 
 
@@ -160,7 +160,7 @@ def test_trainers_give_their_global_step_from_their_checkpoints_on(lab):
         assert number() == -1
         """,
     )
-    job = lab.run(script)
+    job = lab.run("--stall-after=off", script)
     assert job.code == 0 and "heeler:" not in job.stderr, job
 
 

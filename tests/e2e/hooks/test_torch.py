@@ -77,7 +77,8 @@ def test_torch_behaves_the_same_and_its_steps_count(lab):
             assert (counters()["steps"], counters()["batches"]) == (12, 4), counters()
         """,
     )
-    hooked, plain = lab.start("--seed", "5", script), lab.start("--no-hooks", script)
+    hooked = lab.start("--stall-after=off", "--seed", "5", script)
+    plain = lab.start("--stall-after=off", "--no-hooks", script)
     assert (hooked.wait().code, plain.wait().code) == (0, 0), (hooked, plain)
     assert hooked.stdout == plain.stdout
     assert len(hooked.stderr.splitlines()) == len(plain.stderr.splitlines()), (hooked, plain)
@@ -150,6 +151,7 @@ def test_waiting_shows_a_straggler_and_a_crash_leaves_its_collectives(lab):
         dist.barrier()
         if rank == 0:
             time.sleep(999)
+        until(all_retired)
         work = dist.all_reduce(torch.ones(7), async_op=True)
         ctypes.string_at(0)  # <- culprit
         """,
@@ -238,6 +240,7 @@ def test_child_that_trains_is_heard_also_without_the_recorders_symbols(lab):
                 until(all_retired)
             until(lambda: counters()["collectives"] == 3)
             dist.barrier()
+            until(all_retired)
             raise ValueError("in the child")  # <- culprit
 
         torch.multiprocessing.start_processes(train, start_method="fork")
