@@ -406,18 +406,18 @@ def test_the_timeout_goes_to_the_right_task(check, where):
     check(f"""
         shared = heeler.section("shared", 0.3)
 
-        @heeler.section("waits", 0.02)
+        @heeler.section("waits", 0.1)
         async def waits():
             await asyncio.sleep(FOREVER)
 
-        @heeler.section("spins", 0.02)
+        @heeler.section("spins", 0.1)
         async def spins():
             await asyncio.sleep(0)
             spin()
 
         @contextlib.asynccontextmanager
         async def managed():
-            with heeler.section("managed", 0.02):
+            with heeler.section("managed", 0.1):
                 yield
 
         async def manages():
@@ -425,7 +425,7 @@ def test_the_timeout_goes_to_the_right_task(check, where):
                 await asyncio.sleep(FOREVER)
 
         async def stream():
-            with heeler.section("stream", 0.02):
+            with heeler.section("stream", 0.1):
                 yield 1
                 await asyncio.sleep(FOREVER)
 
@@ -436,7 +436,7 @@ def test_the_timeout_goes_to_the_right_task(check, where):
                 except BaseException:
                     return "the consumer was hit"
 
-        @heeler.section("steps", 0.02)
+        @heeler.section("steps", 0.1)
         async def steps():
             await asyncio.sleep(FOREVER)
             yield

@@ -6,9 +6,10 @@ STUCK = """
     import ctypes, os, subprocess, sys, threading, heeler
 
     def stuck():
-        lock = ctypes.create_string_buffer(64)
+        lock, take = ctypes.create_string_buffer(64), ctypes.CDLL(None).pthread_mutex_lock
+        take(lock)
         with heeler.section("save", timeout=0.1):
-            ctypes.CDLL(None).pthread_mutex_lock(lock), ctypes.CDLL(None).pthread_mutex_lock(lock)
+            take(lock)
 
     where = sys.argv[1]
     if os.environ["RANK"] == "0":
