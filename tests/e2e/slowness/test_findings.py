@@ -1,5 +1,6 @@
 """What `heeler profile` finds in live jobs."""
 
+import contextlib
 import json
 import re
 import signal
@@ -165,7 +166,10 @@ def test_a_job_outside_that_ends_meanwhile(lab):
     command = lab.spawn(HEELER, "profile", job.pids[0], "--for", "9m")
 
     def is_sampling():
-        return any(link.resolve().name == "schedstat" for link in Path(f"/proc/{command.pid}/fd").iterdir())
+        """Before that it opens such files one by one, each for a moment."""
+        with contextlib.suppress(FileNotFoundError):
+            names = [link.readlink().name for link in Path(f"/proc/{command.pid}/fd").iterdir()]
+            return names.count("schedstat") == names.count("wchan") == 2
 
     command.wait_for(is_sampling, "the first samples")
     job.follow("helper").follow("checkpoint")
