@@ -1,7 +1,9 @@
 """Starts heeler as a user would, and checks that it leaves nothing behind."""
 
+import contextlib
 import json
 import os
+import random
 import socket
 import subprocess
 import sys
@@ -17,6 +19,10 @@ BIN = Path(sys.executable).parent
 HEELER = os.environ.get("HEELER_UNDER_TEST", str(BIN / "heeler"))
 PATIENCE = 180  # Only reached when a test fails, so it can be generous to a loaded machine.
 MARKER = "# <- culprit"
+PORTS = range(20000, 29000)  # Below those that the kernel hands out, and below torch's defaults.
+MOST_CLAIMS = 32
+
+_claims = []
 
 
 def wait_until(condition, what, timeout=PATIENCE):
@@ -29,9 +35,16 @@ def wait_until(condition, what, timeout=PATIENCE):
 
 
 def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
+    """A port that stays free until the test binds it. An abstract socket keeps other workers from it."""
+    for port in random.SystemRandom().sample(PORTS, 100):
+        with contextlib.suppress(OSError), socket.socket(socket.AF_UNIX) as claim, socket.socket() as probe:
+            claim.bind(f"\0test-port-{port}")
+            probe.bind(("", port))
+            _claims.append(claim.detach())
+            if len(_claims) > MOST_CLAIMS:
+                os.close(_claims.pop(0))
+            return port
+    raise OSError(f"found no free port in {PORTS}")
 
 
 def marked_lines(script, marker=MARKER):
@@ -48,8 +61,13 @@ def process_state(pid):
 
 
 def children_of(pid):
-    files = Path(f"/proc/{pid}/task").glob("*/children")
-    return [int(child) for file in files for child in file.read_text().split()]
+    """Any thread may end while this reads, and so may the process."""
+    children = []
+    with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+        for thread in os.listdir(f"/proc/{pid}/task"):
+            with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+                children += map(int, Path(f"/proc/{pid}/task/{thread}/children").read_text().split())
+    return children
 
 
 class Command:
@@ -95,10 +113,14 @@ class Command:
 
     def wait_for(self, condition, what):
         """Wait for a condition, and fail at once if the process ends without meeting it."""
-        wait_until(lambda: self.code is not None or condition(), lambda: f"{what} from {self}")
-        value = condition()
-        assert value, f"ended with {self.code} before {what}: {self}"
-        return value
+
+        def look():
+            has_ended = self.code is not None
+            value = condition()
+            assert value or not has_ended, f"ended with {self.code} before {what}: {self}"
+            return value
+
+        return wait_until(look, lambda: f"{what} from {self}")
 
     def wait_for_output(self, text, count=1):
         self.wait_for(lambda: (self.stdout + self.stderr).count(text) >= count, repr(text))
