@@ -24,8 +24,11 @@ STUBBORN = """
 
     def daemon(tell):
         os.setsid()
+        parent = os.getpid()
         if os.fork():
             os._exit(0)
+        while os.getppid() == parent:
+            time.sleep(0.01)
         tell()
 
     def deaf(tell):

@@ -11,7 +11,7 @@ PRELUDE = """
     import os, time, heeler
 
     def until(name):
-        while not os.path.exists(name):
+        while not os.access(name, os.F_OK):  # Unlike os.path.exists, it has no frame for a look to find.
             time.sleep(0.02)
 
     def train():

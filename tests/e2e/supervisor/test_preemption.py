@@ -18,7 +18,8 @@ SAVER = """
         print("saving")
         while not os.path.exists("disk is ready"):
             time.sleep(0.02)
-        print("loader spared:", loader.is_alive() and not os.path.exists("loader was signalled"))
+        is_spared = loader.is_alive() and not os.path.exists("loader was signalled")
+        print(f"loader spared: {is_spared}\\n", end="")
         loader.kill()
         sys.exit(0)
 

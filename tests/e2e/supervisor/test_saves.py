@@ -69,7 +69,7 @@ def test_an_idle_rank_goes_while_another_saves(lab):
         2,
         lab.write(
             "job.py",
-            PRELUDE.replace('await_file("die")', 'print("idle", os.getpid()); time.sleep(1000)')
+            PRELUDE.replace('await_file("die")', 'print(f"idle {os.getpid()} "); time.sleep(1000)')
             + SAVERS["section"],
         ),
     )
@@ -127,7 +127,7 @@ def save(*_):
     print("loader:", loader.poll())
     sys.exit()
 signal.signal(signal.SIGTERM, save)
-print("ready"); time.sleep(1000)
+print("ready"); await_file("never")
 """
     job = start(lab, source, "--grace", 2, "--shutdown-timeout", 2, *hooks)
     job.wait_for_output("ready")

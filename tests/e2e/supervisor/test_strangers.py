@@ -19,6 +19,14 @@ def read_pid(lab, name):
     return int(wait_until(lambda: path.exists() and path.read_text().strip(), name))
 
 
+def settled_state(pid):
+    def look():
+        state = process_state(pid) or "gone"
+        return state not in ("R", "D") and state
+
+    return wait_until(look, f"process {pid} to have started")
+
+
 def test_kill_children_ends_nothing_once_its_caller_has_died(lab):
     """The adopter has a child of its own, which a helper that trusted getppid() would end."""
     source = """
@@ -40,7 +48,7 @@ def test_kill_children_ends_nothing_once_its_caller_has_died(lab):
     codes, bystander = run.stdout.rsplit(maxsplit=1)
     assert codes == "[0, 1]"
     assert "the caller has gone" in run.stderr
-    assert process_state(int(bystander)) == "S"
+    assert settled_state(int(bystander)) == "S"
 
 
 @pytest.mark.parametrize("arguments", ["", "--help", "-1", "0", "9 9"])
@@ -48,8 +56,7 @@ def test_kill_children_typed_by_hand_ends_nothing(lab, arguments):
     script = f'sleep 1000 & "$0" _kill-children {arguments}; echo $? $!'
     code, sibling = map(int, lab.spawn("sh", "-c", script, HEELER).wait().stdout.split())
     assert code in (1, 2)
-    wait_until(lambda: process_state(sibling) not in ("R", "D"), "the sibling to have started")
-    assert process_state(sibling) == "S"
+    assert settled_state(sibling) == "S"
 
 
 def test_kill_children_leaves_nothing_stopped_when_it_is_interrupted(lab):
@@ -146,7 +153,7 @@ def test_what_an_earlier_child_of_the_shell_starts_is_left_alone(lab, ending):
         )
     assert job.wait().code == {"failure": 1, "SIGTERM": 143, "guardian": -9}.get(ending, 125)
     wait_until(lambda: lab.processes() == strangers, lambda: f"only {strangers} in {lab.processes()}")
-    assert [process_state(pid) for pid in strangers] == ["S", "S"]
+    assert [settled_state(pid) for pid in strangers] == ["S", "S"]
 
 
 def test_a_fork_that_ends_before_its_workers_begin_keeps_its_guardian(lab):
@@ -195,7 +202,7 @@ def test_under_gvisor_threads_are_not_taken_for_processes(lab):
 def test_an_isolated_run_fails_if_it_signals_a_bystander(lab, name, harm):
     require(*AS_PID_1)
     script = f"read first rest </proc/1/task/1/children; kill -{name} $first; " + (
-        "true" if name == "TERM" else "while grep -qs ') S' /proc/$first/stat; do :; done"
+        "true" if name == "TERM" else "while grep -qs ') [RSD]' /proc/$first/stat; do :; done"
     )
     run = lab.spawn(*ISOLATED, "sh", "-c", script, cwd=ROOT).wait()
     assert run.code == 1

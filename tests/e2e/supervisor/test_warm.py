@@ -116,7 +116,7 @@ def test_no_rank_starts_while_the_job_is_suspended(lab, light):
     assert (job.wait().code, job.stdout) == (0, "ran\n")
 
 
-IS_WARM = "import sys\nprint('warm' if 'heavy' in sys.modules else 'cold', end=' ')\n"
+IS_WARM = "import sys\nprint('warm ' if 'heavy' in sys.modules else 'cold ', end='')\n"
 
 
 @pytest.mark.parametrize(

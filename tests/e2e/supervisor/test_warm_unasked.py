@@ -425,7 +425,7 @@ def test_training_resumes_to_the_same_bits_even_where_a_rank_imports_torchs_comp
     for options in (["--cold"], []):
         job = lab.start("--nproc-per-node=1", "--max-restarts=2", "--seed=3", *options, script)
         for attempt in range(2):
-            job.wait_for_output(f"saved {attempt}")
+            job.wait_for_output(f"saved {attempt}\n")
             if not options:
                 await_standbys(job)
             lab.signal(int((lab.folder / f"pid{attempt}").read_text()), signal.SIGKILL)
