@@ -41,12 +41,15 @@ def until(name):
     while not os.path.exists(name):
         time.sleep(0.01)
 
-def meet(name="here"):
+def gather(name):
     name += os.environ.get("ROUND", "") + os.environ["HEELER_RESTART_COUNT"]
-    heeler.beat()
     open(f"{name}.{rank}", "w").close()
     for peer in range(size):
         until(f"{name}.{peer}")
+
+def meet(name="here"):
+    heeler.beat()
+    gather(name)
 
 """
 
@@ -181,8 +184,11 @@ def test_a_rank_may_get_its_number_as_an_argument_and_start_the_others(lab):
         """,
     )
     job = lab.watch("--stall-after", 0.5, "--shutdown-timeout", 0, "--grace", 0, "--", "python", script, 0)
-    job.wait_for(lambda: job.incidents and job.incidents[-1]["quiet_s"] > 1, "a second stall")
-    incident = job.incidents[-1]
+
+    def is_after_the_failure(incident):
+        return incident["quiet_s"] > 1 and any("exit" in rank for rank in incident["snapshot"]["ranks"])
+
+    incident = job.wait_for(lambda: next(filter(is_after_the_failure, job.incidents), None), "a second stall")
     assert (incident["kind"], blamed(incident)) == ("stall", [1]), job
     assert [len(rank["processes"]) for rank in incident["snapshot"]["ranks"]] == [1, 0]
 
@@ -254,7 +260,7 @@ def test_a_late_agent_still_learns_which_rank_ended_first(lab):
 
 def test_work_before_and_after_the_ranks_is_under_no_limit_on_steps(lab):
     """The stall notices show that more than the limit has passed."""
-    write_job(lab, "until(sys.argv[1])\nmeet(sys.argv[1])\n")
+    write_job(lab, "until(sys.argv[1])\ngather(f'up{size}')\nmeet(sys.argv[1])\n")
     between = "until [ -e after ]; do sleep 0.02; done"
     script = f"python launch.py 2 python job.py .; {between}; python launch.py 3 python job.py next"
     job = lab.watch("--hang-timeout", 1, "--stall-after", 1.5, "--", "sh", "-c", script)
@@ -268,7 +274,15 @@ def test_work_before_and_after_the_ranks_is_under_no_limit_on_steps(lab):
 def test_work_after_a_failed_job_is_under_no_limit_on_steps(lab):
     write_job(
         lab,
-        "meet()\nwhile rank == 0:\n    heeler.beat()\n    time.sleep(0.01)\ntime.sleep(0.6)\nsys.exit(1)\n",
+        """
+        gather("up")
+        meet()
+        while rank == 0:
+            heeler.beat()
+            time.sleep(0.01)
+        time.sleep(0.6)
+        sys.exit(1)
+        """,
     )
     script = "python launch.py 2 python job.py; until [ -e go ]; do sleep 0.02; done"
     job = lab.watch("--hang-timeout", 1, "--stall-after", 2, "--", "sh", "-c", script)

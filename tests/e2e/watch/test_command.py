@@ -11,6 +11,8 @@ import pytest
 from harness import HEELER, children_of, process_state, wait_until
 from interactive import PROMPT
 
+from tools import own_processes
+
 OWN_VARIABLES = {
     "HEELER_EXECUTABLE",
     "HEELER_PAGE",
@@ -95,11 +97,15 @@ def test_a_command_that_is_srun_is_told_where_heeler_goes(lab):
 
 
 PATIENT = """
-    import os, signal, sys
+    import os, select, signal, sys
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda number, _: os.write(1, b"caught %d\\n" % number))
     print("pid", os.getpid(), sys.stdout.isatty())
-    print("typed", open("/dev/tty").readline().upper())
+    keyboard = open("/dev/tty")
+    # Python would put off a signal that came just before a blocking read.
+    while not select.select([keyboard], [], [], 0.02)[0]:
+        pass
+    print("typed", keyboard.readline().upper())
 """
 
 
@@ -121,8 +127,9 @@ def test_a_signal_to_the_shells_job_arrives_once(lab, terminal):
     lab.write("patient.py", PATIENT)
     terminal.type("heeler watch -- python patient.py\n")
     group = os.getpgid(int(terminal.expect(r"pid (\d+) ")[1]))
-    for pid in [pid for pid in lab.processes() if os.getpgid(pid) == group]:
-        lab.signal(pid, signal.SIGTERM)
+    # In one go: after a quarter of a second, the agent takes the guardian's copy for the only one.
+    members = [pid for pid in lab.processes() if os.getpgid(pid) == group]
+    own_processes.send(members, signal.SIGTERM, lab.processes)
     terminal.expect("stopping on SIGTERM")
     time.sleep(0.5)  # A second copy would come by then.
     terminal.type("on\n")
