@@ -2,6 +2,8 @@
 
 #include <fcntl.h>
 #include <inttypes.h>
+#include <poll.h>
+#include <stdatomic.h>
 #include <string.h>
 #include <sys/stat.h>
 
@@ -44,6 +46,9 @@ struct Signpost {
     Visit *visit;
 };
 
+/* One that ended after the file's removal would make the file again. */
+static atomic_int visits_under_way;
+
 /* In place, since other hosts go on finding the old file for a while after a rename. */
 static void write_file(const Visit *visit) {
     AUTO_FREE char *folder = xstrndup(visit->path, (size_t)(strrchr(visit->path, '/') - visit->path));
@@ -73,6 +78,7 @@ static void do_visit(void *context) {
         write_file(visit);
     else
         visit->changed = read_file(visit->path, &visit->text);
+    visits_under_way--;
 }
 
 static void visit_free(Visit *visit) {
@@ -123,6 +129,7 @@ static void begin_visit(void *context) {
     if (signpost->visit || signpost->duty == SIGNPOST_RESTS)
         return;
     signpost->visit = visit_new(signpost, signpost->duty);
+    visits_under_way++;
     task_start(signpost->loop, do_visit, end_visit, signpost->visit);
 }
 
@@ -171,6 +178,8 @@ Signpost *signpost_open(Loop *loop, const char *job_name, SignpostCallback *seen
 
 static void *remove_own(void *context) {
     Visit *visit = context;
+    while (visits_under_way > 0)
+        poll(NULL, 0, 1);
     AUTO_BUFFER Buffer found = {0};
     if (read_file(visit->path, &found) > 0 && strcmp(buffer_text(&found), buffer_text(&visit->text)) == 0)
         unlink(visit->path);

@@ -1,1 +1,1 @@
-names = ['frame', 'handshake', 'host_list', 'scheduler', 'transport']
+names = ['frame', 'handshake', 'host_list', 'scheduler', 'signpost', 'transport']
