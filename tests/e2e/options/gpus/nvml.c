@@ -146,7 +146,9 @@ int nvmlDeviceGetTotalEccErrors(Device *device, int errorType, int counterType, 
     *count = errorType != 1 || counterType != 0
                  ? 1000
                  : total_of("ecc", device) + (kinds[device->gpu] == 'e' ? 2 : 0);
-    if (only_set.types[device->gpu] && !kinds[device->gpu + 1])
+    /* Only once, or the reading that ends an attempt would leave the file for the next. */
+    static int readings;
+    if (only_set.types[device->gpu] && !kinds[device->gpu + 1] && readings++ == 0)
         close(open("listening", O_CREAT | O_WRONLY, 0600));
     return kinds[device->gpu] == 'n' ? NOT_SUPPORTED : SUCCESS;
 }
