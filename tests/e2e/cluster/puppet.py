@@ -72,4 +72,9 @@ lock = announce()
 order = next_order()
 if order == "raise":
     raise ValueError("as ordered")  # <- culprit
+if order == "step":
+    import heeler
+
+    heeler.beat()
+    signal.pause()
 sys.exit(int(order))

@@ -40,7 +40,7 @@ class Stage:
         )
 
     def order(self, what, rank="all", attempt=0):
-        """Tell workers to "raise", or to exit with a code."""
+        """Tell workers to "raise", to make one "step", or to exit with a code."""
         (self.folder / f"order.{attempt}.{rank}").symlink_to(str(what))
 
     def noted(self, name):

@@ -61,11 +61,11 @@ def test_a_late_node_that_fails_its_check_disturbs_nothing(lab, stage):
 
 
 @pytest.mark.parametrize(
-    ("command", "problem"),
-    [("exit 3", "exited with 3"), ("setsid sleep 1d & sleep 1d", "did not end within 1 s")],
+    ("command", "limit", "problem"),
+    [("exit 3", "1h", "exited with 3"), ("setsid sleep 1d & sleep 1d", 1, "did not end within 1 s")],
 )
-def test_a_failed_command_starts_nothing_and_leaves_nothing(lab, command, problem):
-    job = ["--max-restarts", 2, "--check-timeout", 1, "--no-python", "sh", "-c", "echo ran; exit 7"]
+def test_a_failed_command_starts_nothing_and_leaves_nothing(lab, command, limit, problem):
+    job = ["--max-restarts", 2, "--check-timeout", limit, "--no-python", "sh", "-c", "echo ran; exit 7"]
     unfit = lab.run("--node-check", command, *job)
     assert (unfit.code, unfit.stdout, unfit.report["outcome"]) == (125, "", "failed")
     assert f"its --node-check {problem}" in unfit.stderr

@@ -295,8 +295,9 @@ def test_the_last_rank_waits_unblamed_while_nodes_that_have_finished_are_silent(
 def test_a_node_that_comes_back_at_the_endpoint_joins_the_new_leader(lab, stage, network):
     hosts = network.add("n0", "n1")
     lab.environment["HEELER_TOKEN"] = "a secret"
-    nodes = start_on(stage, hosts, "1:2", "--inject", "lose-node:node=0,time=1s")
+    nodes = start_on(stage, hosts, "1:2", "--inject", "lose-node:node=0,step=1")
     stage.await_workers(2)
+    stage.order("step", rank=0)
     assert nodes.pop("n0").wait().code == 125
     assert column(stage.await_workers(1), "host") == ["n1"]
     no_wait = ["--rdzv-conf", "last_call_timeout=0"]
