@@ -80,6 +80,7 @@ def write_parts(snapshot: Snapshot, nodes: int, folder: Path) -> list[Path]:
 
 
 def restart(job: cluster.Job) -> Samples:
+    job.await_text(b"started\n", RANKS_IN_NODE + 1)  # or the leader's ranks may be stopped before they say it
     cpu_before = job.leader_whole_cpu_seconds()
     failed = job.fail_rank()
     return {

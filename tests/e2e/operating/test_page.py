@@ -19,9 +19,10 @@ SCRIPT = """
             with heeler.section(os.environ["TEXT"]):
                 time.sleep(0.03)
             heeler.beat(step)
-        open(f"done{os.environ['RANK']}.{attempt}", "w").close()
+        done = f"done{os.environ['RANK']}.{attempt}"
         if int(os.environ["RANK"]) != attempt:
-            time.sleep(999)
+            os.mkdir(done); time.sleep(999)  # one line, so that these ranks have one stack from then on
+        os.mkdir(done)
         while not all(os.path.exists(f"done{rank}.{attempt}") for rank in range(3)):
             time.sleep(0.05)
         load()

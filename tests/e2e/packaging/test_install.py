@@ -18,7 +18,7 @@ HANG = f"""
     import os, threading, time
     import heeler
 
-    print(os.confstr("CS_GNU_LIBC_VERSION"), "in", heeler.__file__)
+    print(os.confstr("CS_GNU_LIBC_VERSION") + " in " + heeler.__file__)  # one write, which no rank can split
     print(open("/proc/%d/maps" % os.getppid()).read())
     heeler.beat()
     if os.environ["RANK"] == "1":

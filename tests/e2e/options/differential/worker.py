@@ -26,7 +26,10 @@ for fruit in ("apple", "orange, peeled"):
     sys.stdout.write(f"said {rank} on stdout: {fruit}\n")
     sys.stderr.write(f"said {rank} on stderr: {fruit}\n")
 sys.stdout.flush()
-Path(f"record-{attempt}-{rank}.json").write_text(json.dumps(record))
+# Rank 0 may fail as soon as the file is there, and this rank is then ended.
+draft = Path(f"draft-{rank}")
+draft.write_text(json.dumps(record))
+draft.rename(f"record-{attempt}-{rank}.json")
 
 if attempt in os.environ.get("FAILING_ATTEMPTS", "").split():
     while len(list(Path().glob(f"record-{attempt}-*"))) < int(os.environ["WORLD_SIZE"]):
