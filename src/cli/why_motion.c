@@ -59,7 +59,7 @@ static void follow(Track *track, const Rank *rank, bool counts) {
     track->sleeps = sleeps;
     track->variables = focus->thread->variables;
     track->waits = rank_seems_to_wait(rank);
-    track->busy = spot_uses_cpu(focus);
+    track->busy = spot_is_busy(focus);
     if (place) {
         text_set(&track->site, site.data);
         text_set(&track->function, text_or(place->function, ""));

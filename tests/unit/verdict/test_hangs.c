@@ -1,6 +1,8 @@
 #include "../unit.h"
 
 #include "build.h"
+#include "cli/why_motion.h"
+#include "model/merge.h"
 
 #define SLEEPS "'waits_for': {'kind': 'sleep'}"
 #define LOCKED "'waits_for': {'kind': 'lock'}"
@@ -358,6 +360,23 @@ TEST(lost_nodes_and_stragglers_name_their_ranks) {
     assert_says(slow, "rank 2 spends 90% of its time outside collectives, and its peers 40%");
 }
 
+static bool may_be_slow_beside(const char *waiting_thread) {
+    json_auto_t *job = job_new("why", 2, "gloo");
+    put_at(job, "0", ALL_REDUCE, waiting_thread);
+    put_at(job, "1", "train.py:9 main", SPINS);
+    AUTO_MODEL Snapshot *part = DECODED(Snapshot, job);
+    AUTO_MODEL Snapshot *snapshot = snapshot_merge(&(SnapshotList){.items = &part, .count = 1});
+    AUTO(motion_release) Motion motion = motion_empty();
+    motion_note(&motion, snapshot);
+    return motion_may_be_slow(&motion, 1);
+}
+
+TEST(a_wait_that_spins_is_not_blocked_though_it_gets_no_processor) {
+    assert_false(may_be_slow_beside(LOCKED));
+    assert_true(may_be_slow_beside(SPINS));
+    assert_true(may_be_slow_beside("'cpu': 0.0, 'state': 'R'"));
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(waits_are_followed_through_subgroups_past_an_innocent_laggard),
@@ -390,6 +409,7 @@ int main(void) {
         cmocka_unit_test(a_question_to_a_job_that_moves_accuses_no_one),
         cmocka_unit_test(a_late_section_blames_the_rank_that_it_waits_for),
         cmocka_unit_test(lost_nodes_and_stragglers_name_their_ranks),
+        cmocka_unit_test(a_wait_that_spins_is_not_blocked_though_it_gets_no_processor),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
