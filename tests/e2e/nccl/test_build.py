@@ -55,7 +55,7 @@ def test_the_store_the_options_and_the_hooks_across_a_restart(lab):
         for batch in torch.utils.data.DataLoader(torch.ones(5)):
             dist.all_reduce(batch)
             optimizer.step()
-        print("sum", batch.item(), flush=True)
+        os.write(1, f"sum {batch.item()}\\n".encode())
         dist.destroy_process_group()
         """,
     )

@@ -59,7 +59,8 @@ def has_ended(job):
 
 
 def test_workers_wait_for_a_late_reader_in_bounded_memory_and_that_is_no_hang(lab, unsanitized):
-    script = "heeler beat; seq 15000000"
+    # Once the reader has come, the flood is no progress, and all of it may take longer than the limit.
+    script = "for m in $(seq 15); do heeler beat; seq $((m * 1000000 - 999999)) $((m * 1000000)); done"
     job = lab.start("--hang-timeout=5", "--stall-after=5", *shell(script), stdout=subprocess.PIPE)
     job.wait_for_output("the workers wait")
     assert "1 rank on 1 node" in lab.heeler("status", job.pid).stdout

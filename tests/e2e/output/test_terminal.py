@@ -102,7 +102,8 @@ def test_curses_gets_single_keys_unechoed_also_after_ctrl_z_and_a_crash_leaves_t
     lab, terminal
 ):
     source = """
-        import curses, os
+        import curses, os, pathlib
+        pathlib.Path("pid").write_text(str(os.getpid()))
         screen = curses.initscr()
         curses.noecho(), curses.cbreak(), screen.keypad(True)
         screen.addstr(0, 0, "waiting")
@@ -121,6 +122,8 @@ def test_curses_gets_single_keys_unechoed_also_after_ctrl_z_and_a_crash_leaves_t
     assert "^[" not in terminal.screen
     terminal.type("\x1a")
     terminal.expect(f"Stopped.*{PROMPT}")
+    # Until it has stopped, the rank would read what is meant for the shell.
+    wait_until(lambda: process_state((lab.folder / "pid").read_text()) == "T", "the rank to stop")
     terminal.type("fg\n")
     wait_until(lambda: not terminal.modes()[3] & termios.ICANON, "the program's modes")
     terminal.type("j")
@@ -137,7 +140,7 @@ def test_ctrl_c_reaches_each_rank_once_and_a_second_one_kills(lab, terminal):
         import os, signal, time
 
         signal.signal(signal.SIGINT, lambda *_: os.write(1, b"interrupted\\n"))
-        print("worker", os.getpid())
+        os.write(1, b"worker %d\\n" % os.getpid())
         time.sleep(600)
         """,
     )
@@ -161,7 +164,7 @@ def test_ctrl_z_stops_the_whole_tree_and_fg_resumes_it_with_no_false_hang(lab, t
 
         child = subprocess.Popen(["sleep", "600"])
         heeler.beat()
-        print("pids", os.getpid(), child.pid)
+        os.write(1, b"pids %d %d\\n" % (os.getpid(), child.pid))
         while not os.path.exists("finish"):
             heeler.beat()
             time.sleep(0.05)

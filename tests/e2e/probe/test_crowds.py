@@ -20,7 +20,7 @@ CROWD = """
     for number in range(count):
         threading.Thread(target=down, args=[depth], name=f"t{number}", daemon=True).start()
         arrived.acquire()
-    print("ready", os.getpid())
+    os.write(1, b"ready %d\\n" % os.getpid())
     heeler.beat()
     os.read(never_written, 1)  # <- culprit
 """

@@ -47,7 +47,8 @@ def test_frames_equal_faulthandlers(lab, python):
     program, told = start(lab, python, PROGRAMS / "shapes.py")
     process = look_until(program.pid, all_reading)
     program.signal(signal.SIGUSR1)
-    program.wait_for(lambda: program.stderr.endswith("in <module>\n"), "faulthandler's dump")
+    last_line = re.compile(r'shapes\.py", line \d+ in <module>\n\Z')  # other threads have a <module> too
+    program.wait_for(lambda: last_line.search(program.stderr), "faulthandler's dump")
     stacks = parse_faulthandler(program.stderr)
 
     assert process["python"] == told["version"]

@@ -9,7 +9,7 @@ import subprocess
 import sys
 
 import pytest
-from harness import children_of, marked_lines, wait_until
+from harness import children_of, marked_lines, process_state, wait_until
 from probe.test_restricted import SPINNER, WITHOUT_SAMPLES, compile_program
 
 # Rank 0 gathers a byte from each rank and answers. heeler knows a line with `.wait(` for a call to the peers.
@@ -140,6 +140,7 @@ def test_a_wait_that_spins_is_told_from_many_short_ones(lab, fault, culprits):
 def test_a_stopped_rank_is_blamed(lab):
     job = launch(lab, None)
     lab.signal(pids(job, 2)[0], signal.SIGSTOP)
+    wait_until(lambda: process_state(pids(job, 2)[0]) == "T", "the rank to stop")
     (incident,) = ask(lab, job.pid)
     assert incident["summary"].startswith("rank 2 is stopped"), incident["summary"]
 

@@ -15,6 +15,11 @@ static void on_signal(int number) {
 }
 
 static void *signal_self(void *unused) {
+    /* If this thread took the SIGTERM that has woken the main one, that one's wait would fail. */
+    sigset_t ending;
+    sigemptyset(&ending);
+    sigaddset(&ending, SIGTERM);
+    pthread_sigmask(SIG_BLOCK, &ending, NULL);
     do {
         received = 0;
         raise(SIGUSR1);
