@@ -156,7 +156,7 @@ void stash_drop(const char *stash, const char *path, StashTally *tally) {
     Path earlier = part_of(stash, path, EARLIER);
     struct stat was, is;
     if (lstat(earlier.text, &was) == 0 && !S_ISDIR(was.st_mode) &&
-        (lstat(path, &is) < 0 || !are_one(&was, &is))) {
+        (lstat(path, &is) < 0 || !(are_one(&was, &is) || tree_are_alike(earlier.text, path)))) {
         Path place = place_aside(stash, path, ".earlier");
         /* One that is there already is older still, and so nearer to what the job first wrote. */
         if (!exists(place.text) && rename(earlier.text, place.text) == 0)
@@ -167,10 +167,18 @@ void stash_drop(const char *stash, const char *path, StashTally *tally) {
 
 /* A file stays at its path, so that the path is never empty. */
 static void set_later_aside(const char *stash, const char *path, bool clears, StashTally *tally) {
-    Path place = place_aside(stash, path, ".later");
-    tree_remove(place.text);
-    if (*place.text && (clears ? rename(path, place.text) : tree_duplicate(path, place.text)) == 0)
-        add_to(&tally->aside, place.text);
+    Path place = place_aside(stash, path, ".later"), earlier = part_of(stash, path, EARLIER);
+    Path taken = path_format("%s/%" PRIx64 "-%d", path_parent(place.text).text, clock_now(), getpid());
+    if (!*place.text || (clears ? rename(path, taken.text) : tree_duplicate(path, taken.text)) < 0)
+        return;
+    /* If another rank has put the earlier file back meanwhile, it has set the later one aside too. */
+    if (clears || exists(earlier.text)) {
+        tree_remove(place.text);
+        if (rename(taken.text, place.text) == 0)
+            add_to(&tally->aside, place.text);
+    }
+    if (!clears)
+        unlink(taken.text);
 }
 
 /* A folder with a quota of its own takes no file from outside. */
@@ -199,7 +207,7 @@ static int restore(const char *stash, const char *path, bool keeps_later, StashT
         return 0;
     else if (S_ISDIR(is.st_mode) || S_ISDIR(was.st_mode))
         set_later_aside(stash, path, true, tally);
-    else if (keeps_later && is.st_size)
+    else if (keeps_later && is.st_size && !tree_are_alike(earlier.text, path))
         set_later_aside(stash, path, false, tally);
     if (S_ISDIR(was.st_mode))
         return mkdir(path, was.st_mode & ALLPERMS) < 0 && errno != EEXIST ? -errno : 0;

@@ -11,6 +11,7 @@
 /* Each level takes a path's room on the stack of a thread that is the script's. */
 #define DEEPEST_WALK 32
 #define COPY_CHUNK ((size_t)1 << 30)
+#define COMPARED_CHUNK ((size_t)1 << 18)
 
 Path path_format(const char *format, ...) {
     Path path;
@@ -76,6 +77,27 @@ void tree_remove(const char *path) {
     tree_walk(path, remove_one, NULL);
 }
 
+static int open_to_read(const char *path) {
+    return open(path, O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
+}
+
+bool tree_are_alike(const char *one, const char *other) {
+    struct stat a, b;
+    if (lstat(one, &a) < 0 || lstat(other, &b) < 0 || !S_ISREG(a.st_mode) || !S_ISREG(b.st_mode) ||
+        a.st_size != b.st_size)
+        return false;
+    AUTO_CLOSE int first = open_to_read(one), second = open_to_read(other);
+    AUTO_FREE char *bytes = malloc(2 * COMPARED_CHUNK);
+    for (ssize_t count; bytes && (count = read(first, bytes, COMPARED_CHUNK)) >= 0;) {
+        char *others = bytes + COMPARED_CHUNK;
+        if (read(second, others, COMPARED_CHUNK) != count || memcmp(bytes, others, (size_t)count) != 0)
+            return false;
+        if (count == 0)
+            return true;
+    }
+    return false;
+}
+
 void tree_give_rights(int fd, const struct stat *model) {
     if (fchown(fd, model->st_uid, model->st_gid) < 0)
         (void)!fchown(fd, (uid_t)-1, model->st_gid);
@@ -84,7 +106,7 @@ void tree_give_rights(int fd, const struct stat *model) {
 
 static int copy_file(const char *from, const char *to) {
     struct stat status;
-    AUTO_CLOSE int source = open(from, O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
+    AUTO_CLOSE int source = open_to_read(from);
     if (source < 0 || fstat(source, &status) < 0)
         return -errno;
     AUTO_CLOSE int target = open(to, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, status.st_mode & ACCESSPERMS);

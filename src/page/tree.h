@@ -30,6 +30,9 @@ typedef bool TreeVisitor(const char *path, const struct stat *status, void *cont
 bool tree_walk(const char *path, TreeVisitor *visit, void *context);
 void tree_remove(const char *path);
 
+/* Whether both are regular files, with the same bytes. */
+bool tree_are_alike(const char *one, const char *other);
+
 /* The mode, and as much of the ownership as this user may give. */
 void tree_give_rights(int fd, const struct stat *model);
 

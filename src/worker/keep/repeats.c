@@ -57,9 +57,9 @@ static bool is_torn_shard(const char *path) {
            access(path_format("%s/__0.metadata", folder.text).text, F_OK) < 0;
 }
 
-/* A file that is as it was at the kept step is what a calm run would have there, so it is safe to put back.
- * One that changed later, or that an edit would write differently, may be the data of the loop that comes
- * next. Only its name can tell, so both versions are kept. */
+/* A file that is as it was at the kept step is what a calm run would have there. But the new version may be
+ * the data of the loop that comes next, from an edit or from inputs that nothing shows to have changed. So it
+ * is discarded only after a finished loop, and both versions are kept elsewhere. */
 Stashed repeats_judge(const Situation *situation, const char *path, const struct stat *status,
                       Manner manner) {
     if (is_joint(situation, path))
@@ -76,9 +76,9 @@ Stashed repeats_judge(const Situation *situation, const char *path, const struct
     /* A loop may fit in one tick of the files' clock. The top of a turn then gets data rather than saves. */
     bool is_as_kept = written_at < times->copied_at ||
                       (written_at <= times->entered_at && (situation->leg != LEG_INSIDE || is_weights));
-    if (is_as_kept && (situation->leg == LEG_AFTER || written_at >= times->edited_at))
-        return STASHED_FILE;
-    if (is_weights && (is_as_kept || situation->leg != LEG_INSIDE))
+    if (is_as_kept && (is_weights || written_at >= times->edited_at))
+        return situation->leg == LEG_AFTER ? STASHED_FILE : STASHED_DISPUTED;
+    if (is_as_kept ? situation->leg == LEG_AFTER : is_weights && situation->leg != LEG_INSIDE)
         return STASHED_DISPUTED;
     return is_checkpoint ? STASHED_OUTDATED : STASHED_NOT;
 }

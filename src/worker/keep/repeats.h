@@ -18,7 +18,7 @@ typedef enum {
 typedef struct {
     Nanos copied_at;  /* the coarse time of the kept step */
     Nanos entered_at; /* when the latest loop before that began */
-    Nanos edited_at;  /* the script */
+    Nanos edited_at;  /* the script, or how it is run */
 } Times;
 
 typedef struct {

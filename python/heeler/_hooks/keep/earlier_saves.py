@@ -11,6 +11,7 @@ import importlib
 import os
 import sys
 import time
+import zlib
 from typing import Any
 
 from . import _native
@@ -61,11 +62,17 @@ def file_time() -> int:
     return time.clock_gettime_ns(_COARSE_CLOCK)
 
 
-def begin(lineage: int, copied_at: int, entered_at: int) -> None:
+def digest_of_command() -> int:
+    """The arguments themselves may hold secrets, and the state may go to disk."""
+    names = [os.path.basename(str(script)) for script in sys.argv[:1]]
+    return zlib.crc32(ascii([*names, *sys.argv[1:]]).encode())
+
+
+def begin(lineage: int, is_run_alike: bool, copied_at: int, entered_at: int) -> None:
     # A script may import it only when it first saves. A broken install must not fail any other.
     with contextlib.suppress(Exception):
         importlib.import_module("safetensors")
-    _native.begin_way(lineage, copied_at, entered_at, _edited_at())
+    _native.begin_way(lineage, copied_at, entered_at, _edited_at() if is_run_alike else time.time_ns())
     _announce_writers(True)
 
 

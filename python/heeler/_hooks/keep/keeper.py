@@ -69,6 +69,7 @@ class Keeper(Loops):
         self._inexact: list[str] = []
         # It names the stashes, so that a later job finds one that this job leaves.
         self._lineage: int = (saved.state if saved else {}).get("lineage", _native.session())
+        self._command = earlier_saves.digest_of_command()
         self._entered_at = 0  # When the latest loop began.
         self._stepper: int | None = None  # The thread that made the last step.
         self._failures = self._rests = 0
@@ -89,7 +90,8 @@ class Keeper(Loops):
         self.is_closed = False
         atexit.register(self.close, is_exit=True)
         if saved is not None:
-            earlier_saves.begin(self._lineage, *saved.state.get("times", (time.time_ns(), 0)))
+            is_run_alike = saved.state.get("command", self._command) == self._command and not self.is_resized
+            earlier_saves.begin(self._lineage, is_run_alike, *saved.state.get("times", (time.time_ns(), 0)))
 
     def _job_step(self) -> int:
         return self._steps_before + self.step
@@ -350,6 +352,7 @@ class Keeper(Loops):
             "world_size": self._post.world_size,
             "step": self.step,
             "lineage": self._lineage,
+            "command": self._command,
             "times": (earlier_saves.file_time(), self._entered_at),
             "things": self._take_things(walk),
             "training": training.take(walk) if training else None,
