@@ -5,9 +5,7 @@ src/worker/keep/way.h sees to that. Python's audit events tell it of files, and 
 
 from __future__ import annotations
 
-import contextlib
 import functools
-import importlib
 import os
 import sys
 import time
@@ -21,6 +19,7 @@ from . import _native
 _WRITERS = (
     ("torch.serialization", None, "_open_zipfile_writer", 0),
     ("torch.jit._script", "RecursiveScriptModule", "save", 1),
+    ("h5py._hl.files", None, "make_fid", 0),
     *(
         (f"safetensors{backend}", None, "serialize_file", 1)
         for backend in ("", ".torch", ".numpy", ".flax", ".tensorflow", ".paddle", ".mlx")
@@ -28,27 +27,50 @@ _WRITERS = (
 )
 _COARSE_CLOCK = 5  # CLOCK_REALTIME_COARSE, by which Linux dates files.
 
+_importer: Any = sys.modules["_frozen_importlib"]
+_load = _importer._load_unlocked
+_is_on_the_way = False
+
 
 class _Announcer:
-    def __init__(self, writer: Any, place: int) -> None:
-        self.writer, self._place = writer, place
+    def __init__(self, writer: Any, name: str, place: int) -> None:
+        self.writer, self._name, self._place = writer, name, place
 
     def __get__(self, instance: object, owner: object) -> Any:
         return self if instance is None else functools.partial(self, instance)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         target = args[self._place] if len(args) > self._place else kwargs.get("filename", kwargs.get("f"))
-        sys.audit("heeler.save", target)
+        # h5py opens every file there, and only one mode replaces what was in it.
+        if self._name != "make_fid" or args[1:2] == ("w",):
+            sys.audit("heeler.save", target)
         return self.writer(*args, **kwargs)
 
 
-def _announce_writers(is_on: bool) -> None:
+def _announce_writers() -> None:
     for module, kind, name, place in _WRITERS:
         owner = sys.modules.get(module)
         owner = getattr(owner, kind, None) if kind else owner
         writer = getattr(owner, name, None)
-        if writer is not None and is_on != isinstance(writer, _Announcer):
-            setattr(owner, name, _Announcer(writer, place) if is_on else writer.writer)
+        if writer is not None and _is_on_the_way != isinstance(writer, _Announcer):
+            setattr(owner, name, _Announcer(writer, name, place) if _is_on_the_way else writer.writer)
+
+
+def _load_and_announce(spec: Any) -> Any:
+    """A script may import a writer only when it first saves."""
+    module = _load(spec)
+    _announce_writers()
+    return module
+
+
+def _follow_writers(is_on: bool) -> None:
+    global _load, _is_on_the_way
+    _is_on_the_way = is_on
+    if _importer._load_unlocked is _load_and_announce:
+        _importer._load_unlocked = _load
+    if is_on:
+        _load, _importer._load_unlocked = _importer._load_unlocked, _load_and_announce
+    _announce_writers()
 
 
 def _edited_at() -> int:
@@ -69,25 +91,17 @@ def digest_of_command() -> int:
 
 
 def begin(lineage: int, is_run_alike: bool, copied_at: int, entered_at: int) -> None:
-    # A script may import it only when it first saves. A broken install must not fail any other.
-    with contextlib.suppress(Exception):
-        importlib.import_module("safetensors")
     _native.begin_way(lineage, copied_at, entered_at, _edited_at() if is_run_alike else time.time_ns())
-    _announce_writers(True)
-
-
-def go_on(leg: int) -> None:
-    _native.go_on(leg)
-    _announce_writers(True)
+    _follow_writers(True)
 
 
 def arrive(ending: int, inexact: str) -> None:
     try:
         _native.arrive(ending, inexact.encode(errors="replace"))
     finally:
-        _announce_writers(False)
+        _follow_writers(False)
 
 
 def leave(ending: int, is_exit: bool) -> None:
     _native.leave_way(ending, is_exit)
-    _announce_writers(False)
+    _follow_writers(False)

@@ -213,11 +213,11 @@ class Keeper(Loops):
             return False
         mark = self._way[0]
         if not loop.came_before(mark):
-            earlier_saves.go_on(_native.INSIDE)
+            _native.go_on(_native.INSIDE)
             return False
         if loop.site == mark["site"]:
             self._inexact.append("the code between a loop's earlier passes ran again, with later state")
-        earlier_saves.go_on(_native.AFTER)
+        _native.go_on(_native.AFTER)
         self._generators.restore(mark["before"])
         return True
 
