@@ -78,6 +78,7 @@ ENUM(RoundResult, ROUND_RESULT_WORDS);
     VALUE(_, Text, fetch_problem, OPTIONAL)                                                        \
     VALUE(_, Count, written, OPTIONAL)   /* the same for writes */                                 \
     VALUE(_, Flag, holds_stop, OPTIONAL) /* it holds a signal back, for the sake of a last copy */ \
+    VALUE(_, Flag, has_stashes, OPTIONAL) /* with earlier saves that are still to be put back */ \
     VALUE(_, Flag, is_off, OPTIONAL)     /* it has too little memory */                            \
     VALUE(_, Text, refusal, OPTIONAL)    /* why the state cannot be restored, by any attempt */
 RECORD(KeepStatus, KEEP_STATUS_FIELDS);
@@ -129,6 +130,7 @@ RECORD(BareDirective, BARE_DIRECTIVE_FIELDS);
     CASE(_, KEEP_WRITE, WriteDirective, write)                                              \
     CASE(_, KEEP_LET_GO, BareDirective, let_go)   /* a stop has nothing more to wait for */ \
     CASE(_, KEEP_REST, BareDirective, rest)       /* the session has no more rounds */      \
+    CASE(_, KEEP_PUT_BACK, BareDirective, put_back) /* no rank of the last attempt saves any more */ \
     CASE(_, KEEP_RESUMED, BareDirective, resumed) /* every rank is back at the kept step */
 UNION(KeepDirective, KEEP_DIRECTIVE_CASES);
 

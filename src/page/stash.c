@@ -233,7 +233,7 @@ void stash_put_back(const char *stash, const char *path, StashEnding ending, Sta
         stash_drop(stash, path, tally);
         return;
     }
-    bool keeps_later = is_cut_short ? is_unconfirmed || written_after > 0 : kind == STASHED_DISPUTED;
+    bool keeps_later = kind == STASHED_DISPUTED || (is_cut_short && (is_unconfirmed || written_after > 0));
     int result = restore(stash, path, keeps_later, tally);
     if (result < 0) {
         tally->failure = result;

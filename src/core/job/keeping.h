@@ -50,6 +50,7 @@ typedef struct {
     int64_t serial;   /* the highest that it has given out or heard of */
     bool has_news;    /* since the last check */
     Nanos next_check; /* news waits until then */
+    bool may_have_stashes; /* some node */
     bool has_chosen;
     WholeState committed;
     KeepSession session;

@@ -97,7 +97,7 @@ static void start_when_ready(Leader *leader) {
         return;
     }
     leader->due = NEVER;
-    if (!mandate_secure(leader))
+    if (keep_holds_back(leader) || !mandate_secure(leader))
         return;
     leader->fence_count = 0;
     leader->enough_since = NEVER;

@@ -15,6 +15,8 @@ void keep_hear(Leader *leader, Node *node, const KeptMessage *message) {
     const KeepStatus *status = message->status;
     MODEL_REPLACE(node->kept, model_ref(message->status));
     node->was_let_go &= status->holds_stop;
+    node->is_putting_back &= status->has_stashes;
+    keeping->may_have_stashes |= status->has_stashes;
     keeping->has_news |= !status->is_routine;
     FOR_EACH (holding, status->holdings)
         keeping->serial = MAX(keeping->serial, holding->edition.serial);
@@ -59,6 +61,21 @@ void keep_check(Leader *leader, bool is_tick) {
         let_stops_go(leader);
     }
     restart_request_check(leader, &tally);
+}
+
+bool keep_holds_back(Leader *leader) {
+    bool waits = false;
+    for (size_t i = 0; leader->keeping.may_have_stashes && i < leader->roster.count; i++) {
+        Node *node = leader->roster.nodes[i];
+        if (node->is_putting_back)
+            return true;
+        if (!OR_EMPTY(node->kept)->has_stashes)
+            continue;
+        waits = node->is_putting_back = true;
+        keep_direct(leader, node, (KeepDirective){.type = KEEP_PUT_BACK});
+    }
+    leader->keeping.may_have_stashes = waits;
+    return waits;
 }
 
 /* With no copy, each attempt counts from 0, however far the script's own checkpoints have brought it. */

@@ -31,6 +31,7 @@
 typedef struct {
     int64_t id;    /* 0 until the leader has asked */
     bool is_spent; /* its ranks have gone, so new ones need another */
+    bool was_told_to_put_back;
     Nanos asked_at;
     bool has_restore;
     Edition restore;
@@ -88,6 +89,7 @@ static KeepStatus *describe(const Keep *keep) {
         .fetched = keep->fetched,
         .fetch_problem = keep->fetch_problem.text[0] ? text_new(keep->fetch_problem.text) : NULL,
         .written = keep->disk.written,
+        .has_stashes = stashes_are_pending(&keep->stashes),
         .holds_stop = keep->hold.since != 0,
         .refusal = session->refusal.text[0] ? text_new(session->refusal.text) : NULL,
     };
@@ -131,7 +133,7 @@ void keep_look(Keep *keep) {
     if (crew_has_a_launcher(&keep->crew))
         end_session(keep);
     crew_look(&keep->crew);
-    if (!keep->session.id && crew_count(&keep->crew) == 0)
+    if (!keep->session.id && !keep->session.was_told_to_put_back && crew_count(&keep->crew) == 0)
         return;
     Numbers wants = {0};
     serve_ranks(keep, &wants);
@@ -256,12 +258,16 @@ void keep_obey(Keep *keep, const KeepDirective *directive, const char *leader_ho
         if (is_current)
             crew_tell_all_resumed(&keep->crew);
         break;
+    case KEEP_PUT_BACK:
+        keep->session.was_told_to_put_back = true;
+        stashes_close(&keep->stashes, ENDING_CUT_SHORT);
+        break;
     }
     look_soon(keep);
 }
 
 void keep_begin(Keep *keep, const StartOrder *order) {
-    stashes_close(&keep->stashes, ENDING_CUT_SHORT);
+    stashes_close(&keep->stashes, ENDING_CUT_SHORT); /* a new leader has not heard of them */
     keep->session = (Session){0};
     keep->hold = (StopHold){0};
     keep->follows_success = false;
@@ -292,9 +298,9 @@ void keep_remove_rank(Keep *keep, const Rank *rank) {
 
 void keep_end(Keep *keep) {
     keep->hold = (StopHold){0};
-    keep_look(keep);
     FOR_EACH (hand, keep->crew.hands)
         stashes_collect(&keep->stashes, hand->rank->page);
+    keep_look(keep);
     /* Other nodes' ranks may still be saving, and after a success only the job's outcome tells what stands.
      */
     if (!keep->crew.has_peers && !crew_has_succeeded(&keep->crew))
@@ -350,7 +356,7 @@ int keep_open(KeepHost host, Keep **opened, Error *error) {
         .fetcher =
             {.loop = host.loop, .slots = slots, .disk = &keep->disk, .ended = on_fetched, .context = keep},
         .server = {.loop = host.loop, .slots = slots, .disk = &keep->disk},
-        .stashes = {.loop = host.loop},
+        .stashes = {.loop = host.loop, .settled = on_change, .context = keep},
     };
     open_bell(keep);
     if (!host.job->keep_dir)

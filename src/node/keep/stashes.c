@@ -44,8 +44,18 @@ static void warn(const char *line) {
 static void finish(void *context) {
     AUTO_FREE Closing *closing = context;
     stash_tell(&closing->tally, warn);
-    closing->stashes->tasks--;
     string_list_release(&closing->open);
+    Stashes *stashes = closing->stashes;
+    if (--stashes->tasks == 0)
+        loop_cancel_timer(stashes->loop, &stashes->patience);
+    stashes->settled(stashes->context);
+}
+
+static void give_up(void *context) {
+    Stashes *stashes = context;
+    say("warning: gave up waiting for earlier saves to be put back from " STASH_PREFIX "*");
+    stashes->is_overdue = true;
+    stashes->settled(stashes->context);
 }
 
 void stashes_close(Stashes *stashes, StashEnding ending) {
@@ -55,13 +65,16 @@ void stashes_close(Stashes *stashes, StashEnding ending) {
     *closing = (Closing){.stashes = stashes, .ending = ending, .open = stashes->open};
     stashes->open = (StringList){0};
     stashes->tasks++;
+    stashes->is_overdue = false;
+    loop_set_timer(stashes->loop, &stashes->patience, clock_now() + PATIENCE, give_up, stashes);
     task_start(stashes->loop, work, finish, closing);
 }
 
+bool stashes_are_pending(const Stashes *stashes) {
+    return stashes->open.count > 0 || (stashes->tasks > 0 && !stashes->is_overdue);
+}
+
 void stashes_finish(const Stashes *stashes) {
-    Nanos deadline = clock_now() + PATIENCE;
-    while (stashes->tasks > 0 && clock_now() < deadline)
-        loop_run_once(stashes->loop, deadline);
-    if (stashes->tasks > 0)
-        say("warning: gave up waiting for earlier saves to be put back from " STASH_PREFIX "*");
+    while (stashes_are_pending(stashes))
+        loop_run_once(stashes->loop, NEVER);
 }

@@ -8,8 +8,13 @@
 
 typedef struct {
     Loop *loop;
+    TimerCallback *settled; /* stashes_are_pending() may have become false */
+    void *context;
+
     StringList open;
     int tasks;
+    Timer patience;
+    bool is_overdue;
 } Stashes;
 
 /* For a rank that has ended. */
@@ -18,5 +23,8 @@ void stashes_collect(Stashes *stashes, const PulsePage *page);
 /* Works beside the loop. */
 void stashes_close(Stashes *stashes, StashEnding ending);
 
-/* For the end of the job: runs the loop until all are closed. */
+/* Whether files are still to be put back. After two minutes at it, it warns and says no. */
+bool stashes_are_pending(const Stashes *stashes);
+
+/* For the end of the job: runs the loop while any are pending. */
 void stashes_finish(const Stashes *stashes);

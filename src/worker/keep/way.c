@@ -311,5 +311,8 @@ void way_end(StashEnding ending, bool is_exit) {
         free(touch->path);
     }
     touch_count = early_count = 0;
+    /* A restart waits for the agent to close those that are named. */
+    if (!is_exit && !tally.failure)
+        memset(link_page()->keep.answers.stashes, 0, sizeof link_page()->keep.answers.stashes);
     tell_tally();
 }
