@@ -120,7 +120,7 @@ def test_every_way_of_saving_and_rotating(lab):
             save(out / "ring.pt")
 
             print(epoch, file=log, flush=True)
-            pickle.dump(epoch, stream)
+            pickle.dump(epoch + ATTEMPT, stream)
             with open("history.csv", "a") as history:
                 history.write(str(epoch))
         """,
@@ -170,6 +170,30 @@ def test_the_libraries_own_saves(lab):
     assert killed(lab, train, [[11]], "--warm").stdout == "function 1\n"
     assert_unchanged(lab)
     assert len(noted(lab, "began")[0]) == 18 and not list(lab.folder.glob(".heeler-*"))
+
+
+def test_h5py_even_if_the_script_imports_it_only_to_save(lab):
+    train = epochs(
+        lab,
+        """
+        import io
+        assert "h5py" not in sys.modules
+        for epoch in range(3):
+            train()
+            import h5py
+            for target in out / f"{epoch}.h5", "out/model.weights.h5", io.BytesIO():
+                with h5py.File(target, mode="w") as file:
+                    file["weight"] = [state["weight"], ATTEMPT]
+                with h5py.File(target) as file:
+                    assert file["weight"][1] == ATTEMPT
+            with h5py.File("history.h5", "a") as file:
+                file[f"{ATTEMPT}.{epoch}"] = epoch
+        print(*h5py.File("history.h5"), type(h5py._hl.files.make_fid).__name__)
+        """,
+    )
+    assert killed(lab, train, [[11]], "--no-hooks").stdout == "0.0 0.1 1.0 1.1 1.2 function\n"
+    assert_unchanged(lab)
+    assert len(noted(lab, "began")[0]) == 3 and not list(lab.folder.glob(".heeler-*"))
 
 
 def test_ranks_of_two_nodes_write_one_folder_and_read_each_others_files(lab):
@@ -238,6 +262,45 @@ def test_the_agent_puts_back_what_a_killed_attempt_saved_over(lab):
     assert_unchanged(lab)
 
 
+SLOW_AGENT = """
+    #include <fcntl.h>
+    #include <stdlib.h>
+    #include <string.h>
+    #include <unistd.h>
+    int renameat(int, const char *, int, const char *);
+    int rename(const char *from, const char *to) {
+        if (strstr(from, ".was") && !getenv("RANK"))
+            sleep(1);
+        return renameat(AT_FDCWD, from, AT_FDCWD, to);
+    }
+"""
+
+
+@pytest.mark.parametrize("count", [1, 2], ids=["one node", "two nodes"])
+def test_no_rank_starts_before_the_files_are_back(lab, unsanitized, count):
+    preload(lab, SLOW_AGENT)
+    train = script(
+        lab,
+        """
+        latest = Path("latest.pt")
+        if ATTEMPT == 2:
+            print(latest.read_text())
+        kept = heeler.keep({})
+        list(kept.loop(range(4)))
+        if RANK == 0 and ATTEMPT < 2:
+            latest.write_text(str(ATTEMPT))
+        die_at("saved")
+        for step in kept.loop(range(4)):
+            die_at(step)
+        """,
+    )
+    options = *EVERY_STEP, "--max-restarts=2", "--nnodes", count, "--master-port", free_port()
+    env = {"KILLS": json.dumps([[3], ["saved"]]), "HEELER_TOKEN": "a secret"}
+    nodes = [lab.start(*options, "--node-rank", rank, train, env=env) for rank in range(count)]
+    assert [(node.wait().code, node.stdout) for node in nodes] == [(0, "0\n")] * count, nodes
+    assert not stashes(lab.folder)
+
+
 def test_the_next_job_puts_right_another_file_system_after_the_agent_was_killed(lab):
     train = epochs(lab, KILLED_ON_THE_WAY)
     options = *EVERY_STEP, "--keep-dir", "kept", train
@@ -291,6 +354,39 @@ def test_data_ahead_of_a_loop_stays_as_the_script_writes_it(lab):
         "init.pt.later": "1",
         "order.npy.earlier": "2",
         "elastic.pt.earlier": "2",
+    }
+
+
+@pytest.mark.parametrize(
+    ("argument", "seen", "others"),
+    [
+        ("new", "new old old", ["data.npy.earlier", "init.pt.later", "second.npy.later"]),
+        ("old", "old old old", ["data.npy.later", "init.pt.later"]),
+    ],
+    ids=["other arguments", "other inputs"],
+)
+def test_a_later_job_loses_no_version_of_the_data_ahead_of_its_loop(lab, argument, seen, others):
+    train = script(
+        lab,
+        """
+        kept = heeler.keep({})
+        for name in "data.npy", "init.pt":
+            Path(name).write_text(os.environ["INPUT"])
+        Path("alike.npy").write_bytes(bytes(100_000))
+        list(kept.loop(range(2)))
+        for name in "second.npy", "epoch1.pt":
+            Path(name).write_text(os.environ["INPUT"])
+        for step in kept.loop(range(4)):
+            die_at(step)
+        print(*(Path(name).read_text() for name in ("data.npy", "init.pt", "epoch1.pt")))
+        """,
+    )
+    options = *EVERY_STEP, "--keep-dir=kept", train
+    assert lab.run(*options, "old", env={"INPUT": "old", "KILLS": "[[3]]"}).code == 137
+    job = lab.run(*options, argument, env={"INPUT": "new"})
+    assert job.stdout == f"{seen}\n" and "had to choose" in job.stderr, job
+    assert {name: path.read_text() for name, path in aside(lab.folder).items()} == {
+        name: "new" if name.endswith("later") else "old" for name in others
     }
 
 
@@ -372,6 +468,7 @@ def test_the_last_saves_of_a_script_that_does_not_come_back_stand_if_it_succeeds
     assert (job.code == 0) == stands and weights(lab.folder / "out/init.pt") == 0, job
     assert (weights(lab.folder / "out/last.pt") > 4) == stands
     others = {name: weights(path) > 4 for name, path in aside(lab.folder).items()}
+    assert others.pop("init.pt.later")
     assert others == ({"last.pt.earlier": False} if stands else {"last.pt.later": True})
     assert not stashes(lab.folder)
 
