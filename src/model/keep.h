@@ -51,36 +51,36 @@ ENUM(RoundResult, ROUND_RESULT_WORDS);
 
 /* How keeping stands on a node. A session is the time of one set of ranks: an attempt, or a part of one where
  * another launcher restarts them. */
-#define KEEP_STATUS_FIELDS(VALUE, LINK, _)                                                         \
-    VALUE(_, Flag, is_routine, OPTIONAL) /* only the step has changed */                           \
-    VALUE(_, Count, session, OPTIONAL)   /* the last that it was asked into */                     \
-    VALUE(_, Flag, wants_session, OPTIONAL)                                                        \
-    VALUE(_, Flag, follows_success, OPTIONAL) /* of this attempt's earlier ranks */                \
-    VALUE(_, Flag, is_looking, OPTIONAL)      /* into its folder, so `holdings` may lack some */   \
-    VALUE(_, HoldingList, holdings, OPTIONAL)                                                      \
-    LINK(_, Door, door, OPTIONAL)                                                                  \
-    VALUE(_, KeptRanks, world_size, OPTIONAL)                                                      \
-    VALUE(_, KeptRanks, enlisted, OPTIONAL) /* these three count the session's ranks here */       \
-    VALUE(_, KeptRanks, served, OPTIONAL)                                                          \
-    VALUE(_, KeptRanks, resumed, OPTIONAL)                                                         \
-    VALUE(_, Text, inexact, OPTIONAL)                                                              \
-    VALUE(_, Flag, has_finished, OPTIONAL)  /* one of them has ended well */                       \
-    VALUE(_, MaybeCount, fell_at, OPTIONAL) /* the step of the first that ended badly */           \
-    VALUE(_, Count, step, OPTIONAL)         /* the highest */                                      \
-    VALUE(_, MaybeCount, reached, OPTIONAL) /* the same, in the session before */                  \
-    VALUE(_, Count, step_time, OPTIONAL)    /* in nanoseconds; 0 until it is known */              \
-    VALUE(_, Count, round, OPTIONAL)        /* the serial that the next three are about */         \
-    VALUE(_, RoundResult, result, ALWAYS)                                                          \
-    VALUE(_, Count, copied_step, OPTIONAL)                                                         \
-    VALUE(_, Count, cost, OPTIONAL)     /* in nanoseconds */                                       \
-    VALUE(_, RankList, wants, OPTIONAL) /* pieces to restore from; said once */                    \
-    VALUE(_, Count, fetched, OPTIONAL)  /* the id of the last fetch that has ended */              \
-    VALUE(_, Text, fetch_problem, OPTIONAL)                                                        \
-    VALUE(_, Count, written, OPTIONAL)   /* the same for writes */                                 \
-    VALUE(_, Flag, holds_stop, OPTIONAL) /* it holds a signal back, for the sake of a last copy */ \
-    VALUE(_, Flag, has_stashes, OPTIONAL) /* with earlier saves that are still to be put back */ \
-    VALUE(_, Flag, is_off, OPTIONAL)     /* it has too little memory */                            \
-    VALUE(_, Text, refusal, OPTIONAL)    /* why the state cannot be restored, by any attempt */
+#define KEEP_STATUS_FIELDS(VALUE, LINK, _)                                                          \
+    VALUE(_, Flag, is_routine, OPTIONAL) /* only the step has changed */                            \
+    VALUE(_, Count, session, OPTIONAL)   /* the last that it was asked into */                      \
+    VALUE(_, Flag, wants_session, OPTIONAL)                                                         \
+    VALUE(_, Flag, follows_success, OPTIONAL) /* of this attempt's earlier ranks */                 \
+    VALUE(_, Flag, is_looking, OPTIONAL)      /* into its folder, so `holdings` may lack some */    \
+    VALUE(_, HoldingList, holdings, OPTIONAL)                                                       \
+    LINK(_, Door, door, OPTIONAL)                                                                   \
+    VALUE(_, KeptRanks, world_size, OPTIONAL)                                                       \
+    VALUE(_, KeptRanks, enlisted, OPTIONAL) /* these three count the session's ranks here */        \
+    VALUE(_, KeptRanks, served, OPTIONAL)                                                           \
+    VALUE(_, KeptRanks, resumed, OPTIONAL)                                                          \
+    VALUE(_, Text, inexact, OPTIONAL)                                                               \
+    VALUE(_, Flag, has_finished, OPTIONAL)  /* one of them has ended well */                        \
+    VALUE(_, MaybeCount, fell_at, OPTIONAL) /* the step of the first that ended badly */            \
+    VALUE(_, Count, step, OPTIONAL)         /* the highest */                                       \
+    VALUE(_, MaybeCount, reached, OPTIONAL) /* the same, in the session before */                   \
+    VALUE(_, Count, step_time, OPTIONAL)    /* in nanoseconds; 0 until it is known */               \
+    VALUE(_, Count, round, OPTIONAL)        /* the serial that the next three are about */          \
+    VALUE(_, RoundResult, result, ALWAYS)                                                           \
+    VALUE(_, Count, copied_step, OPTIONAL)                                                          \
+    VALUE(_, Count, cost, OPTIONAL)     /* in nanoseconds */                                        \
+    VALUE(_, RankList, wants, OPTIONAL) /* pieces to restore from; said once */                     \
+    VALUE(_, Count, fetched, OPTIONAL)  /* the id of the last fetch that has ended */               \
+    VALUE(_, Text, fetch_problem, OPTIONAL)                                                         \
+    VALUE(_, Count, written, OPTIONAL)    /* the same for writes */                                 \
+    VALUE(_, Flag, holds_stop, OPTIONAL)  /* it holds a signal back, for the sake of a last copy */ \
+    VALUE(_, Flag, has_stashes, OPTIONAL) /* with earlier saves that are still to be put back */    \
+    VALUE(_, Flag, is_off, OPTIONAL)      /* it has too little memory */                            \
+    VALUE(_, Text, refusal, OPTIONAL)     /* why the state cannot be restored, by any attempt */
 RECORD(KeepStatus, KEEP_STATUS_FIELDS);
 
 #define PIECE_SOURCE_FIELDS(VALUE, LINK, _)                                   \
@@ -122,16 +122,16 @@ RECORD(WriteDirective, WRITE_DIRECTIVE_FIELDS);
 #define BARE_DIRECTIVE_FIELDS(VALUE, LINK, _)
 RECORD(BareDirective, BARE_DIRECTIVE_FIELDS);
 
-#define KEEP_DIRECTIVE_CASES(CASE, _)                                                       \
-    CASE(_, KEEP_ASK, AskDirective, ask)             /* what do you hold? */                \
-    CASE(_, KEEP_RESTORE, RestoreDirective, restore) /* the session starts from this */     \
-    CASE(_, KEEP_FETCH, FetchDirective, fetch)                                              \
-    CASE(_, KEEP_ROUND, RoundDirective, round)                                              \
-    CASE(_, KEEP_WRITE, WriteDirective, write)                                              \
-    CASE(_, KEEP_LET_GO, BareDirective, let_go)   /* a stop has nothing more to wait for */ \
-    CASE(_, KEEP_REST, BareDirective, rest)       /* the session has no more rounds */      \
+#define KEEP_DIRECTIVE_CASES(CASE, _)                                                                \
+    CASE(_, KEEP_ASK, AskDirective, ask)             /* what do you hold? */                         \
+    CASE(_, KEEP_RESTORE, RestoreDirective, restore) /* the session starts from this */              \
+    CASE(_, KEEP_FETCH, FetchDirective, fetch)                                                       \
+    CASE(_, KEEP_ROUND, RoundDirective, round)                                                       \
+    CASE(_, KEEP_WRITE, WriteDirective, write)                                                       \
+    CASE(_, KEEP_LET_GO, BareDirective, let_go)     /* a stop has nothing more to wait for */        \
+    CASE(_, KEEP_REST, BareDirective, rest)         /* the session has no more rounds */             \
     CASE(_, KEEP_PUT_BACK, BareDirective, put_back) /* no rank of the last attempt saves any more */ \
-    CASE(_, KEEP_RESUMED, BareDirective, resumed) /* every rank is back at the kept step */
+    CASE(_, KEEP_RESUMED, BareDirective, resumed)   /* every rank is back at the kept step */
 UNION(KeepDirective, KEEP_DIRECTIVE_CASES);
 
 #define PIECE_SEAL_FIELDS(VALUE, LINK, _)  \

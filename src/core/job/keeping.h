@@ -47,9 +47,9 @@ typedef struct Holders Holders;
 
 typedef struct {
     int64_t origin;
-    int64_t serial;   /* the highest that it has given out or heard of */
-    bool has_news;    /* since the last check */
-    Nanos next_check; /* news waits until then */
+    int64_t serial;        /* the highest that it has given out or heard of */
+    bool has_news;         /* since the last check */
+    Nanos next_check;      /* news waits until then */
     bool may_have_stashes; /* some node */
     bool has_chosen;
     WholeState committed;

@@ -401,8 +401,8 @@ void keep_begin_attempt(Leader *leader);
 void keep_hear(Leader *leader, Node *node, const KeptMessage *message);
 void keep_check(Leader *leader, bool is_tick);
 
-/* Once no rank runs: has earlier saves put back, which a script may load as soon as it starts. Returns whether
- * the next attempt has to wait for that. */
+/* Once no rank runs: has earlier saves put back, which a script may load as soon as it starts. Returns
+ * whether the next attempt has to wait for that. */
 bool keep_holds_back(Leader *leader);
 
 /* The job's step at which the attempt failed, if it keeps state and had got as far as training. */
