@@ -475,6 +475,33 @@ def test_the_timeout_goes_to_the_right_task(check, where):
 
 
 @pytest.mark.parametrize("where", ["(lambda function: function())", "in_thread"])
+def test_a_timeout_does_not_slip_out_with_a_yield(check, where):
+    check(f"""
+        def sums():
+            try:
+                with heeler.section("sums", 0.02):
+                    while True:
+                        yield sum(range(200_000))
+            except heeler.Timeout:
+                yield "caught"
+
+        async def spins():
+            with heeler.section("spins", 0.02):
+                while True:
+                    sum(range(200_000))
+                    await Pause()
+
+        class Pause:
+            def __await__(self):
+                return iter([None])
+
+        for _ in range(5):
+            assert {where}(lambda: [str(item) for item in sums()][-1]) == "caught"
+            assert {where}(lambda: outcome(asyncio.run, spins())) == "spins"
+    """)
+
+
+@pytest.mark.parametrize("where", ["(lambda function: function())", "in_thread"])
 def test_a_generators_timeout_stays_in_the_generator(check, where):
     check(f"""
         def batches():

@@ -255,8 +255,19 @@ static bool request_cancel(Block *block) {
     return requested == Py_True;
 }
 
-static void deliver_to_suspendable(Block *block) {
+/* The thread that runs the frame, made ready for an exception that must arrive before the frame yields. */
+static unsigned long find_ready_thread(const Block *block) {
     unsigned long thread = frame_find_thread(block->frame);
+    if (!thread || thread == main_thread)
+        return thread;
+    AUTO_DECREF PyObject *result = PyObject_CallMethod(helpers, "check_at_yields", "(O)", block->frame);
+    if (!result)
+        PyErr_WriteUnraisable(helpers);
+    return frame_find_thread(block->frame); /* it may have moved on meanwhile */
+}
+
+static void deliver_to_suspendable(Block *block) {
+    unsigned long thread = find_ready_thread(block);
     if (!is_owed(block) || notice_cancel(block))
         return;
     if (!thread) {
