@@ -49,13 +49,14 @@ class _TaskCanceller(Canceller):
 
     def request(self, frame: FrameType) -> bool:
         loop = self.task.get_loop()
-        if self.task.done() or not loop.is_running() or not self._is_inside(frame):
+        if self.task.done() or not loop.is_running():
             return False
+        is_inside = self._is_inside(frame)  # It may be by the time that the loop looks.
         try:
             loop.call_soon_threadsafe(self._cancel, frame)
         except RuntimeError:  # The loop has just closed.
             return False
-        return True
+        return is_inside
 
     def _is_inside(self, frame: FrameType) -> bool:
         # An asynchronous generator that has yielded has left the task to other work.

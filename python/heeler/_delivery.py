@@ -49,26 +49,8 @@ def make_timeout(section: str | None, limit: float, limit_text: str) -> Timeout:
     return error
 
 
-def do_nothing(*ignored: object) -> None:
+def do_nothing() -> None:
     pass
-
-
-if sys.version_info >= (3, 13):
-
-    def check_at_yields(frame: FrameType) -> None:
-        """A posted exception arrives one check late, which may be after a yield. A call is a check."""
-        monitoring, event = sys.monitoring, sys.monitoring.events.PY_YIELD
-        for tool in (4, 3):  # The ids that CPython sets aside for nobody.
-            if monitoring.get_tool(tool) is None:
-                monitoring.use_tool_id(tool, "heeler")
-                monitoring.register_callback(tool, event, do_nothing)
-            if monitoring.get_tool(tool) == "heeler":
-                return monitoring.set_local_events(tool, frame.f_code, event)
-
-else:
-
-    def check_at_yields(frame: FrameType) -> None:
-        pass
 
 
 def _calls(frame: FrameType | None, outermost: FrameType | None = None) -> Iterator[CodeType]:

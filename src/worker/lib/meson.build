@@ -93,6 +93,7 @@ if python.found()
       'python/stack_dump.c',
       'python/test_binding.c',
       'python/watchdog_type.c',
+      'python/yields.c',
     ),
     include_directories: includes,
     link_with: [runtime, borrowed],

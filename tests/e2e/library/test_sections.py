@@ -477,27 +477,78 @@ def test_the_timeout_goes_to_the_right_task(check, where):
 @pytest.mark.parametrize("where", ["(lambda function: function())", "in_thread"])
 def test_a_timeout_does_not_slip_out_with_a_yield(check, where):
     check(f"""
-        def sums():
+        def sums(size):
             try:
                 with heeler.section("sums", 0.02):
-                    while True:
-                        yield sum(range(200_000))
+                    for _ in range(10**12):
+                        yield sum(range(size))
             except heeler.Timeout:
                 yield "caught"
 
-        async def spins():
+        def last_of(items):
+            for item in items:
+                str(item)
+            return item
+
+        async def async_sums(size):
+            try:
+                with heeler.section("sums", 0.02):
+                    for _ in range(10**12):
+                        yield sum(range(size))
+            except heeler.Timeout:
+                yield "caught"
+
+        async def last_of_async(items):
+            async for item in items:
+                str(item)
+            return item
+
+        for size in (20, 200_000) * 3:
+            assert {where}(lambda: last_of(sums(size))) == "caught"
+            assert {where}(lambda: asyncio.run(last_of_async(async_sums(size)))) == "caught"
+        if sys.version_info >= (3, 12):
+            assert [sys.monitoring.get_tool(tool) for tool in range(6)] == [None] * 6
+    """)
+
+
+@pytest.mark.parametrize("where", ["(lambda function: function())", "in_thread"])
+def test_a_timeout_just_before_an_await_breaks_neither_the_loop_nor_the_future(check, where):
+    check(f"""
+        sys.setswitchinterval(0.001)  # Shorter than a turn of the loop, or no other thread gets the GIL.
+        futures = []
+
+        def work():
+            loop = asyncio.get_running_loop()
+            future = loop.create_future()
+            loop.call_soon(loop.call_soon, lambda: future.done() or future.set_result(1))
+            futures.append(future)
+            return future
+
+        async def in_coroutine():
             with heeler.section("spins", 0.02):
                 while True:
-                    sum(range(200_000))
-                    await Pause()
+                    await (work(), sum(range(1_000_000)))[0]
 
-        class Pause:
-            def __await__(self):
-                return iter([None])
+        async def items():
+            with heeler.section("spins", 0.02):
+                while True:
+                    await (work(), sum(range(1_000_000)))[0]
+            yield
 
-        for _ in range(5):
-            assert {where}(lambda: [str(item) for item in sums()][-1]) == "caught"
-            assert {where}(lambda: outcome(asyncio.run, spins())) == "spins"
+        async def in_generator():
+            await items().__anext__()
+
+        async def main(spin):
+            try:
+                await spin()
+            finally:
+                while futures:
+                    future = futures.pop()
+                    if not future.cancelled():
+                        await future
+
+        for spin in (in_coroutine, in_generator) * 5:
+            assert {where}(lambda: outcome(asyncio.run, main(spin))) == "spins"
     """)
 
 

@@ -16,6 +16,7 @@ typedef struct Block {
     Nanos first_postponed_at;
     bool closed;
     bool parked;             /* expired while suspended, so the supervisor is not shown the limit */
+    bool watches_yields;     /* of `frame` */
     bool cancel_requested;   /* of `task` */
     long cancels_seen;       /* of those that `task` has carried out */
     bool was_struck;         /* by any exception of ours, so that the next is an Overrun */

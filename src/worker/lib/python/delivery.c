@@ -15,6 +15,7 @@
 #include "worker/lib/own_page.h"
 #include "worker/lib/python/frames.h"
 #include "worker/lib/python/interrupt.h"
+#include "worker/lib/python/yields.h"
 
 #define LONGEST_POSTPONEMENT SECOND
 #define SAVE_PATIENCE (10 * MINUTE)
@@ -22,6 +23,7 @@
 static PyObject *helpers;       /* the module heeler._delivery */
 static bool helpers_have_ended; /* with their interpreter, in a program that embeds one after another */
 static PyObject *signal_handler;
+static PyObject *yield_handler;
 static PyObject *overrun_class;
 static PyObject *posted_timeout;
 static PyObject *posted_overrun;
@@ -255,14 +257,42 @@ static bool request_cancel(Block *block) {
     return requested == Py_True;
 }
 
-/* The thread that runs the frame, made ready for an exception that must arrive before the frame yields. */
-static unsigned long find_ready_thread(const Block *block) {
+/* From Python 3.13 a posted exception arrives one check late, which may be in the code that is yielded to.
+ * This runs no bytecode unless it raises, so none can be posted between it and the yield. */
+static PyObject *handle_yield(PyObject *module UNUSED, PyObject *arguments) {
+    unsigned long thread = PyThread_get_thread_ident();
+    AUTO_RELEASE Block *block = hold(alarms_find_expired(is_posted_to, &thread));
+    if (!block || block->frame != (PyObject *)PyEval_GetFrame())
+        return new_reference(Py_None);
+    PyThreadState_SetAsyncExc(thread, NULL);
+    block->posted_to = 0;
+    /* What a task awaits has already yielded, and an exception would leave it broken. */
+    if (block->task && frame_yields_to_wait(block->frame, PyTuple_GetItem(arguments, 2))) {
+        want_cancel(block, true);
+        alarm_repeat_soon(&block->alarm);
+        return new_reference(Py_None);
+    }
+    AUTO_DECREF PyObject *exception = strike(block);
+    raise_instance(exception);
+    return NULL;
+}
+
+static void stop_watching_yields(Block *block) {
+    if (block->watches_yields)
+        yields_unwatch(block->frame);
+    block->watches_yields = false;
+}
+
+/* The thread that runs the frame, once handle_yield() has what it needs. */
+static unsigned long find_ready_thread(Block *block) {
     unsigned long thread = frame_find_thread(block->frame);
     if (!thread || thread == main_thread)
         return thread;
-    AUTO_DECREF PyObject *result = PyObject_CallMethod(helpers, "check_at_yields", "(O)", block->frame);
-    if (!result)
-        PyErr_WriteUnraisable(helpers);
+    block->watches_yields = block->watches_yields || yields_watch(block->frame, yield_handler);
+    if (block->closed) /* while an audit hook ran */
+        stop_watching_yields(block);
+    if (block->watches_yields && is_owed(block) && frame_is_asynchronous(block->frame))
+        request_cancel(block); /* it does nothing unless it is still wanted when the task waits */
     return frame_find_thread(block->frame); /* it may have moved on meanwhile */
 }
 
@@ -398,6 +428,7 @@ static int take_back_posted(Block *block) {
 
 int delivery_withdraw(Block *block) {
     block->alarm.by_signal = false;
+    stop_watching_yields(block);
     if (section_is_inherited(&block->alarm.section))
         return 0;
     want_cancel(block, false);
@@ -441,6 +472,7 @@ int delivery_settle(Block *block, PyObject *error) {
 static PyMethodDef FUNCTIONS[] = {
     {"claim_posted", claim_posted, METH_VARARGS, NULL},
     {"handle_signal", handle_signal, METH_VARARGS, NULL},
+    {"handle_yield", handle_yield, METH_VARARGS, NULL},
     {0},
 };
 
@@ -449,5 +481,6 @@ int delivery_add_to_module(PyObject *module) {
     if (PyModule_AddFunctions(module, FUNCTIONS) < 0)
         return -1;
     signal_handler = PyObject_GetAttrString(module, "handle_signal");
-    return signal_handler ? 0 : -1;
+    yield_handler = signal_handler ? PyObject_GetAttrString(module, "handle_yield") : NULL;
+    return yield_handler ? 0 : -1;
 }

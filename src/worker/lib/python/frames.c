@@ -12,6 +12,7 @@ static PyObject *f_code;
 static PyObject *f_lasti;
 static PyObject *co_flags;
 static PyObject *co_name;
+static PyObject *type_name;
 static PyObject *relay_names;
 static PyObject *gevent_hub;
 
@@ -24,6 +25,7 @@ int frames_start(void) {
                 (f_code = PyUnicode_InternFromString("f_code")) &&
                 (f_lasti = PyUnicode_InternFromString("f_lasti")) &&
                 (gevent_hub = PyUnicode_InternFromString("gevent.hub")) &&
+                (type_name = PyUnicode_InternFromString("__name__")) &&
                 (co_flags = PyUnicode_InternFromString("co_flags")) &&
                 (co_name = PyUnicode_InternFromString("co_name"));
     return made ? 0 : -1;
@@ -98,6 +100,12 @@ bool frame_is_on_stack(PyObject *frame, PyObject *innermost) {
     while (found && found != frame)
         frame_step_out(&found);
     return found != NULL;
+}
+
+bool frame_yields_to_wait(PyObject *frame, PyObject *value) {
+    AUTO_DECREF PyObject *kind = attribute((PyObject *)Py_TYPE(value), type_name);
+    return frame_is_asynchronous(frame) && kind &&
+           PyUnicode_CompareWithASCIIString(kind, "async_generator_wrapped_value") != 0;
 }
 
 long frame_position(PyObject *frame) {

@@ -16,6 +16,9 @@ PyObject *frames_find_suspendable(void);
 bool frame_is_asynchronous(PyObject *frame);
 bool frame_is_on_stack(PyObject *frame, PyObject *innermost);
 
+/* Whether a value that the frame is yielding comes from an `await`. */
+bool frame_yields_to_wait(PyObject *frame, PyObject *value);
+
 /* The offset of the instruction that it is at. */
 long frame_position(PyObject *frame);
 
