@@ -51,6 +51,7 @@ RECORD(NodeHistory, NODE_HISTORY_FIELDS);
     VALUE(_, Byte, signal, OPTIONAL)     /* from one that comes only to take leave */ \
     VALUE(_, Flag, has_waited, OPTIONAL) /* for seconds, to find a leader */          \
     VALUE(_, Flag, has_check, OPTIONAL)                                               \
+    VALUE(_, Flag, has_stashes, OPTIONAL) /* as in its last KeepStatus */             \
     VALUE(_, NameList, faults, OPTIONAL)                                              \
     LINK(_, NodeHistory, history, OPTIONAL)                                           \
     VALUE(_, Nanos, asked, OPTIONAL) /* for a licence */                              \

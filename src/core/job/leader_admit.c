@@ -168,6 +168,7 @@ void admit_node(Leader *leader, const MessageEvent *received) {
         return;
     }
     Node *node = add_node(leader, peer, received->is_unproven, hello);
+    keep_note_stashes(leader, node, hello->has_stashes);
     node->is_direct = hello->calls_from == received->origin_port;
     if (hello->signal)
         roster_mark_leaving(&leader->roster, node, hello->signal);

@@ -10,13 +10,18 @@ void keep_begin_attempt(Leader *leader) {
     leader->keeping.was_refused = false;
 }
 
+void keep_note_stashes(Leader *leader, Node *node, bool has_stashes) {
+    node->has_stashes = has_stashes;
+    node->is_putting_back &= has_stashes;
+    leader->keeping.may_have_stashes |= has_stashes;
+}
+
 void keep_hear(Leader *leader, Node *node, const KeptMessage *message) {
     Keeping *keeping = &leader->keeping;
     const KeepStatus *status = message->status;
     MODEL_REPLACE(node->kept, model_ref(message->status));
     node->was_let_go &= status->holds_stop;
-    node->is_putting_back &= status->has_stashes;
-    keeping->may_have_stashes |= status->has_stashes;
+    keep_note_stashes(leader, node, status->has_stashes);
     keeping->has_news |= !status->is_routine;
     FOR_EACH (holding, status->holdings)
         keeping->serial = MAX(keeping->serial, holding->edition.serial);
@@ -69,7 +74,7 @@ bool keep_holds_back(Leader *leader) {
         Node *node = leader->roster.nodes[i];
         if (node->is_putting_back)
             return true;
-        if (!OR_EMPTY(node->kept)->has_stashes)
+        if (!node->has_stashes)
             continue;
         waits = node->is_putting_back = true;
         keep_direct(leader, node, (KeepDirective){.type = KEEP_PUT_BACK});

@@ -398,6 +398,7 @@ void keep_hear_restart(Leader *leader, const Node *node, const QuestionMessage *
 
 /* leader_keep.c */
 void keep_begin_attempt(Leader *leader);
+void keep_note_stashes(Leader *leader, Node *node, bool has_stashes);
 void keep_hear(Leader *leader, Node *node, const KeptMessage *message);
 void keep_check(Leader *leader, bool is_tick);
 

@@ -312,6 +312,7 @@ static void handle(Member *member, const JobEvent *event) {
         pass_on_firing(member, event->fault_fired);
         break;
     case EVENT_KEPT:
+        member->has_stashes = event->kept->has_stashes;
         member_tell(member, (Message){MESSAGE_KEPT, .kept = {member->attempt, model_ref(event->kept)}});
         break;
     case EVENT_LOST:

@@ -56,6 +56,7 @@ void uplink_say_hello(Member *member, const LinkUpEvent *link) {
         .signal = member->signal,
         .has_waited = member->now - member->unlinked_since >= LONG_WAIT,
         .has_check = config->node_check != NULL,
+        .has_stashes = member->has_stashes,
         .pulse_gap = member->pulse_gap,
         .last_stop = job_time_for_last_stop(config),
         .asked = member->real_now,

@@ -44,6 +44,8 @@ struct Member {
     bool exited;
     Record record; /* as the leader last told it, for when this node must write a report alone */
 
+    bool has_stashes; /* as its last KeepStatus said, which a leader may not have heard */
+
     bool linked;
     bool leads;
     bool welcomed;                 /* over this link */

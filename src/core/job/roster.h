@@ -37,6 +37,7 @@ typedef struct {
     int64_t owed_fetch; /* these two are ids of directives, or 0 */
     int64_t owed_write;
     bool was_let_go;
+    bool has_stashes;
     bool is_putting_back;
 
     bool contender; /* is such a newcomer, and holds no place until the holder is lost */

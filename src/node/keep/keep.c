@@ -267,7 +267,7 @@ void keep_obey(Keep *keep, const KeepDirective *directive, const char *leader_ho
 }
 
 void keep_begin(Keep *keep, const StartOrder *order) {
-    stashes_close(&keep->stashes, ENDING_CUT_SHORT); /* a new leader has not heard of them */
+    stashes_close(&keep->stashes, ENDING_CUT_SHORT);
     keep->session = (Session){0};
     keep->hold = (StopHold){0};
     keep->follows_success = false;

@@ -186,6 +186,8 @@ def test_h5py_even_if_the_script_imports_it_only_to_save(lab):
                     file["weight"] = [state["weight"], ATTEMPT]
                 with h5py.File(target) as file:
                     assert file["weight"][1] == ATTEMPT
+            with h5py.File("history.h5", "w", driver="core", backing_store=False) as file:
+                file["scratch"] = 0
             with h5py.File("history.h5", "a") as file:
                 file[f"{ATTEMPT}.{epoch}"] = epoch
         print(*h5py.File("history.h5"), type(h5py._hl.files.make_fid).__name__)
@@ -298,6 +300,36 @@ def test_no_rank_starts_before_the_files_are_back(lab, unsanitized, count):
     env = {"KILLS": json.dumps([[3], ["saved"]]), "HEELER_TOKEN": "a secret"}
     nodes = [lab.start(*options, "--node-rank", rank, train, env=env) for rank in range(count)]
     assert [(node.wait().code, node.stdout) for node in nodes] == [(0, "0\n")] * count, nodes
+    assert not stashes(lab.folder)
+
+
+def test_a_new_leader_too_waits_until_the_files_are_back(lab, unsanitized):
+    preload(lab, SLOW_AGENT.replace("sleep(1)", "sleep(3)"))
+    train = script(
+        lab,
+        """
+        latest = Path("latest.pt")
+        if ATTEMPT == 2:
+            print(latest.read_text())
+        kept = heeler.keep({})
+        list(kept.loop(range(4)))
+        if RANK == 1 and ATTEMPT < 2:
+            latest.write_text(str(ATTEMPT))
+        if ATTEMPT == 1:
+            print("saved", file=sys.stderr, flush=True)
+            signal.pause()
+        for step in kept.loop(range(4)):
+            die_at(step)
+        """,
+    )
+    options = *EVERY_STEP, "--max-restarts=2", "--nnodes=2", "--master-port", free_port(), "--node-timeout=3"
+    env = {"KILLS": "[[3]]", "HEELER_TOKEN": "a secret"}
+    leader, other = (lab.start(*options, "--node-rank", rank, train, env=env) for rank in range(2))
+    other.wait_for_output("saved\n")
+    leader.signal(signal.SIGKILL)
+    other.wait_for_output("waiting")
+    nodes = [lab.start(*options, "--node-rank=0", train, env=env), other]
+    assert [(node.wait().code, node.stdout) for node in nodes] == [(0, "0\n")] * 2, nodes
     assert not stashes(lab.folder)
 
 

@@ -32,6 +32,12 @@ _load = _importer._load_unlocked
 _is_on_the_way = False
 
 
+def _replaces_hdf5_file(name: object, mode: str, block_size: object, access: Any, *rest: object) -> bool:
+    """h5py opens every file in one place, also one that it only reads, or keeps in memory."""
+    is_in_memory = access.get_driver() == sys.modules["h5py.h5fd"].CORE and not access.get_fapl_core()[1]
+    return mode == "w" and not is_in_memory
+
+
 class _Announcer:
     def __init__(self, writer: Any, name: str, place: int) -> None:
         self.writer, self._name, self._place = writer, name, place
@@ -41,8 +47,7 @@ class _Announcer:
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         target = args[self._place] if len(args) > self._place else kwargs.get("filename", kwargs.get("f"))
-        # h5py opens every file there, and only one mode replaces what was in it.
-        if self._name != "make_fid" or args[1:2] == ("w",):
+        if self._name != "make_fid" or _replaces_hdf5_file(*args):
             sys.audit("heeler.save", target)
         return self.writer(*args, **kwargs)
 
