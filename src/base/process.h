@@ -22,8 +22,9 @@ typedef struct {
     char name[64];
 } ProcessInfo;
 
+/* A zombie shows as X while its parent reaps it. */
 static inline bool process_is_zombie(const ProcessInfo *process) {
-    return process->state == 'Z' && process->thread_count <= 1;
+    return (process->state == 'Z' || process->state == 'X') && process->thread_count <= 1;
 }
 
 /* In a pid namespace that still shows the host's /proc, every pid read from it would be someone else's. */

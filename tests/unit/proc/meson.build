@@ -1,1 +1,1 @@
-names = ['send', 'tether']
+names = ['process', 'send', 'tether']
