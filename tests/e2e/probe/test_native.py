@@ -30,7 +30,9 @@ def build(lab, *flags):
 
 
 def parked(process):
-    return sum(thread.get("syscall") not in (None, "futex") for thread in process["threads"]) == 3
+    # The kernel gives a blocked thread's wchan only once it has left the run queue, which can be later.
+    settled = (thread for thread in process["threads"] if "wchan" in thread)
+    return sum(thread.get("syscall") not in (None, "futex") for thread in settled) == 3
 
 
 @pytest.mark.parametrize("flags", ["-O0 -g", "-O2 -g", "-O2 -g -no-pie -fno-plt"])
