@@ -139,7 +139,7 @@ class Lab:
         self.folder = folder
         self.tag = uuid.uuid4().hex
         self.commands = []
-        unwanted = ("HEELER_", "PET_", "SLURM_", "PYTHONUNBUFFERED")
+        unwanted = ("HEELER_", "PET_", "SLURM_", "PYTHONUNBUFFERED", "PYTEST_ADDOPTS")
         inherited = {k: v for k, v in os.environ.items() if not k.startswith(unwanted)}
         self.environment = {
             **inherited,
