@@ -39,6 +39,7 @@ def test_colour_is_for_terminals_that_want_it(lab):
     arguments = ["--stall-after", 0.5, "--no-python", "sh", "-c", "heeler beat; exec sleep 1d"]
     job = lab.start(*arguments)
     job.wait_for(lambda: job.incidents, "a stall")
+    job.wait_for_output("heeler: stall")
     for command in (["status", job.pid], ["why", job.pid], ["report", job.report_path]):
         assert COLOUR.search(on_terminal(lab, *command))
         assert "\x1b" not in on_terminal(lab, *command, env={"NO_COLOR": "1"})

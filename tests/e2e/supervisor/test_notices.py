@@ -7,8 +7,10 @@ from harness import marked_lines
 from operating.common import needs_unshare, status_when, valid
 
 
-def notice(job, kind):
+def notice(job, kind, words):
+    """The report and the terminal are written by different threads, so either may be first."""
     (incident,) = job.wait_for(lambda: [i for i in job.incidents if i["kind"] == kind], kind)
+    job.wait_for(lambda: words in job.stderr, repr(words))
     return incident
 
 
@@ -26,10 +28,10 @@ def test_a_slowdown_names_its_line(lab):
     """
     script = lab.write("job.py", source)
     job = lab.start("--nproc-per-node", 2, script)
-    incident = notice(job, "slowdown")
+    incident = notice(job, "slowdown", "a step now takes")
     lab.write("go", "")
     assert {(c["file"], c["line"]) for c in incident["culprits"]} == {(str(script), *marked_lines(script))}
-    assert incident["action"] == "reported" and "a step now takes" in job.stderr
+    assert incident["action"] == "reported"
     assert job.wait().code == 0 and valid(job.report)["incident_counts"]["slowdown"] == 1
     replayed = json.loads(lab.heeler("report", "--replay", "--json", job.report_path).stdout)
     assert replayed["incidents"][0]["culprits"] == incident["culprits"]
@@ -60,14 +62,13 @@ def test_memory_that_grows_names_the_rank_and_the_time_left(lab):
     job = lab.spawn(
         *needs_unshare("--mount"), "sh", "-c", command, "sh", *arguments, report_path=lab.folder / "r.json"
     )
-    incident = notice(job, "memory")
+    incident = notice(job, "memory", "will reach the host's limit in about")
     lab.write("go", "")
     leak = incident["snapshot"]["symptoms"]["leak"]
     assert [culprit["rank"] for culprit in incident["culprits"]] == [1]
     assert "is_copied" not in leak
     assert leak["rate"] < 1.5 * 500_000 / 0.05
     assert leak["left_s"] == pytest.approx(512e6 / leak["rate"], rel=0.01)
-    assert "will reach the host's limit in about" in job.stderr
     assert job.wait().code == 0 and valid(job.report)["incident_counts"]["memory"] == 1
 
 
